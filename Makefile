@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/digits.py
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed $(VENV)/mxnet-1.9.1/installed
+	$(BIN)/python benchmarks/compare.py --mxnet $(VENV)/mxnet-1.9.1/bin/python
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The real MXNet cannot be imported with NumPy 1.24 or later, so it gets an environment of its own.
+$(VENV)/mxnet-1.9.1/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet mxnet==1.9.1 numpy==1.23.5 scipy
+	touch $@

@@ -1,0 +1,13 @@
+"""MXNet 1.9's API, provided by reglue."""
+
+from mxnet import attribute, autograd, base, context, executor, name, ndarray, symbol
+from mxnet import ndarray as nd
+from mxnet import symbol as sym
+from mxnet.attribute import AttrScope
+from mxnet.base import MXNetError
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from reglue.core.forking import make_fork_safe
+
+__version__ = "1.9.1"  # the level of the API, which clients check; reglue.__version__ is ours
+
+make_fork_safe()

@@ -1,0 +1,174 @@
+"""Sends a call on arrays, on symbols, or on both to where it belongs: a kernel, a trace or a new graph node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from reglue.array import dispatch, writes
+from reglue.array.array import Array
+from reglue.compile.trace import Trace, Value
+from reglue.core.errors import Invalid, MXNetTypeError
+from reglue.core.modes import state
+from reglue.core.report import operator_error
+from reglue.core.source import BlockPath, Origin, user_location
+from reglue.graph.naming import BARE_ANNOTATIONS, annotations, next_name
+from reglue.graph.node import Entry, Node, spelled
+from reglue.ops.attributes import NULL
+from reglue.ops.call import Call, bind
+from reglue.ops.registry import Op, lookup
+
+
+class Symbolic:
+    """The state of a Symbol."""
+
+    _array_class: ClassVar[Any]
+    _values: tuple[Value, ...]
+    _is_group = False  # indexing selects outputs, even if there is only one
+
+    @classmethod
+    def _of(cls, values: Sequence[Value], is_group: bool = False) -> Self:
+        symbol = object.__new__(cls)
+        symbol._values = tuple(values)
+        symbol._is_group = is_group or len(values) != 1
+        return symbol
+
+    @classmethod
+    def _of_entries(cls, entries: Sequence[Entry], is_group: bool = False) -> Self:
+        return cls._of([Value(entry) for entry in entries], is_group)
+
+    @property
+    def _heads(self) -> list[Entry]:
+        return [value.entry for value in self._values]
+
+    def _escaped(self) -> Array | None:
+        """The array that this Symbol stands for, if it has outlived its trace."""
+        if len(self._values) == 1 and (state.trace is None or self._values[0].trace is not state.trace):
+            return self._values[0].array
+        return None
+
+
+Operands = Sequence[Any] | Mapping[str, Any]
+
+
+def apply(
+    cls: Any,
+    op: Op | str,
+    operands: Operands,
+    attrs: Mapping[str, Any],
+    *,
+    hint: str | None = None,
+    name: str | None = None,
+    attr: Mapping[str, str] | None = None,
+    out: Any = None,
+    view: bool = False,
+) -> Any:
+    """Apply an operator for the API whose results are of type ``cls``, an array class or a symbol class.
+
+    ``operands`` are in order, or by input name. A new node is called ``name``, or else is named after ``hint``,
+    which defaults to the spelling in ``op``. Several arrays come back as a list, and several outputs as one group.
+    """
+    try:
+        inputs: list[Any] = list(operands.values()) if type(operands) is dict else list(operands)
+        for operand in inputs:
+            if not isinstance(operand, Array):
+                inputs = _settled(inputs, operands, cls)
+                break
+        else:
+            if not issubclass(cls, Symbolic):
+                return _on_arrays(bind(op, attrs, len(inputs)), inputs, cls, out, view)
+        if not inputs or state.trace is not None or not all(isinstance(each, Array) for each in inputs):
+            named = dict(zip(operands, inputs)) if type(operands) is dict else inputs
+            hint = hint or (op if isinstance(op, str) else op.name).lower()
+            result = _on_symbols(op, named, attrs, cls._symbol_class, next_name(name, hint), attr, view)
+            return result if out is None else _write_out(out, list(result) if result._is_group else [result])
+        if not any(isinstance(each, Symbolic) for each in (operands.values() if type(operands) is dict else operands)):
+            raise Invalid("it takes Symbols, but was given NDArrays.", fix="Use mx.nd for arrays.", kind=MXNetTypeError)
+        return _on_arrays(bind(op, attrs, len(inputs)), inputs, cls._array_class, out, view)
+    except Invalid as problem:
+        raise operator_error(op if isinstance(op, str) else op.title, problem)  # noqa: B904
+
+
+def _settled(inputs: list[Any], operands: Operands, cls: Any) -> list[Any]:
+    """Check the types of the operands, and replace each Symbol that has outlived its trace by its array."""
+    settled = []
+    for position, operand in enumerate(inputs):
+        if isinstance(operand, Symbolic):
+            array = operand._escaped()
+            operand = operand if array is None else array
+        symbols_fit = state.trace is not None or issubclass(cls, Symbolic)
+        if not isinstance(operand, Array) and not (isinstance(operand, Symbolic) and symbols_fit):
+            which = list(operands)[position] if type(operands) is dict else f"input {position}"
+            wanted = "a Symbol" if issubclass(cls, Symbolic) and state.trace is None else "an NDArray"
+            kind = f"{type(operand).__module__}.{type(operand).__name__}".removeprefix("builtins.")
+            fix = "Convert it with mx.nd.array()." if kind in ("numpy.ndarray", "list") else None
+            raise Invalid(f"{which} must be {wanted}, but it is a {kind}.", fix=fix, kind=MXNetTypeError)
+        settled.append(operand)
+    return settled
+
+
+def _on_arrays(call: Call, inputs: Sequence[Array], cls: Any, out: Any, view: bool) -> Any:
+    results = dispatch.invoke(call, inputs, cls, view)
+    if out is not None:
+        return _write_out(out, results)
+    return results[0] if len(results) == 1 else results
+
+
+def _write_out(out: Any, results: Sequence[Any]) -> Any:
+    targets = out if isinstance(out, list | tuple) else [out]
+    if len(targets) != len(results):
+        raise Invalid(f"out has {len(targets)} arrays, but there are {len(results)} outputs.")
+    for target, result in zip(targets, results):
+        write(target, result)
+    return out
+
+
+def write(target: Any, source: Any) -> None:
+    """Replace the contents of an array, or of a Symbol in a trace."""
+    trace: Trace | None = state.trace
+    if trace is not None:
+        if isinstance(target, Symbolic) and trace.current(target._values[0]).array is None:
+            target._values = (value_of(source, trace),)  # nothing can have seen a value that is still to be computed
+        else:
+            trace.assign(value_of(target, trace), value_of(source, trace))
+    elif isinstance(target, Symbolic) and target._escaped() is None:
+        target._values = source._values
+    else:
+        writes.write(*_settled([target, source], {"out": target, "value": source}, Array))
+
+
+def value_of(operand: Any, trace: Trace | None) -> Value:
+    if isinstance(operand, Symbolic):
+        if len(operand._values) != 1:
+            raise Invalid(f"an input has {len(operand._values)} outputs.", fix="Pick one of them, as in symbol[0].")
+        return operand._values[0]
+    if trace is None:
+        raise Invalid("it was given both Symbols and NDArrays, outside a hybridized block.", kind=MXNetTypeError)
+    return trace.lift(operand)
+
+
+def _on_symbols(
+    op: Op | str, operands: Operands, given: Mapping[str, Any], cls: Any, name: str, attr: Any, view: bool
+) -> Any:
+    op = lookup(op) if isinstance(op, str) else op
+    extra = {key: str(given[key]) for key in given if key in BARE_ANNOTATIONS or key[:2] == key[-2:] == "__"}
+    attrs = {key: value for key, value in given.items() if value is not NULL and key not in extra}
+    notes = annotations({**(attr or {}), **extra})
+    written = {**spelled({key: value for key, value in attrs.items() if key != "ctx"}), **notes}
+    trace: Trace | None = state.trace
+    call = bind(op, attrs, None) if op.input_names or not op.variadic else None
+    if call is None or len(operands) >= len(call.input_names):
+        call = bind(op, attrs, len(operands))
+    if type(operands) is not dict or (len(operands) == len(call.input_names) and not op.variadic):
+        operands = dict(zip(call.input_names, operands.values() if type(operands) is dict else operands))
+    if unknown := [key for key in operands if key not in call.input_names]:
+        raise Invalid(f"it takes the inputs {list(call.input_names)} here, and not {unknown[0]}.")
+    values = []
+    for key in call.input_names:
+        if key in operands:
+            values.append(value_of(operands[key], trace))
+        else:
+            initializer = {"__init__": op.initializers[key]} if key in op.initializers else {}
+            values.append(Value(Entry(Node(None, f"{name}_{key}", attrs={**written, **initializer}))))
+    if trace is not None:
+        return cls._of(trace.apply(call, name, written, values, cls._array_class, view), op.splits)
+    origin = Origin(user_location(), BlockPath.of(state.blocks))
+    return cls._of_entries(Node(call, name, [value.entry for value in values], written, origin).outputs, op.splits)

@@ -1,0 +1,120 @@
+"""Makes the functions of ``nd``, ``sym`` and their submodules from the operator registry."""
+
+import functools
+import inspect
+from collections.abc import Callable, MutableMapping
+from typing import Any, NoReturn
+
+from mxnet._dispatch import Symbolic, apply
+from reglue.array.array import Array
+from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
+from reglue.core.report import operator_error
+from reglue.ops.attributes import NULL
+from reglue.ops.call import bind
+from reglue.ops.registry import REQUIRED, Op, spellings
+
+# The prefix of an operator's name says which submodule holds it. The NumPy interface has its own.
+_SUBMODULES = ("_contrib_", "_linalg_", "_sparse_", "_image_", "_random_")
+_NUMPY = ("_np_", "_npi_", "_npx_")
+
+
+def place_of(spelling: str) -> tuple[str, str]:
+    """Return the submodule for an operator, and its name there."""
+    for prefix in (*_SUBMODULES, *_NUMPY):
+        # The plain samplers are hidden behind hand-written functions that also take arrays as parameters.
+        if spelling.startswith(prefix) and (prefix != "_random_" or spelling.endswith("_like")):
+            return prefix.strip("_"), spelling.removeprefix(prefix)
+    return "_internal" if spelling.startswith("_") else "op", spelling
+
+
+def arrange(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return the operands of a call, and leave its attributes, and nothing else, in ``kwargs``."""
+    if op.variadic:
+        named = {key: kwargs.pop(key) for key in list(kwargs) if isinstance(kwargs[key], Array | Symbolic)}
+        if not named or not op.input_names:
+            return [*args, *named.values()]
+        names = bind(op, kwargs).input_names
+        named.update(zip(names, args))
+        return {key: named[key] for key in sorted(named, key=lambda key: (*names, key).index(key))}
+    operands = {}
+    for position, key in enumerate(op.inputs):
+        operand = args[position] if position < len(args) else kwargs.pop(key, None)
+        if operand is not None:
+            operands[key] = operand
+    if len(args) > len(op.inputs):
+        extra = args[len(op.inputs) :]
+        if len(extra) > len(op.attributes):
+            raise Invalid(
+                f"it takes at most {len(op.inputs) + len(op.attributes)} positional arguments.", kind=MXNetTypeError
+            )
+        for key, value in zip(op.attributes, extra):
+            if key in kwargs:
+                raise Invalid(f"{key} is given twice.", kind=MXNetTypeError)
+            kwargs[key] = value
+    return operands
+
+
+def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call an operator with the arguments that a user gave to its function or method."""
+    out, name, attr = kwargs.pop("out", None), kwargs.pop("name", None), kwargs.pop("attr", None)
+    try:
+        operands = arrange(op, args, kwargs)
+    except Invalid as problem:
+        raise operator_error(op.title, problem)  # noqa: B904
+    if out is not None and not operands and isinstance(out, Array):
+        for key, value in (("shape", out._data.shape), ("dtype", out._data.dtype), ("ctx", out._ctx)):
+            if key in op.attributes and kwargs.get(key, NULL) in (NULL, None):
+                kwargs[key] = value
+    return apply(cls, op, operands, kwargs, hint=hint, name=name, attr=attr, out=out)
+
+
+@functools.cache
+def _signature(op: Op) -> inspect.Signature:
+    P = inspect.Parameter
+    kind = P.KEYWORD_ONLY if op.variadic else P.POSITIONAL_OR_KEYWORD
+    parameters = [P(name, P.POSITIONAL_OR_KEYWORD, default=None) for name in op.inputs]
+    parameters += [P(op.variadic, P.VAR_POSITIONAL)] if op.variadic else []
+    for name, (_, default) in op.attributes.items():
+        parameters.append(P(name, kind, default=NULL if default is REQUIRED else default))
+    parameters += [P(name, P.KEYWORD_ONLY, default=None) for name in ("out", "name", "attr")]
+    return inspect.Signature([*parameters, P("kwargs", P.VAR_KEYWORD)])
+
+
+def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any]:
+    hint = name.lower()
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return call_operator(cls, op, hint, args, kwargs)
+        except Exception as error:
+            hide_frames(error)
+            raise
+
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = module, op.doc
+    function.__signature__ = _signature(op)  # type: ignore[attr-defined]
+    return function
+
+
+@functools.cache
+def _by_place() -> dict[str, list[tuple[str, Op]]]:
+    places: dict[str, list[tuple[str, Op]]] = {}
+    for spelling, op in spellings():
+        if not op.internal:
+            place, name = place_of(spelling)
+            places.setdefault(place, []).append((name, op))
+    return places
+
+
+def populate(namespace: MutableMapping[str, Any], cls: Any, place: str) -> None:
+    """Give a module a function for each operator of ``place`` that it has not written by hand."""
+    names = namespace.setdefault("__all__", [])
+    for name, op in _by_place().get(place, ()):
+        if name not in namespace:
+            namespace[name] = make_function(cls, op, name, namespace["__name__"])
+            names.append(name)
+
+
+def missing(namespace: MutableMapping[str, Any], name: str) -> NoReturn:
+    """The ``__getattr__`` of a module of operators."""
+    raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}.{suggestion(name, namespace)}")

@@ -1,0 +1,182 @@
+"""The Python operators and the methods that NDArray and Symbol share, so that they cannot drift apart."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mxnet._dispatch import Symbolic, apply, write
+from mxnet._functions import call_operator
+from mxnet._indexing import parse_key
+from reglue.array import writes
+from reglue.array.array import Array
+from reglue.core.devices import Context
+from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
+from reglue.core.modes import state
+from reglue.ops.call import bind
+from reglue.ops.families.arithmetic import FORMS
+from reglue.ops.registry import spellings
+
+NUMBERS = (int, float, np.generic)
+
+
+def binary(key: str, lhs: Any, rhs: Any) -> Any:
+    """Apply the function ``key`` of ``FORMS`` to two operands, one of which may be a number."""
+    forms = FORMS[key]
+    if isinstance(rhs, NUMBERS) and isinstance(lhs, Methods):
+        return apply(lhs._result_class, forms.scalar, (lhs,), {"scalar": rhs})
+    if isinstance(lhs, NUMBERS) and isinstance(rhs, Methods):
+        return apply(rhs._result_class, forms.reversed_scalar, (rhs,), {"scalar": lhs})
+    if not (isinstance(lhs, Methods) and isinstance(rhs, Methods)):
+        other = type(rhs if isinstance(lhs, Methods) else lhs)
+        raise MXNetTypeError(
+            f"{key} takes NDArrays, Symbols and numbers, but was given a {other.__module__}.{other.__name__}."
+        )
+    if state.trace is not None:
+        op = forms.neutral
+    elif isinstance(lhs, Symbolic) and lhs._escaped() is None:
+        op = forms.elementwise
+    else:
+        op = forms.broadcast
+    return apply(lhs._result_class, op, (lhs, rhs), {}, hint=forms.elementwise.lower())
+
+
+def _forward(key: str) -> Callable[[Any, Any], Any]:
+    return entry_point(lambda self, other: binary(key, self, other))
+
+
+def _reflected(key: str) -> Callable[[Any, Any], Any]:
+    return entry_point(lambda self, other: binary(key, other, self))
+
+
+def _in_place(key: str) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        result = binary(key, self, other)
+        if isinstance(result, Symbolic) and state.trace is None:
+            return result  # a plain Symbol has no memory to write to
+        write(self, result)
+        return self
+
+    return entry_point(method)
+
+
+class Methods:
+    """Everything here is made of operators, and so means the same eagerly, in a trace and in a graph."""
+
+    _array_class: ClassVar[Any]
+    _symbol_class: ClassVar[Any]
+    _result_class: ClassVar[Any]  # one of those two
+    __array_priority__ = 1000.0  # so that a NumPy scalar on the left defers to us
+
+    __add__, __radd__, __iadd__ = _forward("add"), _reflected("add"), _in_place("add")
+    __sub__, __rsub__, __isub__ = _forward("sub"), _reflected("sub"), _in_place("sub")
+    __mul__, __rmul__, __imul__ = _forward("mul"), _reflected("mul"), _in_place("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _forward("div"), _reflected("div"), _in_place("div")
+    __div__, __rdiv__, __idiv__ = __truediv__, __rtruediv__, __itruediv__
+    __mod__, __rmod__, __imod__ = _forward("mod"), _reflected("mod"), _in_place("mod")
+    __pow__, __rpow__ = _forward("power"), _reflected("power")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __lt__, __le__ = _forward("lesser"), _forward("lesser_equal")
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
+    __hash__ = object.__hash__
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _apply(self, op: str, *others: Any, view: bool = False, name: str | None = None, **attrs: Any) -> Any:
+        return apply(self._result_class, op, (self, *others), attrs, name=name, view=view)
+
+    @entry_point
+    def __neg__(self) -> Any:
+        return binary("mul", self, -1.0)
+
+    def __abs__(self) -> Any:
+        return self.abs()
+
+    @property
+    def T(self) -> Any:
+        """A copy with the axes in reverse order."""
+        return self._apply("transpose")
+
+    @entry_point
+    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        """Return a view with another shape, which may use the codes of the ``reshape`` operator."""
+        if shape and isinstance(shape[0], list | tuple):
+            kwargs.update(zip(("shape", "reverse"), (tuple(shape[0]), *shape[1:])))
+        elif shape:
+            kwargs["shape"] = shape
+        elif not kwargs:
+            raise MXNetValueError("reshape needs a shape.")
+        return self._apply("reshape", view=True, **kwargs)
+
+    @entry_point
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
+        """Merge every axis after the first. The result is a copy, or with ``inplace`` a view."""
+        return self._apply("flatten", view=inplace, **kwargs)
+
+    @entry_point
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:
+        """Insert an axis of size 1. The result is a copy, or with ``inplace`` a view."""
+        return self._apply("expand_dims", view=inplace, axis=axis, **kwargs)
+
+    @entry_point
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
+        """Remove axes of size 1. The result is a copy, or with ``inplace`` a view."""
+        return self._apply("squeeze", view=inplace, axis=axis, **kwargs)
+
+    @entry_point
+    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> Any:
+        """Convert to ``dtype``. Without ``copy``, an array that has that type already is returned itself."""
+        if not copy and self._has_dtype(dtype):
+            return self
+        return self._apply("cast", dtype=dtype, **kwargs)
+
+    def _has_dtype(self, dtype: Any) -> bool:
+        return False
+
+    def _select(self, key: Any, ctx: Context) -> Any:
+        items, indices = parse_key(key, self._array_class, ctx)
+        return self._apply("_index", *indices, view=not indices, key=items, scalars=state.np_shape)
+
+    def _assign(self, key: Any, value: Any, ctx: Context) -> None:
+        items, indices = parse_key(key, self._array_class, ctx)
+        attrs: dict[str, Any] = {"key": items}
+        if isinstance(value, NUMBERS):
+            attrs["scalar"] = value
+        else:
+            indices.insert(0, value if isinstance(value, Methods) else self._array_class._from(value, ctx, self.dtype))
+        if isinstance(self, Array) and all(isinstance(each, Array) for each in indices):
+            writes.assign(bind("_index_assign", attrs, 1 + len(indices)), self, indices)
+        else:
+            write(self, self._apply("_index_assign", *indices, **attrs))
+
+
+_FLUENT = """
+    abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort broadcast_axes broadcast_like
+    broadcast_to cbrt ceil clip cos cosh degrees depth_to_space diag exp expm1 fix flip floor log log10 log1p log2
+    log_softmax max mean min nanprod nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat
+    reshape_like rint round rsqrt shape_array sigmoid sign sin sinh size_array slice slice_axis slice_like softmax
+    softmin sort space_to_depth split sqrt square sum swapaxes take tan tanh tile topk transpose trunc zeros_like
+"""
+
+
+def _add_fluent_methods() -> None:
+    """``x.sum(axis=1)`` is ``sum(x, axis=1)``."""
+
+    def fluent(name: str) -> Callable[..., Any]:
+        op = registered[name]
+
+        def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
+            return call_operator(self._result_class, op, name, (self, *args), kwargs)
+
+        method.__name__, method.__qualname__, method.__doc__ = name, f"Methods.{name}", op.doc
+        return entry_point(method)
+
+    registered = dict(spellings())
+    for name in _FLUENT.split():
+        if name in registered and name not in vars(Methods):
+            setattr(Methods, name, fluent(name))
+
+
+_add_fluent_methods()

@@ -1,0 +1,177 @@
+"""Recording operations so that they can be differentiated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mxnet._dispatch import Symbolic
+from mxnet.base import _as_list
+from reglue.array import tape
+from reglue.array.array import Array
+from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
+from reglue.core.modes import state
+
+__all__ = [
+    "Function",
+    "backward",
+    "grad",
+    "is_recording",
+    "is_training",
+    "mark_variables",
+    "pause",
+    "predict_mode",
+    "record",
+    "set_recording",
+    "set_training",
+    "train_mode",
+]
+
+
+def record(train_mode: bool = True) -> tape.Scope:
+    """Within this scope, operations are kept so that they can be differentiated."""
+    return tape.Scope(recording=True, training=train_mode)
+
+
+def pause(train_mode: bool = False) -> tape.Scope:
+    """Within this scope, nothing is recorded."""
+    return tape.Scope(recording=False, training=train_mode)
+
+
+def train_mode() -> tape.Scope:
+    """Within this scope, Dropout, BatchNorm and their like behave as in training."""
+    return tape.Scope(recording=None, training=True)
+
+
+def predict_mode() -> tape.Scope:
+    """Within this scope, Dropout, BatchNorm and their like behave as in prediction."""
+    return tape.Scope(recording=None, training=False)
+
+
+def is_recording() -> bool:
+    """Return whether this thread is recording."""
+    if state.trace is not None:
+        state.trace.read_mode("recording")
+    return state.recording
+
+
+def is_training() -> bool:
+    """Return whether this thread is in training mode."""
+    if state.trace is not None:
+        state.trace.read_mode("training")
+    return state.training
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Switch recording on or off, and return what it was."""
+    previous = state.recording
+    tape.set_modes(bool(is_recording), None)
+    return previous
+
+
+def set_training(train_mode: bool) -> bool:
+    """Switch training mode on or off, and return what it was."""
+    previous = state.training
+    tape.set_modes(None, bool(train_mode))
+    return previous
+
+
+def _arrays(given: Any, optional: bool = False) -> list[Any]:
+    arrays = [each._array() if isinstance(each, Symbolic) and each._has_value else each for each in _as_list(given)]  # type: ignore[attr-defined]
+    for each in arrays:
+        if not isinstance(each, Array) and not (optional and each is None):
+            raise MXNetTypeError(f"autograd works on NDArrays, but was given a {type(each).__name__}.")
+    return arrays
+
+
+@entry_point
+def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str] = "write") -> None:
+    """Make arrays variables, whose gradients will go to the given arrays."""
+    variables, gradients = _arrays(variables), _arrays(gradients)
+    requests = [grad_reqs] * len(variables) if isinstance(grad_reqs, str) else grad_reqs
+    for variable, gradient, request in zip(variables, gradients, requests, strict=True):
+        tape.mark_variable(variable, gradient, request)
+
+
+@entry_point
+def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+    """Compute the gradient of the sum of ``heads``, each weighted by its head gradient, for every variable."""
+    tape.backward(_arrays(heads), None if head_grads is None else _arrays(head_grads, True), retain_graph, train_mode)
+
+
+@entry_point
+def grad(
+    heads: Any,
+    variables: Any,
+    head_grads: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> Any:
+    """Return the gradients for ``variables`` as a list of new arrays. With ``create_graph`` they are recorded too."""
+    weights = None if head_grads is None else _arrays(head_grads, True)
+    retain = create_graph if retain_graph is None else retain_graph
+    return tape.gradients(_arrays(heads), _arrays(variables), weights, retain, create_graph, train_mode)
+
+
+class Function:
+    """A computation with its own gradient. Define ``forward`` and ``backward``; call each instance once."""
+
+    _used = False
+    saved_tensors: tuple[Any, ...] = ()
+
+    def save_for_backward(self, *args: Any) -> None:
+        """Keep values for ``backward``, which finds them in ``saved_tensors``."""
+        self.saved_tensors = args
+
+    def forward(self, *inputs: Any) -> Any:
+        """Return the output, or several. Nothing is recorded here."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward.")
+
+    def backward(self, *output_grads: Any) -> Any:
+        """Return one gradient for each input, from one for each output."""
+        raise NotImplementedError(f"{type(self).__name__} must define backward.")
+
+    @entry_point
+    def __call__(self, *inputs: Any) -> Any:
+        if self._used:
+            raise MXNetValueError(f"This {type(self).__name__} has been called already. Make one for each call.")
+        self._used = True
+        tape.leave_trace("calls an autograd.Function")
+        arrays = _arrays(list(inputs))
+        with tape.Scope(recording=False, training=None):
+            result = self.forward(*arrays)
+        tapes = [tape.tracked(array) for array in arrays] if state.recording else []
+        if all(tensor is None for tensor in tapes):
+            return result
+        # New arrays go on the tape, so that one which forward has saved does not hold its own node alive.
+        outputs = [each._wrap(each._data.clone(), each._ctx) for each in _arrays(result)]
+        for output, tensor in zip(outputs, _Bridge.apply(self, outputs, *tapes)):  # type: ignore[no-untyped-call]
+            tape.put_on_tape(output, tensor)
+        return type(result)(outputs) if isinstance(result, list | tuple) else outputs[0]
+
+
+class _Bridge(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, function: Function, outputs: list[Array], *tapes: Tensor | None) -> tuple[Tensor, ...]:
+        ctx.function, ctx.like = function, [(type(each), each._ctx, each._data.dtype) for each in outputs]
+        ctx.types = [None if tensor is None else tensor.dtype for tensor in tapes]
+        return tuple(each._data.data if each._data.is_floating_point() else each._data.double() for each in outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        given = [
+            cls._wrap(gradient.detach().to(dtype, memory_format=torch.contiguous_format, copy=True), context)
+            for gradient, (cls, context, dtype) in zip(gradients, ctx.like)
+        ]
+        with tape.Scope(recording=False, training=None), torch.enable_grad():
+            found = _arrays(ctx.function.backward(*given), optional=True)
+        if len(found) != len(ctx.types):
+            name = type(ctx.function).__name__
+            raise MXNetValueError(f"{name}.backward returned {len(found)} gradients for {len(ctx.types)} inputs.")
+        return (
+            None,
+            None,
+            *(None if g is None or dtype is None else g._data.to(dtype) for g, dtype in zip(found, ctx.types)),
+        )

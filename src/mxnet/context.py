@@ -1,0 +1,27 @@
+"""The devices that arrays live on."""
+
+import torch
+
+from reglue.core.devices import Context, current_context, num_gpus
+
+__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
+
+
+def cpu(device_id: int = 0) -> Context:
+    """Return a CPU context. All of them use the same cores, but each holds its own copy of a parameter."""
+    return Context("cpu", device_id)
+
+
+def cpu_pinned(device_id: int = 0) -> Context:
+    """Return the context for CPU memory that is on its way to a GPU."""
+    return Context("cpu_pinned", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """Return the context of a CUDA device."""
+    return Context("gpu", device_id)
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """Return the free and the total bytes of a GPU."""
+    return torch.cuda.mem_get_info(gpu(device_id).device)

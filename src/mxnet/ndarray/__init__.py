@@ -1,0 +1,32 @@
+"""Arrays and the operators on them: ``mx.nd``."""
+
+from typing import Any
+
+from mxnet import _functions, _helpers
+from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, utils
+from mxnet.ndarray.ndarray import NDArray, array, empty, waitall
+from mxnet.ndarray.utils import load, load_frombuffer, save
+
+__all__ = [
+    "NDArray",
+    "_internal",
+    "array",
+    "contrib",
+    "empty",
+    "image",
+    "linalg",
+    "load",
+    "load_frombuffer",
+    "ndarray",
+    "op",
+    "save",
+    "utils",
+    "waitall",
+]
+
+_helpers.Common(NDArray).install(globals())
+_functions.populate(globals(), NDArray, "op")
+
+
+def __getattr__(name: str) -> Any:
+    _functions.missing(globals(), name)

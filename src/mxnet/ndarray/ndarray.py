@@ -1,0 +1,233 @@
+"""The array type of ``mx.nd``."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from mxnet._dispatch import Symbolic, apply, write
+from mxnet._methods import Methods
+from reglue.array import tape
+from reglue.array.array import Array
+from reglue.core import dtypes
+from reglue.core.devices import Context, current_context
+from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
+from reglue.core.modes import state
+
+__all__ = ["NDArray", "array", "empty", "waitall"]
+
+
+class NDArray(Methods, Array):
+    """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator."""
+
+    def __init__(self, handle: None = None, writable: bool = True) -> None:
+        if handle is not None or not writable:
+            raise MXNetTypeError("There are no native handles to wrap. Make an array with mx.nd.array().")
+
+    @classmethod
+    def _from(cls, source: Any, ctx: Context, dtype: Any) -> Self:
+        """Copy Python or NumPy data."""
+        wanted = dtypes.as_torch(dtype)
+        try:
+            values = np.array(source, np.float32 if wanted is torch.bfloat16 else dtype, order="C")
+        except (TypeError, ValueError) as error:
+            raise MXNetTypeError(f"Cannot make an array from this {type(source).__name__}: {error}") from error
+        if not values.ndim and not state.np_shape:
+            values = values.reshape(1)
+        return cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
+
+    # What it is
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        if state.trace is not None:
+            state.trace.read_array_shape(self)
+        return tuple(self._data.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        if state.trace is not None:
+            state.trace.read_array_shape(self, rank_only=True)
+        return self._data.dim()
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        if state.trace is not None:
+            state.trace.read_array_shape(self)
+        return self._data.numel()
+
+    @property
+    def dtype(self) -> Any:
+        """The NumPy type of the elements."""
+        return dtypes.TO_NUMPY[self._data.dtype]
+
+    def _has_dtype(self, dtype: Any) -> bool:
+        return self._data.dtype is dtypes.as_torch(dtype)
+
+    @property
+    def context(self) -> Context:
+        """Where the array lives."""
+        return self._ctx
+
+    ctx = context
+
+    @property
+    def stype(self) -> str:
+        """The kind of storage."""
+        return "default"
+
+    def __len__(self) -> int:
+        if not (shape := self.shape):
+            raise MXNetTypeError("An array without axes has no length.")
+        return shape[0]
+
+    def __repr__(self) -> str:
+        values = dtypes.to_numpy(self._data.float() if self._data.dtype is torch.bfloat16 else self._data)
+        return f"\n{values}\n<{type(self).__name__} {'x'.join(map(str, self._data.shape))} @{self._ctx}>"
+
+    # Its values
+
+    def asnumpy(self) -> np.ndarray[Any, Any]:
+        """Return a copy as a NumPy array."""
+        data = self._read()
+        values = dtypes.to_numpy(data)
+        return values if data.is_cuda else values.copy()
+
+    def asscalar(self) -> Any:
+        """Return the only element, as a NumPy scalar."""
+        if self._data.numel() != 1:
+            raise MXNetValueError(f"asscalar needs exactly one element, but the shape is {tuple(self._data.shape)}.")
+        return dtypes.to_numpy(self._read()).flat[0]
+
+    def __bool__(self) -> bool:
+        if self._data.numel() > 1:
+            raise MXNetValueError(f"An array of shape {tuple(self._data.shape)} is neither true nor false.")
+        return bool(self.size and self._read())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise ValueError("An NDArray is always copied on its way to NumPy.")
+        return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
+
+    def wait_to_read(self) -> None:
+        """Wait until the array is computed. On a CPU it always is."""
+        if self._data.is_cuda:
+            torch.cuda.synchronize(self._data.device)
+
+    @entry_point
+    def __getitem__(self, key: Any) -> Any:
+        """Index as in NumPy. A selection without gaps is a view, and any other is a copy."""
+        return self._select(key, self._ctx)
+
+    @entry_point
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(key, value, self._ctx)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    # Copies
+
+    def copy(self) -> Any:
+        """Return a copy on the same context."""
+        return self._apply("_copy")
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self._wrap(self._read().clone(), self._ctx)
+
+    @entry_point
+    def copyto(self, other: Any) -> Any:
+        """Copy into the array ``other``, or to a new array on the context ``other``, and return that."""
+        if isinstance(other, Context):
+            if other == self._ctx:
+                return self.copy()
+            tape.leave_trace(f"copies an array to {other}")
+            other = self._wrap(torch.empty_like(self._data, device=other.device), other)
+        elif not isinstance(other, Array | Symbolic):
+            raise MXNetTypeError(f"copyto takes an NDArray or a context, but was given a {type(other).__name__}.")
+        write(other, self)
+        return other
+
+    def as_in_context(self, context: Context) -> Any:
+        """Return the array itself if it is on ``context``, or else a copy that is."""
+        return self if context == self._ctx else self.copyto(context)
+
+    def as_nd_ndarray(self) -> Self:
+        """Return the array itself."""
+        return self
+
+    # Gradients
+
+    @entry_point
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Make this a variable: ``backward`` will write or add its gradient to ``grad``."""
+        if stype not in (None, "default"):
+            raise MXNetValueError(f"A gradient of storage type {stype!r} is not supported.")
+        tape.leave_trace("attaches a gradient")
+        tape.mark_variable(self, self._wrap(torch.zeros_like(self._data), self._ctx), grad_req)
+
+    @property
+    def grad(self) -> Any:
+        """The array that receives the gradient, or None."""
+        return None if self._leaf is None else self._leaf.sink.buffer
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether backward has written the gradient since this was last set to False."""
+        return self._leaf is not None and self._leaf.sink.fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, fresh: bool) -> None:
+        if self._leaf is not None:
+            self._leaf.sink.fresh = fresh
+
+    def detach(self) -> Any:
+        """Return a view that is not on the tape."""
+        view = self._apply("_detach", view=True)
+        view._detached = True
+        return view
+
+    @entry_point
+    def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+        """Compute the gradient of this array, weighted by ``out_grad``, for the variables that it came from."""
+        tape.backward([self], [out_grad], retain_graph, train_mode)
+
+
+NDArray._array_class = NDArray._result_class = NDArray
+
+
+@entry_point
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+    """Copy data into a new array. Its type is ``dtype``, or that of a source NDArray, or else float32."""
+    ctx = ctx or current_context()
+    if isinstance(source_array, Methods):
+        return source_array.astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
+    return NDArray._from(source_array, ctx, np.float32 if dtype is None else dtype)
+
+
+@entry_point
+def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> Any:
+    """Return an array whose values are still to be written."""
+    if stype not in (None, "default"):
+        raise MXNetValueError(f"Storage type {stype!r} is not supported.")
+    return apply(NDArray, "_zeros", (), {"shape": shape, "ctx": ctx, "dtype": dtype})
+
+
+def waitall() -> None:
+    """Wait until every array is computed. On a CPU they always are."""
+    if torch.cuda.is_initialized():
+        for device in range(torch.cuda.device_count()):
+            torch.cuda.synchronize(device)

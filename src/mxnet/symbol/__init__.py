@@ -1,0 +1,29 @@
+"""Symbols, which are the outputs of graphs, and the operators on them: ``mx.sym``."""
+
+from typing import Any
+
+from mxnet import _functions, _helpers
+from mxnet.symbol import _internal, contrib, image, linalg, op, symbol
+from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
+
+__all__ = [
+    "Group",
+    "Symbol",
+    "Variable",
+    "_internal",
+    "contrib",
+    "image",
+    "linalg",
+    "load",
+    "load_json",
+    "op",
+    "symbol",
+    "var",
+]
+
+_helpers.Common(Symbol).install(globals())
+_functions.populate(globals(), Symbol, "op")
+
+
+def __getattr__(name: str) -> Any:
+    _functions.missing(globals(), name)

@@ -1,0 +1,67 @@
+"""``infer_shape`` and ``infer_type``, in the terms of the public API."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from reglue.core import dtypes
+from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, suggestion
+from reglue.core.modes import state
+from reglue.graph.graph import Graph
+from reglue.graph.inference import infer
+from reglue.graph.node import Entry, Node, open_shape
+from reglue.ops.rules import Spec, is_known
+
+
+def split_variables(graph: Graph) -> tuple[list[Node], list[Node]]:
+    """Return the arguments and the auxiliary states."""
+    auxiliary = graph.auxiliary
+    return [v for v in graph.variables if v not in auxiliary], [v for v in graph.variables if v in auxiliary]
+
+
+def _by_variable(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Node, Any]:
+    if args and kwargs:
+        raise MXNetValueError("Give what is known either by position or by name, not both.")
+    names = {variable.name for variable in graph.variables}
+    for name in kwargs:
+        if name not in names:
+            raise MXNetError(f"The symbol has no input {name!r}.{suggestion(name, names)} It has {sorted(names)}.")
+    given = dict(zip(split_variables(graph)[0], args)) | {v: kwargs.get(v.name) for v in graph.variables if kwargs}
+    return {variable: value for variable, value in given.items() if value is not None}
+
+
+def _report(
+    graph: Graph,
+    found: Callable[[Entry], Any],
+    complete: Callable[[Any], bool],
+    show: Callable[[Any], Any],
+    partial: bool,
+) -> Any:
+    arguments, auxiliary = split_variables(graph)
+    groups = [[Entry(v) for v in arguments], graph.heads, [Entry(v) for v in auxiliary]]
+    unknown = [entry.name for group in groups for entry in group if not complete(found(entry))]
+    if unknown and not partial:
+        listed = ", ".join(unknown[:10]) + (", ..." if len(unknown) > 10 else "")
+        warnings.warn(f"Too little is known to infer {listed}. Give more inputs.", stacklevel=5)
+        return None, None, None
+    return tuple([show(found(entry)) for entry in group] for group in groups)
+
+
+def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool) -> Any:
+    given = {}
+    for variable, shape in _by_variable(graph, args, kwargs).items():
+        if not isinstance(shape, tuple | list):
+            raise MXNetTypeError(f"The shape of {variable.name} must be a tuple, but it is {shape!r}.")
+        given[variable] = Spec(open_shape(shape, state.np_shape))
+    specs = infer(graph, given, dtypes=False)
+
+    def show(shape: Any) -> Any:
+        return shape if state.np_shape else tuple(max(size, 0) for size in shape or ())
+
+    return _report(graph, lambda entry: specs[entry].shape, is_known, show, partial)
+
+
+def infer_dtypes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool) -> Any:
+    given = {v: Spec(dtype=dtypes.as_torch(dtype)) for v, dtype in _by_variable(graph, args, kwargs).items()}
+    specs = infer(graph, given, shapes=False)
+    return _report(graph, lambda entry: specs[entry].dtype, bool, dtypes.TO_NUMPY.get, partial)

@@ -1,0 +1,382 @@
+"""The symbol type of ``mx.sym``."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol import _inference
+from mxnet.symbol._traced import Traced
+from reglue.backends.regions import inline_regions
+from reglue.backends.registry import Choice
+from reglue.core import dtypes
+from reglue.core.devices import Context, current_context
+from reglue.core.errors import MXNetError, MXNetIndexError, MXNetTypeError, MXNetValueError, entry_point, suggestion
+from reglue.core.modes import state
+from reglue.core.source import user_location
+from reglue.formats import files, symbol_json
+from reglue.graph.graph import Graph
+from reglue.graph.naming import BARE_ANNOTATIONS, annotations
+from reglue.graph.node import Entry, Node
+from reglue.ops.attributes import spell
+
+if TYPE_CHECKING:
+    from mxnet.executor import Executor
+
+__all__ = ["Group", "Symbol", "Variable", "load", "load_json", "var"]
+
+STORAGE_CODES = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+
+
+class Symbol(Traced):
+    """One or more outputs of a graph. Inside a hybridized block it also has a value, and acts as an NDArray does."""
+
+    def __init__(self, handle: None = None) -> None:
+        if handle is not None:
+            raise MXNetTypeError("There are no native handles to wrap. Make a symbol with mx.sym.var().")
+        self._values = ()
+
+    @property
+    def _graph(self) -> Graph:
+        return Graph.of(self._heads)
+
+    @property
+    def _node(self) -> Node | None:
+        """The node of the outputs, if they all have the same one."""
+        nodes = {head.node for head in self._heads}
+        return nodes.pop() if len(nodes) == 1 else None
+
+    @property
+    def name(self) -> str | None:
+        """The name of the node, or None for a group."""
+        node = self._node
+        return None if node is None else node.name
+
+    def __repr__(self) -> str:
+        if (array := self._escaped()) is not None:
+            return repr(array)
+        if self.name is None:
+            return f"<{type(self).__name__} group [{', '.join(head.node.name for head in self._heads)}]>"
+        return f"<{type(self).__name__} {self.name}>"
+
+    # Outputs, or the rows of a value
+
+    @property
+    def _acts_as_array(self) -> bool:
+        return self._has_value and not self._is_group
+
+    def __len__(self) -> int:
+        return self.shape[0] if self._acts_as_array else len(self._values)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._acts_as_array:
+            return (self._select(index, self.context) for index in range(len(self)))
+        return (self._of([value]) for value in self._values)
+
+    @entry_point
+    def __getitem__(self, index: Any) -> Any:
+        """Select outputs by position or name. A single output inside a hybridized block is indexed as an array."""
+        if isinstance(index, str):
+            return self._of([self._values[self._position_of(index)]])
+        if self._acts_as_array or (self._has_value and not isinstance(index, int | slice)):
+            if type(index) is int and index == 0 and self._trace is not None:
+                _warn_of_first_row()
+            return self._select(index, self.context)
+        if isinstance(index, slice):
+            return self._of(self._values[index], is_group=True)
+        if not hasattr(index, "__index__"):
+            raise MXNetTypeError(f"A Symbol's outputs are selected by integer, slice or name, not by {index!r}.")
+        if not -len(self._values) <= index < len(self._values):
+            raise MXNetIndexError(f"There is no output {index}: the symbol has {len(self._values)}.")
+        return self._of([self._values[index]])
+
+    def _position_of(self, name: str) -> int:
+        names = self.list_outputs()
+        if names.count(name) != 1:
+            problem = "Several outputs are" if name in names else "No output is"
+            raise MXNetValueError(f"{problem} named {name!r}.{'' if name in names else suggestion(name, names)}")
+        return names.index(name)
+
+    def list_arguments(self) -> list[str]:
+        """Return the names of the variables, without the auxiliary states."""
+        return [node.name for node in _inference.split_variables(self._graph)[0]]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """Return the names of the variables that operators update, such as BatchNorm's moving mean."""
+        return [node.name for node in _inference.split_variables(self._graph)[1]]
+
+    def list_inputs(self) -> list[str]:
+        """Return the names of all the variables."""
+        return [node.name for node in self._graph.variables]
+
+    def list_outputs(self) -> list[str]:
+        """Return the names of the outputs."""
+        return [head.name for head in self._heads]
+
+    def get_internals(self) -> Self:
+        """Return a group of every variable and every output in the graph."""
+        return self._of_entries([entry for node in self._graph.nodes for entry in node.outputs], is_group=True)
+
+    def get_children(self) -> Self | None:
+        """Return a group of the direct inputs, or None if there are none."""
+        inputs = [entry for node in dict.fromkeys(head.node for head in self._heads) for entry in node.inputs]
+        return self._of_entries(inputs, is_group=True) if inputs else None
+
+    # Attributes
+
+    def attr(self, key: str) -> str | None:
+        """Return one attribute of the node, or None."""
+        node = self._node
+        return None if node is None else _visible(node).get(key)
+
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """Return the attributes of the node."""
+        if recursive:
+            raise DeprecationWarning("For the attributes of every node, use attr_dict().")
+        return _visible(self._heads[0].node)
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """Return the attributes of every node that has any, by node name."""
+        return {node.name: _visible(node) for node in self._graph.nodes if node.attrs}
+
+    def _set_attr(self, **kwargs: str) -> None:
+        node = self._node
+        if node is None or not all(isinstance(value, str) for value in kwargs.values()):
+            raise MXNetValueError("_set_attr sets strings, on a symbol that is not a group.")
+        for key, value in kwargs.items():
+            if key == "name":
+                node.name = value
+                continue
+            if node.call is not None and key in node.call.values:
+                node.call = node.call.replace(**{key: value})
+            node.attrs[f"__{key}__" if key in BARE_ANNOTATIONS else key] = value
+
+    # Inference
+
+    @entry_point
+    def infer_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the shapes of the arguments, the outputs and the auxiliary states, or three Nones."""
+        return _inference.infer_shapes(self._graph, args, kwargs, partial=False)
+
+    @entry_point
+    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
+        """As ``infer_shape``, but return what is known even if something is not."""
+        return _inference.infer_shapes(self._graph, args, kwargs, partial=True)
+
+    @entry_point
+    def infer_type(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the dtypes of the arguments, the outputs and the auxiliary states, or three Nones."""
+        return _inference.infer_dtypes(self._graph, args, kwargs, partial=False)
+
+    @entry_point
+    def infer_type_partial(self, *args: Any, **kwargs: Any) -> Any:
+        """As ``infer_type``, but return what is known even if something is not."""
+        return _inference.infer_dtypes(self._graph, args, kwargs, partial=True)
+
+    # New graphs from this one
+
+    def __copy__(self) -> Self:
+        graph = self._graph
+        return self._of_entries(graph.applied_to({v: Entry(v.replace()) for v in graph.variables}), self._is_group)
+
+    def __deepcopy__(self, _: Any) -> Any:
+        array = self._escaped()
+        return self.__copy__() if array is None else array.__deepcopy__(_)  # type: ignore[attr-defined]
+
+    @entry_point
+    def __call__(self, *args: "Symbol", **kwargs: Any) -> Self:
+        """Return a copy in which variables, given in order or by name, are replaced by other symbols."""
+        name, graph = kwargs.pop("name", None), self._graph
+        given = dict(zip(graph.variables, args)) | {v: kwargs[v.name] for v in graph.variables if v.name in kwargs}
+        if (args and kwargs) or len(args) > len(graph.variables) or set(kwargs) - set(self.list_inputs()):
+            raise MXNetError(f"Give some of {self.list_inputs()}, either in order or by name.")
+        if not all(isinstance(each, Symbol) and len(each._values) == 1 for each in given.values()):
+            raise MXNetTypeError("A variable can only be replaced by a Symbol with one output.")
+        result = self._of_entries(graph.applied_to({v: each._heads[0] for v, each in given.items()}), self._is_group)
+        if name and (node := result._node) is not None and node.call is not None:
+            node.name = name
+        return result
+
+    def _compose(self, *args: "Symbol", **kwargs: Any) -> None:
+        self._values = self(*args, **kwargs)._values
+
+    def as_nd_ndarray(self) -> Self:
+        """Return the symbol itself."""
+        return self
+
+    @entry_point
+    def get_backend_symbol(self, backend: str) -> Self:
+        """Return a copy in which ``backend`` has fused what it supports."""
+        return self.optimize_for(backend)
+
+    @entry_point
+    def optimize_for(
+        self,
+        backend: str,
+        args: Mapping[str, NDArray] | None = None,
+        aux: Mapping[str, NDArray] | None = None,
+        ctx: Context | None = None,
+        shape_dict: Mapping[str, Any] | None = None,
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        skip_infer: bool = False,
+        **kwargs: Any,
+    ) -> Self:
+        """Return a copy in which ``backend`` has fused what it supports. Other keywords are the backend's options.
+
+        A region is built on its first run, for whatever arrays and context it then meets. So the arrays, shapes and
+        types given here are only checked against the graph, unless ``skip_infer`` is set.
+        """
+        if not skip_infer:
+            names = set(self.list_inputs())
+            arrays = {name: array for name, array in {**(args or {}), **(aux or {})}.items() if name in names}
+            self.infer_shape_partial(**{name: array.shape for name, array in arrays.items()}, **(shape_dict or {}))
+            self.infer_type_partial(**{name: array.dtype for name, array in arrays.items()}, **(type_dict or {}))
+        return self._of_entries(Choice(backend, kwargs).apply(inline_regions(self._graph)).heads, self._is_group)
+
+    # Text and files
+
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        """Return the graph as JSON, with any fused regions as they are."""
+        return symbol_json.dumps(without_amp_casts(self._graph) if remove_amp_cast else self._graph)
+
+    @entry_point
+    def save(self, fname: files.Path, remove_amp_cast: bool = True) -> None:
+        """Write the graph as JSON. Fused regions are written as their plain operators, so that MXNet reads it too."""
+        text = self._of_entries(inline_regions(self._graph).heads).tojson(remove_amp_cast)
+        with files.replacing(fname) as file:
+            file.write(text.encode())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        array = self._escaped()
+        return (type(self), (None,), self.__getstate__()) if array is None else array.__reduce__()  # type: ignore[return-value]
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"handle": self.tojson(remove_amp_cast=False)}
+
+    def __setstate__(self, state: Mapping[str, str]) -> None:
+        vars(self).update(vars(load_json(state["handle"])))
+
+    def debug_str(self) -> str:
+        """Return the graph as text, one operator a line."""
+        return str(self._graph)
+
+    # Running
+
+    @entry_point
+    def bind(
+        self,
+        ctx: Context,
+        args: Any,
+        args_grad: Any = None,
+        grad_req: Any = "write",
+        aux_states: Any = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_exec: "Executor | None" = None,
+    ) -> "Executor":
+        """Return an executor over these arrays, which are given in order or by name."""
+        from mxnet.executor import bind
+
+        return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx, shared_exec)
+
+    @entry_point
+    def simple_bind(
+        self,
+        ctx: Context,
+        grad_req: Any = "write",
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_arg_names: Sequence[str] | None = None,
+        shared_exec: "Executor | None" = None,
+        shared_buffer: dict[str, NDArray] | None = None,
+        **kwargs: Any,
+    ) -> "Executor":
+        """Return an executor over new arrays, whose shapes are inferred from the keywords."""
+        from mxnet.executor import simple_bind
+
+        return simple_bind(
+            self, ctx, grad_req, type_dict, stype_dict, group2ctx, shared_arg_names, shared_exec, shared_buffer, kwargs
+        )
+
+    @entry_point
+    def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
+        """Run once on the arrays given by name, and return the outputs."""
+        return self.bind(ctx or current_context(), kwargs).forward()
+
+
+Symbol._array_class = NDArray
+Symbol._result_class = Symbol._symbol_class = NDArray._symbol_class = Symbol
+
+
+def _visible(node: Node) -> dict[str, str]:
+    bare = {key: node.attrs[f"__{key}__"] for key in BARE_ANNOTATIONS if f"__{key}__" in node.attrs}
+    return node.attrs | bare
+
+
+def _warn_of_first_row() -> None:
+    location = user_location(state.trace._frame)
+    if location is not None and location not in _warned_of_first_row:
+        _warned_of_first_row.add(location)
+        message = f"x[0] selects the first row, as in eager code. Hybridized MXNet returned all of x. At {location}"
+        warnings.warn_explicit(message, UserWarning, location.filename, location.line)
+
+
+_warned_of_first_row: set[Any] = set()
+
+
+def without_amp_casts(graph: Graph) -> Graph:
+    return graph.substitute({node: node.inputs for node in graph.operators if node.op in ("amp_cast", "amp_multicast")})
+
+
+def var(
+    name: str,
+    attr: Mapping[str, str] | None = None,
+    shape: Sequence[int] | None = None,
+    lr_mult: float | None = None,
+    wd_mult: float | None = None,
+    dtype: Any = None,
+    init: Any = None,
+    stype: str | None = None,
+    **kwargs: Any,
+) -> Symbol:
+    """Return a variable: an input of a graph. Other keywords, spelled ``__key__``, become annotations."""
+    if not isinstance(name, str):
+        raise MXNetTypeError(f"The name of a variable must be a string, but it is {name!r}.")
+    if bare := [key for key in kwargs if not key[:2] == key[-2:] == "__"]:
+        raise MXNetValueError(f"An annotation is spelled with double underscores, as in __{bare[0]}__.")
+    given = {
+        "__shape__": shape,
+        "__lr_mult__": lr_mult,
+        "__wd_mult__": wd_mult,
+        "__dtype__": None if dtype is None else dtypes.CODES[dtypes.as_torch(dtype)],
+        "__init__": init if init is None or isinstance(init, str) else init.dumps(),
+        "__storage_type__": None if stype is None else STORAGE_CODES[stype],
+        **kwargs,
+    }
+    attrs = annotations(attr) | {key: spell(value) for key, value in given.items() if value is not None}
+    return Symbol._of_entries([Entry(Node(None, name, attrs=attrs))])
+
+
+Variable = var
+
+
+def Group(symbols: Sequence[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
+    """Return one symbol with the outputs of all of ``symbols``."""
+    symbols = list(symbols)
+    if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
+        raise MXNetTypeError("Group takes a list of one or more Symbols.")
+    return create_fn._of([value for symbol in symbols for value in symbol._values], is_group=True)
+
+
+@entry_point
+def load(fname: files.Path) -> Symbol:
+    """Read a symbol from a JSON file."""
+    return Symbol._of_entries(symbol_json.loads(files.read_bytes(fname), os.fspath(fname)).heads)
+
+
+@entry_point
+def load_json(json_str: str) -> Symbol:
+    """Read a symbol from JSON text."""
+    return Symbol._of_entries(symbol_json.loads(json_str).heads)

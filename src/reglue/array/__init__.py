@@ -1,0 +1,1 @@
+"""Arrays, the gradient tape, writes, and the dispatch of operators."""

@@ -1,0 +1,72 @@
+"""The engine's array: a plain tensor, its context, and its place on the tape."""
+
+from typing import TYPE_CHECKING, Self, TypeVar
+from weakref import ref
+
+from torch import Tensor
+
+from reglue.core.devices import Context
+from reglue.core.modes import state
+from reglue.core.storage import share_storage, storage_of
+
+if TYPE_CHECKING:
+    from reglue.array.tape import Leaf
+
+A = TypeVar("A", bound="Array")
+_new = object.__new__
+
+
+class Array:
+    """The state of an NDArray. Rarely used fields are class-level defaults, which keeps creation cheap."""
+
+    _data: Tensor  # contiguous, and never requires grad
+    _ctx: Context
+    # The same values on torch's tape; used only under record(). For integers it is a float64 stand-in.
+    _tape: Tensor | None = None
+    _era = 0  # the number of backward passes that had run when _tape was last known to be usable
+    _severed = False  # _tape only tells what this came from: no gradient flows through it
+    _leaf: "Leaf | None" = None
+    _detached = False
+    _label: str | None = None  # what errors call this array
+
+    @classmethod
+    def _wrap(cls, data: Tensor, ctx: Context) -> Self:
+        array = _new(cls)
+        array._data = data
+        array._ctx = ctx
+        return array
+
+    def _read(self) -> Tensor:
+        """Return the values for Python to look at. A trace has to know, since it cannot replay what follows."""
+        if state.trace is not None:
+            state.trace.read_value(self)
+        return self._data
+
+    def _alias(self, cls: type[A]) -> A:
+        """Return another array with the same memory and the same place on the tape."""
+        alias = cls._wrap(self._data, self._ctx)
+        for name in ("_tape", "_era", "_severed", "_leaf", "_label"):
+            if name in vars(self):
+                setattr(alias, name, vars(self)[name])
+        join(self, alias)
+        return alias
+
+
+def join(source: Array, view: Array) -> None:
+    """Note that ``view`` sees the memory of ``source``."""
+    arrays = share_storage(source._data, view._data).arrays
+    if not arrays:
+        arrays.append(ref(source))
+    elif len(arrays) >= 64 and len(arrays).bit_count() == 1:
+        arrays[:] = [each for each in arrays if each() is not None]
+    arrays.append(ref(view))
+
+
+def sharers(array: Array) -> list[Array]:
+    """Return the live arrays that see the same memory, ``array`` first."""
+    others = (each() for each in storage_of(array._data).arrays)
+    return [array, *(other for other in others if other is not None and other is not array)]
+
+
+def version_of(array: Array) -> int:
+    return storage_of(array._data).version

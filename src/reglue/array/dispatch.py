@@ -1,0 +1,101 @@
+"""The one road from an operator call to its output arrays."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from reglue.array import tape
+from reglue.array.array import A, Array, join
+from reglue.core.devices import Context, current_context
+from reglue.core.errors import MXNetError
+from reglue.core.modes import state, switched
+from reglue.core.report import Operand, operator_error
+from reglue.ops.call import Call
+from reglue.ops.registry import Run
+
+is_alias: Callable[[Tensor, Tensor], bool] = torch._C._is_alias_of  # type: ignore[attr-defined]
+
+
+class Observer(Protocol):
+    """Stands around every operator. While one is watching, compiled graphs run node by node."""
+
+    def __call__(self, call: Call, inputs: Sequence[Array], compute: Callable[[], list[A]]) -> list[A]: ...
+
+
+def observing(observer: Observer) -> AbstractContextManager[None]:
+    return switched(observers=(*state.observers, observer))
+
+
+def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
+    """Run a call, and record it if a trace is open. With ``view``, the output may share its input's memory."""
+    if state.trace is not None:
+        return state.trace.invoke(call, inputs, cls, view)  # type: ignore[no-any-return]
+    return execute(call, inputs, cls, view)
+
+
+def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
+    """Run a call, whether or not a trace is open."""
+    if observers := state.observers:
+        with switched(observers=observers[:-1]):
+            return observers[-1](call, inputs, lambda: execute(call, inputs, cls, view))  # type: ignore[no-any-return]
+    ctx = inputs[0]._ctx if inputs else call.values.get("ctx") or current_context()
+    tensors = [array._data for array in inputs]
+    try:
+        if state.recording and call.op.name != "_detach":
+            tapes = [tape.tracked(array) for array in inputs]
+            for tensor in tapes:
+                if tensor is not None:
+                    return _execute_recorded(call, inputs, tapes, cls, ctx, view)
+        kernel = call.prepare(tuple([(tensor.shape, tensor.dtype) for tensor in tensors])).kernel
+        result = kernel(*tensors, run=Run(ctx, state.training)) if call.op.needs_run else kernel(*tensors)
+    except Exception as error:
+        raise explain(error, call, inputs)  # noqa: B904
+    if view:
+        return [_view(result, inputs[0], cls)]
+    if type(result) is Tensor:
+        return [cls._wrap(owned(result, tensors), ctx)]
+    return [cls._wrap(owned(each, tensors), ctx) for each in result]
+
+
+def owned(result: Tensor, others: Sequence[Tensor]) -> Tensor:
+    """Return ``result`` contiguous, and in memory that none of ``others`` sees."""
+    if not result.is_contiguous():
+        return result.contiguous()
+    for other in others:
+        if is_alias(result, other):
+            return result.clone()
+    return result
+
+
+def _view(result: Tensor, source: Array, cls: type[A]) -> A:
+    array = cls._wrap(result.contiguous(), source._ctx)
+    if is_alias(array._data, source._data):
+        join(source, array)
+    return array
+
+
+def _execute_recorded(
+    call: Call, inputs: Sequence[Array], tapes: Sequence[Tensor | None], cls: type[A], ctx: Context, view: bool
+) -> list[A]:
+    outputs = []
+    others = () if view else [array._data for array in inputs]
+    for value, tensor, severed in tape.run_recorded(call, inputs, tapes, Run(ctx, state.training)):
+        kept = owned(value, others)
+        if kept is not value and not severed:
+            tensor = kept if tensor is value else tape.standing_for(kept.detach(), tensor)
+        array = _view(kept.detach(), inputs[0], cls) if view else cls._wrap(kept.detach(), ctx)
+        tape.put_on_tape(array, tensor, severed)
+        outputs.append(array)
+    return outputs
+
+
+def operands(call: Call, inputs: Sequence[Array]) -> list[Operand]:
+    return [Operand(name, x._data.dtype, x._data.shape, x._label) for name, x in zip(call.input_names, inputs)]
+
+
+def explain(cause: Exception, call: Call, inputs: Sequence[Array]) -> MXNetError:
+    node = state.node
+    return operator_error(call.op.title, cause, operands(call, inputs), node and node.origin, node and node.name)

@@ -1,0 +1,285 @@
+"""MXNet's autograd, kept on torch's tape."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from reglue.array.array import Array
+from reglue.core.errors import Invalid, MXNetError, MXNetValueError
+from reglue.core.modes import state, switched
+from reglue.core.report import Operand, operator_error
+from reglue.core.storage import share_storage, writable
+from reglue.ops.call import Call, as_list
+from reglue.ops.gradients import tie, with_gradient
+from reglue.ops.registry import Run
+
+_era = 0  # counts the backward passes that freed their graph
+
+
+class Scope:
+    """Switches recording and training within a ``with`` block. None leaves a mode as it is."""
+
+    def __init__(self, recording: bool | None, training: bool | None) -> None:
+        self._modes = recording, training
+        self._outer: list[tuple[Any, ...]] = []
+
+    def __enter__(self) -> Self:
+        self._outer.append((state.recording, state.training, state.pinned_recording, state.pinned_training))
+        set_modes(*self._modes)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.recording, state.training, state.pinned_recording, state.pinned_training = self._outer.pop()
+
+
+def set_modes(recording: bool | None, training: bool | None) -> None:
+    if recording is not None:
+        if recording:
+            leave_trace("starts recording gradients")
+        state.recording = state.pinned_recording = recording
+    if training is not None:
+        state.training = state.pinned_training = training
+
+
+def leave_trace(reason: str) -> None:
+    """Tell the current trace, if any, that the block does something which no graph can hold."""
+    if state.trace is not None:
+        state.trace.abandon(reason)
+
+
+class Sink:
+    """Where the gradient of a variable goes."""
+
+    def __init__(self, buffer: Array, grad_req: str) -> None:
+        self.buffer = buffer
+        self.grad_req = grad_req
+        self.fresh = False  # set by backward, cleared by whoever applies the gradient
+
+    def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
+        gradient, buffer = gradients[0], writable(self.buffer._data)
+        if gradient is not None and gradient.requires_grad:
+            gradient = gradient.detach()
+        if self.grad_req == "add":
+            if gradient is not None:
+                buffer.add_(gradient.to(buffer.dtype))
+        elif gradient is None:
+            buffer.zero_()
+        elif gradient.is_sparse:
+            buffer.zero_().add_(gradient)
+        else:
+            buffer.copy_(gradient)
+        self.fresh = True
+        return (None,)  # so that torch keeps no copy of its own
+
+
+class Leaf:
+    """Makes an array a variable. The sink is a separate object, as a cycle through torch's node is never freed."""
+
+    def __init__(self, tensor: Tensor, sink: Sink) -> None:
+        self.sink = sink
+        with torch.enable_grad():
+            self._node = tensor.view_as(tensor).grad_fn.next_functions[0][0]  # type: ignore[union-attr]
+        self._node.register_prehook(sink)  # type: ignore[union-attr]
+
+
+def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
+    """Cut ``array`` from what made it, and send its future gradients to ``buffer``."""
+    if grad_req not in ("write", "add", "null"):
+        raise MXNetValueError(f"grad_req must be 'write', 'add' or 'null', but it is {grad_req!r}.")
+    array._tape = array._leaf = None
+    array._severed = False
+    if grad_req != "null" and buffer is not None:
+        data = array._data
+        array._tape = tensor = (data.data if data.is_floating_point() else data.double()).requires_grad_()
+        share_storage(data, tensor)
+        array._leaf = Leaf(tensor, Sink(buffer, grad_req))
+
+
+def tracked(array: Array) -> Tensor | None:
+    """Return the array's tensor on the tape. Once backward has freed its history, an array is a constant."""
+    tensor = array._tape
+    if tensor is not None and array._era != _era and array._leaf is None:
+        array._era = _era
+        if _is_freed(tensor):
+            tensor = array._tape = None
+    return tensor
+
+
+@functools.cache
+def _saved_fields(node_type: type) -> list[str]:
+    return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def _is_freed(tensor: Tensor) -> bool:
+    pending, seen = [tensor.grad_fn], set()
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        try:
+            for name in _saved_fields(type(node)):
+                getattr(node, name)
+        except RuntimeError:
+            return True
+        pending += [following for following, _ in node.next_functions]
+    return False
+
+
+def put_on_tape(array: Array, tensor: Tensor, severed: bool = False) -> None:
+    array._tape = tensor
+    array._era = _era
+    if severed or array._severed:
+        array._severed = severed
+
+
+def standing_for(data: Tensor, path: Tensor) -> Tensor:
+    """Return ``data`` with the gradient of ``path``. It keeps its memory, so views of either are views of both."""
+    return with_gradient(data, [path], lambda gradient: gradient) if data.is_floating_point() else path
+
+
+def _as_float(value: Tensor, path: Tensor) -> Tensor:
+    """The integers ``value`` as float64, with the gradient of ``path``."""
+    return with_gradient(value.double(), [path], lambda gradient: gradient.to(path.dtype))
+
+
+def run_recorded(
+    call: Call, inputs: Sequence[Array], tapes: Sequence[Tensor | None], run: Run
+) -> list[tuple[Tensor, Tensor, bool]]:
+    """Run a call with tracked inputs. Each output is its value, its tensor on the tape, and whether it is severed."""
+    tensors, reached, integers = [], [], {}
+    for position, (array, tensor) in enumerate(zip(inputs, tapes)):
+        if tensor is None:
+            tensor = array._data
+        elif position in call.blocked or array._severed:
+            reached.append(tensor)
+            tensor = array._data
+        elif tensor.dtype is not array._data.dtype:
+            integers[position] = _as_float(array._data, tensor)
+            tensor = array._data
+        tensors.append(tensor)
+    results = paths = call.run(tensors, run)
+    if call.differentiable and (integers or not results[0].is_floating_point()):
+        paths = _run_as_floats(call, tensors, integers, run)
+    outputs = []
+    for result, path in zip(results, paths):
+        exact, flows = result.is_floating_point(), path.requires_grad
+        if not flows:
+            path = tie(
+                result if exact else result.new_zeros((), dtype=torch.float64), [t for t in tapes if t is not None]
+            )
+        else:
+            if path is not result:
+                path = path.to(result.dtype) if exact else _as_float(result, path)
+            if reached:
+                path = tie(path, reached)
+        outputs.append((result, path, not (exact or flows)))
+    return outputs
+
+
+def _run_as_floats(call: Call, tensors: Sequence[Tensor], integers: dict[int, Tensor], run: Run) -> Sequence[Tensor]:
+    """MXNet differentiates through integers and torch does not, so the call is made again on floats."""
+    if not integers and not any(tensor.requires_grad for tensor in tensors):
+        return call.run(tensors, run)
+    wide = [
+        tensor if position in call.blocked else integers.get(position, tensor).double()
+        for position, tensor in enumerate(tensors)
+    ]
+    kernel = (call.replace(dtype=torch.float64) if call.values.get("dtype") else call).kernel
+    return as_list(kernel(*wide, run=run) if call.op.needs_run else kernel(*wide))
+
+
+def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) -> tuple[list[Tensor], list[Tensor]]:
+    if head_grads is not None and len(head_grads) != len(heads):
+        raise Invalid(f"there are {len(heads)} heads, but {len(head_grads)} head gradients.")
+    roots, seeds = [], []
+    for head, given in zip(heads, head_grads or [None] * len(heads)):
+        root = head._tape
+        if root is None:
+            raise Invalid(
+                "this array is not on the tape, so it cannot be differentiated.",
+                fix="Compute it under autograd.record(), from arrays that have had attach_grad(). "
+                "To go through one graph twice, pass retain_graph=True the first time.",
+            )
+        if given is None or head._severed:
+            seed = torch.ones_like(root)
+        elif given._data.numel() != root.numel():
+            raise Invalid(f"the head is {tuple(root.shape)}, but its gradient is {tuple(given._data.shape)}.")
+        else:
+            on_tape = tracked(given) if state.recording and not given._severed else None
+            seed = (given._data if on_tape is None else on_tape).to(root).reshape(root.shape)
+        roots.append(root)
+        seeds.append(seed)
+    return roots, seeds
+
+
+def _differentiate(
+    heads: Sequence[Array],
+    head_grads: Sequence[Array | None] | None,
+    variables: Sequence[Tensor] | None,
+    retain_graph: bool,
+    create_graph: bool,
+    train_mode: bool,
+) -> Sequence[Tensor | None]:
+    global _era
+    leave_trace("runs a backward pass")
+    gradients: Sequence[Tensor | None] = ()
+    try:
+        with switched(recording=create_graph, training=train_mode):
+            roots, seeds = _seeds(heads, head_grads)
+            if variables is None:
+                torch.autograd.backward(roots, seeds, retain_graph)
+            else:
+                gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
+    except MXNetError:
+        raise
+    except (Invalid, RuntimeError) as error:
+        cause: Exception = error
+        if "backward through the graph a second time" in str(error):
+            cause = Invalid("an earlier backward has freed this graph.", fix="Pass retain_graph=True the first time.")
+        operands = [Operand("head", head._data.dtype, head._data.shape) for head in heads]
+        raise operator_error("backward", cause, operands)  # noqa: B904
+    if not retain_graph:
+        _era += 1
+        for head in heads:
+            if head._leaf is None:
+                head._tape = None
+    return gradients
+
+
+def backward(
+    heads: Sequence[Array],
+    head_grads: Sequence[Array | None] | None = None,
+    retain_graph: bool = False,
+    train_mode: bool = True,
+) -> None:
+    """Send the gradient of the sum of ``heads`` to every variable that they depend on."""
+    _differentiate(heads, head_grads, None, retain_graph, False, train_mode)
+
+
+def gradients(
+    heads: Sequence[Array],
+    variables: Sequence[Array],
+    head_grads: Sequence[Array | None] | None,
+    retain_graph: bool,
+    create_graph: bool,
+    train_mode: bool,
+) -> list[Array]:
+    """Return the gradients for ``variables`` as new arrays, leaving their buffers alone."""
+    tensors = [variable._tape for variable in variables if variable._tape is not None]
+    if len(tensors) < len(variables):
+        problem = Invalid("a variable is not on the tape.", fix="Call attach_grad() on it before recording.")
+        raise operator_error("grad", problem)
+    found = _differentiate(heads, head_grads, tensors, retain_graph, create_graph, train_mode)
+    results = []
+    for variable, tensor, gradient in zip(variables, tensors, found):
+        dense = torch.zeros_like(tensor) if gradient is None else gradient.to_dense()
+        dense = dense.clone(memory_format=torch.contiguous_format)
+        result = variable._wrap(dense.detach().to(variable._data.dtype), variable._ctx)
+        if create_graph:
+            put_on_tape(result, dense if dense.requires_grad else tie(dense, tensors))
+        results.append(result)
+    return results

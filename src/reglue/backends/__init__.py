@@ -1,0 +1,1 @@
+"""The ways to run a graph: torch operators in a straight line, and regions handed to other runtimes."""

@@ -1,0 +1,102 @@
+"""The default backend: one straight-line Python function over torch operators and regions."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from types import CodeType
+from typing import Any
+
+from torch import Tensor
+
+from reglue.core.errors import MXNetError
+from reglue.core.report import show_shape
+from reglue.core.source import EMITTED_FILE
+from reglue.graph.graph import Graph
+from reglue.graph.inference import Inference, node_error
+from reglue.graph.interpreter import specs_of
+from reglue.graph.node import Entry, Node
+from reglue.ops.registry import Run
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    return compile(source, EMITTED_FILE, "exec")
+
+
+class Emitted:
+    """A graph as a function of its variables' tensors. Its text holds no name that a user or a file chose."""
+
+    def __init__(self, graph: Graph, specs: Inference, run: Run, tracked: Container[Entry] = ()) -> None:
+        """``tracked`` are the entries that may require a gradient."""
+        self.graph, self._specs = graph, specs
+        self._names = {Entry(variable): f"x{number}" for number, variable in enumerate(graph.variables)}
+        self._lines = [f"def plan({', '.join(self._names.values())}):"]
+        self._node_at: dict[int, Node] = {}
+        self._scope: dict[str, Any] = {}
+        remaining = Counter(graph.uses)
+        for number, node in enumerate(graph.operators):
+            self._emit(node, number, run, tracked)
+            remaining.subtract(node.inputs)
+            finished = dict.fromkeys(e for e in (*node.inputs, *node.outputs) if e.node.call and remaining[e] <= 0)
+            if finished:
+                self._lines.append(f"    del {', '.join(self._names[entry] for entry in finished)}")
+        self._lines.append(f"    return [{', '.join(self._names[head] for head in graph.heads)}]")
+        exec(_compiled("\n".join(self._lines)), self._scope)
+        # Taken out of its own globals, so that no cycle keeps the kernels and their regions alive.
+        self._function: Callable[..., list[Tensor]] = self._scope.pop("plan")
+
+    def _emit(self, node: Node, number: int, run: Run, tracked: Container[Entry]) -> None:
+        call = node.call
+        assert call is not None
+        inputs = tuple(self._specs[entry] for entry in node.inputs)
+        run = run if node.training is None else Run(run.ctx, node.training)
+        arguments = [
+            self._names[entry] + (".detach()" if position in call.blocked and entry in tracked else "")
+            for position, entry in enumerate(node.inputs)
+        ]
+        results = [f"v{number}" + (f"_{index}" if index else "") for index in range(call.output_count)]
+        self._names.update(zip(node.outputs, results))
+        name = f"{re.sub(r'[^0-9a-z_]', '', call.op.title.lower()).strip('_')}_{number}"
+        targets = ", ".join(results)
+        if all(spec.is_known for spec in inputs):
+            kernel = call.prepare(inputs).kernel
+            self._scope[name] = functools.partial(kernel, run=run) if call.op.needs_run else kernel
+            if len(results) == 1 and (call.op.splits or node.subgraphs):
+                self._scope[name] = _first(self._scope[name])
+        else:  # a shape depends on values, so the checks wait for the run
+            self._scope[name] = lambda *tensors: call.run(tensors, run)
+            targets += "," * (len(results) == 1)
+        self._lines.append(f"    {targets} = {name}({', '.join(arguments)})")
+        self._node_at[len(self._lines)] = node
+
+    def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        try:
+            return self._function(*tensors)
+        except Exception as error:
+            raise self._traced_back(error)  # noqa: B904
+
+    def _traced_back(self, error: Exception) -> Exception:
+        link = error.__traceback__
+        while link is not None and link.tb_frame.f_code is not self._function.__code__:
+            link = link.tb_next
+        if link is None or isinstance(error, MXNetError):
+            return error
+        node, values = self._node_at[link.tb_lineno], link.tb_frame.f_locals
+        return node_error(error, node, specs_of([values[self._names[entry]] for entry in node.inputs]))
+
+    @property
+    def source(self) -> str:
+        """The code, with the shape of each result beside it."""
+        lines = list(self._lines)
+        for number, node in self._node_at.items():
+            lines[number - 1] += f"  # {', '.join(show_shape(self._specs[entry].shape) for entry in node.outputs)}"
+        return "\n".join(lines)
+
+
+def _first(kernel: Callable[..., Any]) -> Callable[..., Tensor]:
+    def run(*tensors: Tensor) -> Tensor:
+        result = kernel(*tensors)
+        return result if isinstance(result, Tensor) else result[0]
+
+    return run

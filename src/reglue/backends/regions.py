@@ -1,0 +1,120 @@
+"""The node that stands for a fused region. It keeps its plain subgraph, and is built on its first run."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+
+from reglue.backends import registry
+from reglue.backends.registry import Built, Unsupported
+from reglue.core.modes import state
+from reglue.core.storage import storage_of
+from reglue.graph.graph import Graph
+from reglue.graph.inference import infer
+from reglue.graph.interpreter import run_on_tensors, specs_of
+from reglue.graph.node import Entry
+from reglue.graph.subgraphs import infer_through
+from reglue.ops.attributes import Shape
+from reglue.ops.registry import Run, op
+from reglue.ops.rules import Attrs, Slots
+
+_BUILDS_KEPT = 4
+
+
+class Builds:
+    """The builds of one region for the present values of its weights."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._weights: Sequence[Tensor] = ()  # held so that their ids stay theirs
+        self._stamp: Any = None
+        self._just_changed = False
+        self._built: dict[Any, Built | None] = {}
+        self.refusal: str | None = None
+
+    def find(self, backend: str, graph: Graph, tensors: Sequence[Tensor], constants: Shape) -> Built | None:
+        """Return a build for these inputs, or None if the plain subgraph should run."""
+        weights = [tensors[i] for i in constants]
+        stamp = os.getpid(), [id(w) for w in weights], [storage_of(w).version for w in weights]
+        fixed = set(constants)
+        data = [tensor for i, tensor in enumerate(tensors) if i not in fixed]
+        exact = tuple((tensor.shape, tensor.dtype) for tensor in data)
+        loose = tuple((tensor.dim(), tensor.shape[1:2], tensor.dtype) for tensor in data)
+        with self._lock:
+            changed, changed_before = stamp != self._stamp, self._just_changed
+            self._just_changed = changed and self._stamp is not None
+            if changed:
+                self._weights, self._stamp = weights, stamp
+                self._built.clear()
+                if changed_before:  # a build costs many runs, so wait until the weights hold still
+                    return None
+            for key in (loose, exact):
+                if key in self._built:
+                    return self._built[key]
+            built = self._build(backend, graph, tensors, constants)
+            if len(self._built) >= _BUILDS_KEPT:
+                del self._built[next(iter(self._built))]
+            self._built[loose if built and built.any_size else exact] = built
+            return built
+
+    def _build(self, backend: str, graph: Graph, tensors: Sequence[Tensor], constants: Shape) -> Built | None:
+        build = registry.find(backend).build
+        assert build is not None
+        specs = infer(graph, dict(zip(graph.variables, specs_of(tensors))))
+        try:
+            return build(graph, specs, {graph.variables[i]: tensors[i] for i in constants})
+        except Unsupported as reason:
+            self.refusal = str(reason)
+            return None
+
+
+builds: WeakKeyDictionary[Graph, Builds] = WeakKeyDictionary()
+
+
+def _input_names(attrs: Attrs) -> list[str]:
+    return [f"input{i}" for i in range(len(attrs.subgraphs[0].variables))]
+
+
+def _mutated(attrs: Attrs) -> list[str]:
+    graph = attrs.subgraphs[0]
+    return [f"input{i}" for i, variable in enumerate(graph.variables) if variable in graph.auxiliary]
+
+
+def _infer(slots: Slots[Any], attrs: Attrs) -> list[Any]:
+    inputs, outputs = infer_through(attrs.subgraphs[0], slots, slots.inputs, slots.outputs)
+    slots.inputs[:] = inputs
+    return outputs
+
+
+@op(
+    "_region",
+    shape=_infer,
+    dtype=_infer,
+    input_names=_input_names,
+    outputs=lambda attrs: len(attrs.subgraphs[0].heads),
+    mutates=_mutated,
+    internal=True,
+)
+def region(*inputs: Tensor, backend: str, constants: Shape = (), subgraphs: Any, run: Run) -> Sequence[Tensor]:
+    """Run a subgraph on a backend. The inputs at ``constants`` are weights, which the backend may fold."""
+    (graph,) = subgraphs
+    plain = run.training or state.dry or run.ctx.device_type == "gpu"
+    if not plain and not (state.recording and any(tensor.requires_grad for tensor in inputs)):
+        cache = builds.get(graph) or builds.setdefault(graph, Builds())
+        if built := cache.find(backend, graph, inputs, constants):
+            fixed = set(constants)
+            return built.function([tensor for i, tensor in enumerate(inputs) if i not in fixed])
+    return run_on_tensors(graph, inputs, run)
+
+
+def inline_regions(graph: Graph) -> Graph:
+    """Put the plain nodes back in the place of every region."""
+    replacements: dict[Any, list[Entry]] = {}
+    for node in graph.operators:
+        if node.op == "_region":
+            (inner,) = node.subgraphs
+            replacements[node] = inner.applied_to(dict(zip(inner.variables, node.inputs)))
+    return graph.substitute(replacements)

@@ -1,0 +1,79 @@
+"""The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from reglue.array import tape
+from reglue.array.array import A
+from reglue.backends.regions import inline_regions
+from reglue.backends.registry import Choice
+from reglue.compile.plan import Plan, checked
+from reglue.core.devices import Context
+from reglue.core.modes import state
+from reglue.graph.graph import Graph
+from reglue.graph.interpreter import evaluate, run_node
+from reglue.graph.node import Entry
+from reglue.ops.rules import Spec
+from reglue.passes.rewrite import Setting
+
+_PLANS_KEPT = 16
+
+
+class Program:
+    """A graph that can be called on arrays, one for each variable. It keeps plans for the latest shapes."""
+
+    def __init__(self, graph: Graph, backend: Choice | None = None) -> None:
+        self.graph = graph
+        self.remarks: list[str] = []
+        self.partitioned = backend.apply(graph, self.remarks) if backend else graph
+        self.plans: dict[Any, Plan] = {}
+        self._lock = threading.Lock()
+        # An output that is an input, or that repeats another, is the very same array, as in eager code.
+        earlier = {Entry(variable): number for number, variable in enumerate(graph.variables)}
+        count = len(earlier)
+        self._sources = [earlier.setdefault(head, count + number) for number, head in enumerate(graph.heads)]
+
+    def __call__(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
+        """Run in the thread's current modes. ``classes`` has the type of each output."""
+        if state.observers:
+            return self._interpret(inputs, ctx, classes)
+        tensors = [array._data for array in inputs]
+        key: Any = state.training, ctx, *[tensor.shape for tensor in tensors], *[tensor.dtype for tensor in tensors]
+        tracked: Sequence[bool] = ()
+        if state.recording:
+            tapes = [tape.tracked(array) for array in inputs]
+            tracked = tuple([tensor is not None for tensor in tapes])
+            key = key, tracked
+            for position, tensor in enumerate(tapes):
+                if tensor is not None:
+                    if tensor.dtype is not tensors[position].dtype:
+                        return self._interpret(inputs, ctx, classes)
+                    tensors[position] = tensor
+        plan = self.plans.get(key) or self._plan(key, inputs, ctx, tracked)
+        if plan.differentiates_integers:
+            return self._interpret(inputs, ctx, classes)
+        values = [*inputs, *plan(tensors, classes)]
+        return [values[source] for source in self._sources]
+
+    def setting(self, inputs: Sequence[A], ctx: Context, recording: bool = False) -> Setting:
+        specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
+        return Setting(dict(zip(self.graph.variables, specs, strict=True)), state.training, recording, ctx)
+
+    def _plan(self, key: Any, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool]) -> Plan:
+        setting = self.setting(inputs, ctx, any(tracked))
+        graph = self.partitioned
+        if setting.training or setting.recording:
+            graph = inline_regions(self.graph)
+        plan = Plan(graph, setting, tracked or [False] * len(inputs))
+        with self._lock:
+            if len(self.plans) >= _PLANS_KEPT:
+                del self.plans[next(iter(self.plans))]
+            self.plans[key] = plan
+        return plan
+
+    def _interpret(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
+        graph = checked(inline_regions(self.graph), self.setting(inputs, ctx))
+        with ctx:
+            outputs = evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
+        return [array if type(array) is cls else array._alias(cls) for array, cls in zip(outputs, classes)]

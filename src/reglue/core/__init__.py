@@ -1,0 +1,1 @@
+"""What every layer shares: errors, source locations, devices, dtypes, modes and random state."""

@@ -1,0 +1,102 @@
+"""Contexts: MXNet's names for the places where arrays live."""
+
+import re
+import threading
+from typing import Any, Self
+
+import torch
+
+from reglue.core.errors import MXNetError, MXNetValueError
+
+_CPU = torch.device("cpu")
+
+
+class _Current(threading.local):
+    value: "Context"
+
+    def __init__(self) -> None:
+        self.outer: list[Context] = []
+
+
+class Context:
+    """A device. As a ``with`` scope, it is where new arrays go. ``cpu(1)`` is not ``cpu(0)``."""
+
+    devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devstr2type = {name: code for code, name in devtype2str.items()}
+    _default_ctx = _Current()
+
+    def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
+        if isinstance(device_type, Context):
+            device_id, device_type = device_type.device_id, device_type.device_type
+        if device_type not in self.devstr2type:
+            raise MXNetValueError(f"Unknown device type {device_type!r}. The choices are {list(self.devstr2type)}.")
+        self.device_typeid: int = self.devstr2type[device_type]
+        self.device_id: int = device_id
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read the form that ``str`` gives, such as ``gpu(1)``."""
+        match = re.fullmatch(r"(\w+)\((\d+)\)", text)
+        if match is None:
+            raise ValueError(text)
+        return cls(match[1], int(match[2]))
+
+    @property
+    def device_type(self) -> str:
+        return self.devtype2str[self.device_typeid]
+
+    @property
+    def device(self) -> torch.device:
+        """The torch device. Naming a GPU is free; this is where a missing one is noticed."""
+        if self.device_typeid != 2:
+            return _CPU
+        if self.device_id >= (count := num_gpus()):
+            advice = (
+                "" if torch.version.cuda else " This torch has no CUDA; pytorch.org says how to install one that has."
+            )
+            raise MXNetError(f"{self} does not exist: torch sees {count} GPUs.{advice}")
+        return torch.device("cuda", self.device_id)
+
+    def empty_cache(self) -> None:
+        """Hand the GPU memory that no array uses back to the driver."""
+        if self.device_typeid == 2:
+            with torch.cuda.device(self.device):
+                torch.cuda.empty_cache()
+
+    def __hash__(self) -> int:
+        return self.device_id * 8 + self.device_typeid
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Context)
+            and self.device_typeid == other.device_typeid
+            and self.device_id == other.device_id
+        )
+
+    def __str__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __enter__(self) -> Self:
+        current = self._default_ctx
+        current.outer.append(current.value)
+        current.value = self
+        return self
+
+    def __exit__(self, ptype: Any, value: Any, trace: Any) -> None:
+        self._default_ctx.value = self._default_ctx.outer.pop()
+
+
+CPU = _Current.value = Context("cpu")
+
+
+def current_context() -> Context:
+    """Return the context of the innermost ``with`` scope, or ``cpu(0)``."""
+    return Context._default_ctx.value
+
+
+def num_gpus() -> int:
+    """Return the number of CUDA devices that torch can use."""
+    return torch.cuda.device_count()

@@ -1,0 +1,1 @@
+"""Files. Only this package knows byte layouts and JSON spellings."""

@@ -1,0 +1,154 @@
+"""Shapes and dtypes, inferred forwards and backwards until nothing more can be learned."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from reglue.core.errors import Invalid, MXNetError
+from reglue.core.modes import state
+from reglue.core.report import Operand, operator_error
+from reglue.graph.graph import Graph
+from reglue.graph.node import Entry, Node, declared_spec
+from reglue.ops.rules import Shapes, Slots, Spec, is_known
+
+UNKNOWN = Spec()
+
+
+class Inference:
+    """What is known of the entries of some nodes. Nodes and facts can be added at any time."""
+
+    def __init__(self, shapes: bool = True, dtypes: bool = True) -> None:
+        self._shapes, self._dtypes = shapes, dtypes
+        self._zero_is_unknown = not state.np_shape
+        self._specs: dict[Entry, Spec] = {}
+        self._users: dict[Entry, list[Node]] = {}
+        self._order: dict[Node, int] = {}
+        self._queue: list[tuple[int, Node]] = []
+        self._queued: set[Node] = set()
+        # Nodes that follow from one whose shape depends on values. They are checked when they run.
+        self._dynamic: set[Node] = set()
+
+    def __getitem__(self, entry: Entry) -> Spec:
+        return self._specs.get(entry, UNKNOWN)
+
+    def is_dynamic(self, node: Node) -> bool:
+        return node in self._dynamic
+
+    def add(self, node: Node) -> None:
+        if node.call is not None:
+            self._order[node] = len(self._order)
+            for entry in node.inputs:
+                self._users.setdefault(entry, []).append(node)
+            if node.call.op.dynamic or any(e.node in self._dynamic and not self[e].is_known for e in node.inputs):
+                self._dynamic.add(node)
+            self._wake(node)
+
+    def learn(self, entry: Entry, spec: Spec, source: Node | None = None) -> None:
+        if spec != self[entry]:
+            self._specs[entry] = spec
+            for node in (entry.node, *self._users.get(entry, ())):
+                if node is not source and node in self._order:
+                    self._wake(node)
+
+    def _wake(self, node: Node) -> None:
+        if node not in self._queued:
+            self._queued.add(node)
+            heapq.heappush(self._queue, (self._order[node], node))
+
+    def settle(self) -> "Inference":
+        # Earliest first, so that an error is found at the node where eager code would have stopped.
+        while self._queue:
+            node = heapq.heappop(self._queue)[1]
+            self._queued.remove(node)
+            try:
+                self._visit(node)
+            except Exception as error:
+                raise node_error(error, node, [self[entry] for entry in node.inputs])  # noqa: B904
+        return self
+
+    def _visit(self, node: Node) -> None:
+        call = node.call
+        assert call is not None
+        outputs = node.outputs
+        inputs = tuple([self[entry] for entry in node.inputs])
+        shapes: list[Any] = [self[entry].shape for entry in outputs]
+        types: list[Any] = [self[entry].dtype for entry in outputs]
+        input_shapes, input_types = [spec.shape for spec in inputs], [spec.dtype for spec in inputs]
+        found = self._from_complete_inputs(node, inputs)
+        for index, spec in enumerate(found or ()):
+            Shapes((), [], shapes).unify_output(index, spec.shape)
+            Slots((), [], types).unify_output(index, spec.dtype)
+        if not found:
+            if self._shapes:
+                self._apply_shape_rule(node, input_shapes, shapes)
+            if self._dtypes:
+                call.infer_dtypes(input_types, types)
+            for entry, shape, dtype in zip(node.inputs, input_shapes, input_types):
+                known = self[entry]  # an entry may be two of the inputs
+                if entry.node in self._dynamic:
+                    shape = None
+                self.learn(entry, Spec(Shapes.merge(known.shape, shape), known.dtype or dtype))
+        for entry, shape, dtype in zip(outputs, shapes, types):
+            self.learn(entry, Spec(shape, dtype), source=node)
+
+    def _apply_shape_rule(self, node: Node, inputs: list[Any], outputs: list[Any]) -> None:
+        assert node.call is not None
+        if node in self._dynamic and node.call.op.name.startswith("_python_"):
+            return  # it would take the unknown operand to have the shape of the other
+        node.call.infer_shapes(inputs, outputs, self._zero_is_unknown)
+
+    def _from_complete_inputs(self, node: Node, inputs: tuple[Spec, ...]) -> Sequence[Spec] | None:
+        call = node.call
+        assert call is not None
+        if not (self._shapes and all(is_known(spec.shape) for spec in inputs)) or call.op.sized_by_use:
+            return None
+        if self._dtypes and all(spec.dtype for spec in inputs):
+            return call.output_specs(inputs)
+        if call.op.shape is None and not self._dtypes:
+            guessed = tuple(Spec(spec.shape, spec.dtype or torch.float32) for spec in inputs)
+            return [Spec(spec.shape) for spec in call.output_specs(guessed)]
+        return None
+
+
+def infer(graph: Graph, given: Mapping[Node, Spec], shapes: bool = True, dtypes: bool = True) -> Inference:
+    """Infer from ``given``, and from the annotations of the variables where it is silent."""
+    inference = Inference(shapes, dtypes)
+    for node in graph.nodes:
+        inference.add(node)
+        if node.call is None:
+            spec = given.get(node, UNKNOWN)
+            if not spec.is_known:
+                declared = declared_spec(node, state.np_shape)
+                spec = Spec(declared.shape if spec.shape is None else spec.shape, spec.dtype or declared.dtype)
+            inference.learn(Entry(node), spec)
+    return inference.settle()
+
+
+def sized(node: Node, inference: Inference) -> Node:
+    """Return the node with attributes that give the shape which its uses asked for, if they left it open."""
+    call = node.call
+    if call is None or call.op.sized_by_use is None:
+        return node
+    shape, own = inference[Entry(node)].shape, call.prepare(()).outputs[0].shape
+    if shape is None or not is_known(shape) or shape == own:
+        return node
+    return node.replace(**call.op.sized_by_use(call.attrs, shape))
+
+
+def node_error(cause: Exception, node: Node, inputs: Sequence[Spec]) -> MXNetError:
+    assert node.call is not None
+    if isinstance(cause, ValueError) and not cause.args:
+        cause = Invalid("one input is used twice, with shapes that conflict.")
+    operands = [
+        Operand(name, spec.dtype, spec.shape, _label(entry.node))
+        for name, spec, entry in zip(node.call.input_names, inputs, node.inputs)
+    ]
+    return operator_error(node.call.op.title, cause, operands, node.origin, node.name)
+
+
+def _label(node: Node) -> str | None:
+    if node.call is not None:
+        return None
+    return f"{'parameter' if '__lr_mult__' in node.attrs else 'variable'} {node.name}"

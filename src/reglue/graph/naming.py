@@ -1,0 +1,95 @@
+"""The scopes that give new nodes their names and annotations."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
+
+from reglue.core.errors import MXNetValueError
+
+
+class _Current(threading.local):
+    def __init__(self, default: Any) -> None:
+        self._default = default
+        self.outer: list[Any] = []
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "value":
+            raise AttributeError(name)
+        self.value = self._default()
+        return self.value
+
+
+class _Scope:
+    """One instance per thread is current."""
+
+    _current: _Current
+
+    def __enter__(self) -> Self:
+        current = self._current
+        current.outer.append(current.value)
+        current.value = self
+        return self
+
+    def __exit__(self, ptype: Any, value: Any, trace: Any) -> None:
+        self._current.value = self._current.outer.pop()
+
+
+class NameManager(_Scope):
+    """Names each unnamed node after its operator, with a running number."""
+
+    _current = _Current(lambda: NameManager())
+
+    def __init__(self) -> None:
+        self._counter: dict[str, int] = {}
+
+    def get(self, name: str | None, hint: str) -> str:
+        """Return ``name`` if there is one, or else the next name made from ``hint``."""
+        if name:
+            return name
+        number = self._counter.get(hint, 0)
+        self._counter[hint] = number + 1
+        return f"{hint}{number}"
+
+
+class Prefix(NameManager):
+    """Puts ``prefix`` before the name of every node made in its scope."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self._prefix = prefix
+
+    def get(self, name: str | None, hint: str) -> str:
+        return self._prefix + super().get(name, hint)
+
+
+class AttrScope(_Scope):
+    """Adds its keywords as annotations to every node made in its scope."""
+
+    _current = _Current(lambda: AttrScope())
+
+    def __init__(self, **kwargs: str) -> None:
+        if not all(isinstance(value, str) for value in kwargs.values()):
+            raise MXNetValueError(f"The values of an AttrScope must be strings, but they are {kwargs}.")
+        self._attr = kwargs
+
+    def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
+        """Return the scope's annotations, overridden by ``attr``."""
+        return {**self._attr, **(attr or {})}
+
+    def __enter__(self) -> Self:
+        self._attr = self._current.value.get(self._attr)
+        return super().__enter__()
+
+
+# These annotations may be given bare, but are stored as __lr_mult__ and so on.
+BARE_ANNOTATIONS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
+
+
+def next_name(name: str | None, hint: str) -> str:
+    return str(NameManager._current.value.get(name, hint))
+
+
+def annotations(given: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Return the annotations for a new node."""
+    merged = AttrScope._current.value.get(given)
+    return {f"__{key}__" if key in BARE_ANNOTATIONS else key: value for key, value in merged.items()}

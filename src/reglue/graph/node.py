@@ -1,0 +1,118 @@
+"""Nodes, and the entries that connect them."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from reglue.core import dtypes
+from reglue.core.errors import MXNetError
+from reglue.core.source import Origin
+from reglue.ops.attributes import UNREADABLE, Shape, parser_for, spell
+from reglue.ops.call import Call, bind
+from reglue.ops.rules import Spec
+
+_serials = itertools.count()
+
+
+class Entry(NamedTuple):
+    """One output of a node."""
+
+    node: "Node"
+    output: int = 0
+
+    @property
+    def name(self) -> str:
+        """The name that ``list_outputs`` gives."""
+        call = self.node.call
+        if call is None:
+            return self.node.name
+        if self.output < len(call.op.output_names):
+            return f"{self.node.name}_{call.op.output_names[self.output]}"
+        numbered = call.output_count > 1 or call.op.splits
+        return f"{self.node.name}_output{self.output if numbered else ''}"
+
+
+class Node:
+    """An operator applied to entries, or a variable if it has no call. Only its annotations ever change."""
+
+    __slots__ = ("__weakref__", "attrs", "call", "inputs", "name", "origin", "serial", "training")
+
+    def __init__(
+        self,
+        call: Call | None,
+        name: str,
+        inputs: Sequence[Entry] = (),
+        attrs: Mapping[str, str] | None = None,
+        origin: Origin | None = None,
+        training: bool | None = None,
+    ) -> None:
+        self.call = call
+        self.name = name
+        self.inputs = tuple(inputs)
+        self.attrs = dict(attrs or {})  # the attributes as they were written, with annotations such as __lr_mult__
+        self.origin = origin
+        self.training = training  # set where a scope inside the block overrides the caller's mode
+        self.serial = next(_serials)  # the order of creation, which is the order in which eager code ran
+
+    @classmethod
+    def of(cls, op: str, name: str, inputs: Sequence[Entry], origin: Origin | None = None, **attrs: Any) -> "Node":
+        return cls(bind(op, attrs, len(inputs)), name, inputs, spelled(attrs), origin)
+
+    @property
+    def op(self) -> str:
+        return "null" if self.call is None else self.call.op.name
+
+    @property
+    def values(self) -> Any:
+        """The parsed attributes, as a namespace."""
+        assert self.call is not None
+        return self.call.attrs
+
+    @property
+    def outputs(self) -> list[Entry]:
+        return [Entry(self, index) for index in range(1 if self.call is None else self.call.output_count)]
+
+    @property
+    def subgraphs(self) -> tuple[Any, ...]:
+        return () if self.call is None else tuple(self.call.values.get("subgraphs", ()))
+
+    def input(self, name: str) -> Entry:
+        assert self.call is not None
+        return self.inputs[self.call.input_names.index(name)]
+
+    def replace(self, inputs: Sequence[Entry] | None = None, /, **changes: Any) -> "Node":
+        """Return a copy with other inputs or attributes."""
+        inputs = self.inputs if inputs is None else inputs
+        call = self.call
+        if call is not None and changes:
+            call = bind(call.op, {**call.values, **changes}, len(inputs))
+        return Node(call, self.name, inputs, self.attrs | spelled(changes), self.origin, self.training)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name}>"
+
+
+def spelled(attrs: Mapping[str, Any]) -> dict[str, str]:
+    return {name: spell(value) for name, value in attrs.items() if name != "subgraphs"}
+
+
+def open_shape(shape: Sequence[int] | None, np_shape: bool) -> Shape | None:
+    """Read a shape from users or files. Outside NumPy mode, 0 is an unknown size and () an unknown rank."""
+    if shape is None:
+        return None
+    return tuple(map(int, shape)) if np_shape else tuple(int(size) or -1 for size in shape) or None
+
+
+def declared_spec(variable: Node, np_shape: bool) -> Spec:
+    """Return what the annotations of a variable say of it."""
+    try:
+        shape = parser_for(Shape | None).read(variable.attrs.get("__shape__"))
+        code = variable.attrs.get("__dtype__", "-1")
+        dtype: torch.dtype | None = None if code == "-1" else dtypes.BY_CODE[int(code)]
+    except UNREADABLE:
+        raise MXNetError(
+            f"Variable {variable.name} has an unreadable __shape__ or __dtype__: {variable.attrs}"
+        ) from None
+    return Spec(open_shape(shape, np_shape), dtype)

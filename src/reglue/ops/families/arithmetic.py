@@ -1,0 +1,207 @@
+"""Functions of two values. Each has an elementwise, a broadcasting and a scalar operator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from reglue.core.errors import Invalid
+from reglue.ops import rules
+from reglue.ops.attributes import Scalar, Shape
+from reglue.ops.registry import Op, op
+from reglue.ops.rules import Attrs, Shapes
+
+Binary = Callable[[Any, Any], Tensor]
+
+
+class Forms(NamedTuple):
+    """The operators for one function, under the spellings that give their nodes MXNet's names."""
+
+    elementwise: str
+    broadcast: str
+    scalar: str
+    reversed_scalar: str
+    neutral: str  # what a Python operator records in a trace, until export picks one of the first two
+
+
+FORMS: dict[str, Forms] = {}
+
+
+def _cast_scalar(scalar: float, like: Tensor) -> float:
+    """A scalar takes the type of the array."""
+    if like.is_floating_point():
+        return float(scalar)
+    if like.dtype is torch.bool:
+        return bool(scalar)
+    limits = torch.iinfo(like.dtype)
+    return (int(scalar) - limits.min) % (1 << limits.bits) + limits.min
+
+
+def _strict_shape(broadcasting: str) -> rules.ShapeRule:
+    def rule(shapes: Shapes, attrs: Attrs) -> Shape | None:
+        try:
+            return shapes.same()
+        except Invalid as error:
+            try:
+                rules.broadcast_shape(shapes, attrs)
+                error.fix = f"These shapes broadcast: use {broadcasting}."
+            except (Invalid, rules.NotYet):
+                pass
+            raise
+
+    return rule
+
+
+def _neutral_shape(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    """Broadcast what is known. An operand that nothing else sizes takes the shape of the other."""
+    if not (rules.is_known(shapes[0]) and rules.is_known(shapes[1])):
+        try:
+            return shapes.same()
+        except Invalid:
+            pass
+    return rules.broadcast_shape(shapes, attrs)
+
+
+def _declare(
+    key: str,
+    function: Binary,
+    formula: str,
+    elementwise: Sequence[str],
+    broadcast: Sequence[str],
+    scalar: Sequence[str],
+    reversed_scalar: Sequence[str] = (),
+    *,
+    mirror: str | None = None,
+    takes_numbers: bool = True,
+    **facts: Any,
+) -> None:
+    """Each list holds an operator's name, then its aliases; nodes are named after the first alias if it is private."""
+
+    def on_arrays(lhs: Tensor, rhs: Tensor) -> Tensor:
+        return function(lhs, rhs)
+
+    def on_scalar(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
+        number = _cast_scalar(scalar, data)
+        return function(data, number if takes_numbers else data.new_full((), number))
+
+    def on_reversed(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
+        return function(data.new_full((), _cast_scalar(scalar, data)), data)
+
+    def add(names: Sequence[str], kernel: Any, shape: rules.ShapeRule, operands: str, note: str, **more: Any) -> Op:
+        doc = f"Compute ``{formula.format(*operands.split())}`` {note}."
+        return op(names[0], aliases=names[1:], shape=shape, doc=doc, **facts, **more)(kernel)
+
+    neutral = f"_python_{key}"
+    for record in (
+        add(elementwise, on_arrays, _strict_shape(broadcast[0]), "lhs rhs", "for arrays of one shape"),
+        add(broadcast, on_arrays, rules.broadcast_shape, "lhs rhs", "with broadcasting"),
+        add([neutral], on_arrays, _neutral_shape, "lhs rhs", "with broadcasting", internal=True, title=broadcast[0]),
+    ):
+        record.specializes(lambda attrs, inputs: function)
+    add(scalar, on_scalar, rules.same_shape, "data scalar", "for each element")
+    if reversed_scalar:
+        add(reversed_scalar, on_reversed, rules.same_shape, "scalar data", "for each element")
+
+    def spelling(names: Sequence[str]) -> str:
+        return names[0] if facts.get("differentiable") is False or names[0] == "_rpower_scalar" else names[1]
+
+    mirrored = f"_{mirror}_scalar" if mirror else spelling(reversed_scalar or scalar)
+    FORMS[key] = Forms(spelling(elementwise), broadcast[0], spelling(scalar), mirrored, neutral)
+
+
+def divide(a: Tensor, b: Any) -> Tensor:
+    return torch.div(a, b) if a.is_floating_point() else torch.div(a, b, rounding_mode="trunc")
+
+
+def modulo(a: Tensor, b: Tensor) -> Tensor:
+    """The remainder has the sign of the divisor, and is 0 where the divisor is."""
+    zero = b == 0
+    return torch.remainder(a, b.masked_fill(zero, 1)).masked_fill(zero, 0)
+
+
+def power(a: Tensor, b: Any) -> Tensor:
+    return torch.pow(a, b) if a.is_floating_point() else torch.pow(a.double(), b).to(a.dtype)
+
+
+def maximum(a: Tensor, b: Any) -> Tensor:
+    """On a tie the whole gradient goes to ``a``; torch would share it."""
+    if not isinstance(b, Tensor):
+        return a.clamp_min(b)
+    return torch.where((a >= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.maximum(a, b)
+
+
+def minimum(a: Tensor, b: Any) -> Tensor:
+    if not isinstance(b, Tensor):
+        return a.clamp_max(b)
+    return torch.where((a <= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.minimum(a, b)
+
+
+def _arithmetic(name: str, python: str, extra: str = "") -> tuple[list[str], list[str]]:
+    """The many spellings of the four basic operators."""
+    broadcast = [f"broadcast_{each}" for each in (name, extra) if each]
+    short = dict.fromkeys([f"_{python}", f"_{python.lower()}", f"_{name}"])
+    return (
+        [f"elemwise_{name}", *short, f"_sparse_elemwise_{name}"],
+        [*broadcast, *(f"_sparse_{each}" for each in broadcast)],
+    )
+
+
+def _scalar(name: str, reverse: bool = False) -> list[str]:
+    return [f"_r{name}_scalar", f"_R{name.title()}Scalar"] if reverse else [f"_{name}_scalar", f"_{name.title()}Scalar"]
+
+
+_declare("add", torch.add, "{} + {}", *_arithmetic("add", "Plus", "plus"), _scalar("plus"))
+_declare("sub", torch.sub, "{} - {}", *_arithmetic("sub", "Minus", "minus"), _scalar("minus"), _scalar("minus", True))
+_declare("mul", torch.mul, "{} * {}", *_arithmetic("mul", "Mul"), _scalar("mul"))
+_declare("div", divide, "{} / {}", *_arithmetic("div", "Div"), _scalar("div"), _scalar("div", True))
+_declare(
+    "mod", modulo, "{} % {}", ["_mod", "_Mod"], ["broadcast_mod"], _scalar("mod"), _scalar("mod", True),
+    takes_numbers=False,
+)  # fmt: skip
+_declare(
+    "power", power, "{} ** {}", ["_power", "_Power"], ["broadcast_power"], _scalar("power"), _scalar("power", True)
+)
+_declare(
+    "hypot", torch.hypot, "hypot({}, {})", ["_hypot", "_Hypot"], ["broadcast_hypot"],
+    [*_scalar("hypot"), "_npi_hypot_scalar"], takes_numbers=False, widen="integers",
+)  # fmt: skip
+for _name, _function in (("maximum", maximum), ("minimum", minimum)):
+    _declare(
+        _name,
+        _function,
+        f"{_name}({{}}, {{}})",
+        [f"_{_name}", f"_{_name.title()}"],
+        [f"broadcast_{_name}", f"_npi_{_name}"],
+        [*_scalar(_name), f"_npi_{_name}_scalar"],
+    )
+
+
+def _declare_predicate(name: str, test: Binary, sign: str, mirror: str) -> None:
+    _declare(
+        name,
+        lambda a, b: test(a, b).to(a.dtype),
+        f"1 if {{}} {sign} {{}} else 0",
+        [f"_{name}", f"_{name.title()}"],
+        [f"broadcast_{name}"],
+        [f"_{name}_scalar", f"_{name.title().replace('_', '')}Scalar"],
+        mirror=mirror,
+        takes_numbers=not name.startswith("logical"),
+        differentiable=False,
+    )
+
+
+_declare_predicate("equal", torch.eq, "==", "equal")
+_declare_predicate("not_equal", torch.ne, "!=", "not_equal")
+_declare_predicate("greater", torch.gt, ">", "lesser")
+_declare_predicate("greater_equal", torch.ge, ">=", "lesser_equal")
+_declare_predicate("lesser", torch.lt, "<", "greater")
+_declare_predicate("lesser_equal", torch.le, "<=", "greater_equal")
+for _name in ("and", "or", "xor"):
+    _declare_predicate(f"logical_{_name}", getattr(torch, f"logical_{_name}"), _name, f"logical_{_name}")
+
+
+@op("add_n", aliases=["ElementWiseSum", "_sparse_ElementWiseSum", "_sparse_add_n"], shape=rules.same_shape)
+def add_n(*args: Tensor, num_args: int) -> Tensor:
+    """Add any number of arrays of one shape."""
+    return sum(args[1:], args[0])

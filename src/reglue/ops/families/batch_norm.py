@@ -1,0 +1,110 @@
+"""Batch normalization."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reglue.core.modes import state
+from reglue.core.storage import writable
+from reglue.ops.attributes import Shape
+from reglue.ops.gradients import tie
+from reglue.ops.registry import Run, op
+from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
+
+_PER_CHANNEL = ("gamma", "beta", "moving_mean", "moving_var")
+
+
+def _shapes(shapes: Shapes, attrs: Attrs) -> list[Shape]:
+    shapes.same("data")
+    data = shapes.ranked("data")
+    channels = (data[axis_in(getattr(attrs, "axis", 1), len(data))],)
+    for name in _PER_CHANNEL:
+        shapes.unify(name, channels)
+    return [data, channels, channels][: len(shapes.outputs)]
+
+
+def _dtypes(types: DTypes, attrs: Attrs) -> list[torch.dtype]:
+    types.same("data")
+    data = types.known("data")
+    statistics = torch.promote_types(data, torch.float32)
+    for name in _PER_CHANNEL:
+        types.unify(name, statistics)
+    return [data, statistics, statistics][: len(types.outputs)]
+
+
+# The facts that every variant of the operator shares.
+BATCH_NORM: dict[str, Any] = {
+    "shape": _shapes,
+    "dtype": _dtypes,
+    "outputs": lambda attrs: 3 if attrs.output_mean_var else 1,
+    "output_names": ("output", "mean", "var"),
+    "mutates": ("moving_mean", "moving_var"),
+    "initializers": {"moving_mean": '["zero", {}]', "moving_var": '["one", {}]'},
+}
+
+
+@op("BatchNorm", aliases=["_npx_batch_norm"], **BATCH_NORM)
+def batch_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    *,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    axis: int = 1,
+    cudnn_off: bool = False,
+    min_calib_range: float | None = None,
+    max_calib_range: float | None = None,
+    run: Run,
+) -> Tensor | list[Tensor]:
+    """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``.
+
+    Training uses the batch's mean and biased variance and folds them into the moving ones; prediction uses those.
+    ``fix_gamma`` scales by 1 instead. ``output_mean_var`` adds the mean and the inverse standard deviation.
+    """
+    shape = data.shape
+    if data.dim() == 1:
+        data = data.unsqueeze(0)
+    elif axis != 1:
+        data = data.movedim(axis, 1)
+    scale = tie(torch.ones_like(gamma), [gamma]) if fix_gamma else gamma
+    if run.training and not use_global_stats:
+        output, mean, inverse_std = torch.native_batch_norm(data, scale, beta, None, None, True, 0.0, eps)
+        _update_statistics(output, moving_mean, moving_var, mean, inverse_std, momentum, eps)
+    else:
+        output = torch.batch_norm(data, scale, beta, moving_mean, moving_var, False, 0.0, eps, not cudnn_off)
+        if output_mean_var:
+            mean, inverse_std = moving_mean, (moving_var + eps).rsqrt()
+    if len(shape) == 1:
+        output = output.reshape(shape)
+    elif axis != 1:
+        output = output.movedim(1, axis)
+    return [output, mean, inverse_std] if output_mean_var else output
+
+
+def _update_statistics(
+    output: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    mean: Tensor,
+    inverse_std: Tensor,
+    momentum: float,
+    eps: float,
+) -> None:
+    """MXNet did this in forward on a GPU and in backward on a CPU, and trained models depend on which."""
+
+    def update(*_: Any) -> None:
+        writable(moving_mean).lerp_(mean, 1 - momentum)
+        writable(moving_var).lerp_(inverse_std.pow(-2).sub_(eps).clamp_min_(0), 1 - momentum)
+
+    if output.is_cuda:
+        if not state.dry:
+            update()
+    elif output.grad_fn is not None:
+        output.grad_fn.register_prehook(update)

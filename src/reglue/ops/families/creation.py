@@ -1,0 +1,150 @@
+"""Operators that make an array from attributes alone, or from another array's shape."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reglue.core.devices import Context
+from reglue.core.dtypes import BY_CODE
+from reglue.core.errors import Invalid
+from reglue.ops import rules
+from reglue.ops.attributes import Count, Positive, Scalar, Shape
+from reglue.ops.registry import Run, op
+from reglue.ops.rules import Attrs, DTypes, Shapes
+
+
+def _shape_attribute(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    shape: Shape | None = attrs.shape
+    if shape is not None and min(shape, default=0) < -1:
+        raise Invalid(f"shape {shape} has a negative size.")
+    if shape is None or not shapes.zero_is_unknown:
+        return shape
+    return tuple(size or -1 for size in shape) or None
+
+
+# The facts of an operator that has ``shape`` and ``dtype`` attributes and no inputs.
+FROM_ATTRIBUTES: dict[str, Any] = {
+    "shape": _shape_attribute,
+    "dtype": rules.dtype_attribute,
+    "sized_by_use": lambda attrs, shape: {"shape": shape},
+}
+
+
+@op("_zeros", **FROM_ATTRIBUTES)
+def zeros(*, shape: Shape = (), ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run) -> Tensor:
+    """Return an array of zeros."""
+    return torch.zeros(shape, dtype=dtype, device=run.device)
+
+
+@op("_zeros_without_dtype", **FROM_ATTRIBUTES)
+def zeros_without_dtype(*, shape: Shape = (), ctx: Context | None = None, dtype: int = -1, run: Run) -> Tensor:
+    """Return float32 zeros, or zeros of the type with the code ``dtype``."""
+    return torch.zeros(shape, dtype=BY_CODE.get(dtype, torch.float32), device=run.device)
+
+
+@zeros_without_dtype.dtypes
+def _(types: DTypes, attrs: Attrs) -> torch.dtype:
+    return BY_CODE.get(attrs.dtype, torch.float32)
+
+
+@op("_ones", **FROM_ATTRIBUTES)
+def ones(*, shape: Shape = (), ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run) -> Tensor:
+    """Return an array of ones."""
+    return torch.ones(shape, dtype=dtype, device=run.device)
+
+
+@op("_full", aliases=["_npi_full"], **FROM_ATTRIBUTES)
+def full(
+    *, shape: Shape = (), ctx: Context | None = None, dtype: torch.dtype = torch.float32, value: Scalar, run: Run
+) -> Tensor:
+    """Return an array in which every element is ``value``."""
+    return constant(value, dtype, run.device).expand(shape).clone()
+
+
+def constant(value: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A 0-D tensor. A value that ``dtype`` cannot hold is cast as C would, where torch refuses it."""
+    exact = isinstance(value, int) and abs(value) < 2**63
+    return torch.full((), value if exact else float(value), dtype=torch.int64 if exact else torch.float64).to(
+        device, dtype
+    )
+
+
+def _range(start: float, stop: float | None, step: float) -> tuple[float, int]:
+    """The first value and the number of values."""
+    if step == 0:
+        raise Invalid("step must not be 0.")
+    start, stop = (0, start) if stop is None else (start, stop)
+    return start, max(math.ceil((stop - start) / step), 0)
+
+
+@op(
+    "_arange",
+    dtype=rules.dtype_attribute,
+    sized_by_use=lambda attrs, shape: {"stop": attrs.start + attrs.step * (shape[0] // attrs.repeat - 0.5)},
+)
+def arange(
+    *,
+    start: Scalar,
+    stop: Scalar | None = None,
+    step: Scalar = 1,
+    repeat: Positive = 1,
+    infer_range: bool = False,
+    ctx: Context | None = None,
+    dtype: torch.dtype = torch.float32,
+    run: Run,
+) -> Tensor:
+    """Count from ``start`` up to ``stop``, giving each value ``repeat`` times.
+
+    With ``infer_range`` and no ``stop``, the uses of the output decide its length.
+    """
+    start, count = _range(start, stop, step)
+    wide = torch.int64 if isinstance(start, int) and isinstance(step, int) else torch.float64
+    values = (torch.arange(count, dtype=wide, device=run.device) * step + start).to(dtype)
+    return values if repeat == 1 else values.repeat_interleave(repeat)
+
+
+@arange.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    if attrs.infer_range and attrs.stop is None:
+        return (-1,)
+    return (_range(attrs.start, attrs.stop, attrs.step)[1] * attrs.repeat,)
+
+
+@op("_linspace", aliases=["_npi_linspace"], shape=lambda shapes, attrs: (attrs.num,), dtype=rules.dtype_attribute)
+def linspace(
+    *,
+    start: float,
+    stop: float,
+    num: Count,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: torch.dtype = torch.float32,
+    run: Run,
+) -> Tensor:
+    """Return ``num`` evenly spaced values from ``start`` to ``stop``."""
+    step = (stop - start) / max(num - endpoint, 1)
+    return (torch.arange(num, dtype=torch.float64, device=run.device) * step + start).to(dtype)
+
+
+@op("_eye", shape=lambda shapes, attrs: (attrs.N, attrs.M or attrs.N), dtype=rules.dtype_attribute)
+def eye(
+    *, N: Count, M: Count = 0, k: int = 0, ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run
+) -> Tensor:
+    """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
+    result = torch.zeros(N, M or N, dtype=dtype, device=run.device)
+    result.diagonal(k).fill_(1)
+    return result
+
+
+@op("zeros_like", aliases=["_sparse_zeros_like"], shape=rules.same_shape, differentiable=False)
+def zeros_like(data: Tensor) -> Tensor:
+    """Return zeros with the shape and dtype of ``data``."""
+    return torch.zeros_like(data)
+
+
+@op("ones_like", shape=rules.same_shape, differentiable=False)
+def ones_like(data: Tensor) -> Tensor:
+    """Return ones with the shape and dtype of ``data``."""
+    return torch.ones_like(data)

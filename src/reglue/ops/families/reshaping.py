@@ -1,0 +1,185 @@
+"""Operators that keep the elements in their order and change only the shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from reglue.core.errors import Invalid, MXNetValueError
+from reglue.core.report import show_shape
+from reglue.ops import rules
+from reglue.ops.attributes import Shape
+from reglue.ops.registry import Kernel, Op, op
+from reglue.ops.rules import Attrs, Shapes, Spec, axis_in, size_of
+
+_FREE = -2  # the place of the -1 code, while -1 itself means an unknown size
+
+
+def _fixed_shape(record: Op) -> Op:
+    """Once the input's shape is known, so is the output's, and one ``reshape`` does the work."""
+
+    @record.specializes
+    def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
+        assert record.shape is not None
+        shape: Any = record.shape(Shapes(record.inputs, [spec.shape for spec in inputs], [None]), attrs)
+        return lambda data, *_: data.reshape(shape)
+
+    return record
+
+
+def _expand_codes(source: Shape, codes: Shape) -> list[int]:
+    result: list[int] = []
+    position, remaining = 0, iter(codes)
+    for code in remaining:
+        if code > 0 or code == -1:
+            result.append(code if code > 0 else _FREE)
+        elif code == 0:
+            result.append(source[position])
+        elif code == -2:
+            result += source[position:]
+            position = len(source) - 1
+        elif code == -3:
+            result.append(size_of((source[position], source[position + 1])))
+            position += 1
+        elif code == -4:
+            whole, first, second = source[position], next(remaining), next(remaining)
+            if whole != -1:
+                first, second = whole // second if first == -1 else first, whole // first if second == -1 else second
+                if first * second != whole or first < 0:
+                    raise Invalid(f"code -4 cannot split an axis of size {whole} into {first} and {second}.")
+            result += [first, second]
+        else:
+            raise Invalid(f"shape {codes} has the code {code}, but codes go down to -4.")
+        position += 1
+    return result
+
+
+def reshaped(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
+    """Apply Reshape's codes to a shape, whose sizes may be unknown."""
+    order = -1 if reverse else 1
+    try:
+        result = _expand_codes(source[::order], codes[::order])[::order]
+    except (IndexError, StopIteration, ZeroDivisionError):
+        raise Invalid(f"the codes in shape {codes} do not fit an array of shape {show_shape(source)}.") from None
+    if result.count(_FREE) > 1:
+        raise Invalid(f"shape {codes} has more than one -1.")
+    size = size_of(source)
+    if _FREE in result:
+        rest = size_of([each for each in result if each != _FREE])
+        result[result.index(_FREE)] = -1 if -1 in (size, rest) else size // max(rest, 1)
+    if -1 not in (size, size_of(result)) and size != size_of(result):
+        problem = f"an array of shape {show_shape(source)} has size {size}, which does not fit shape {codes}."
+        raise Invalid(problem, kind=MXNetValueError)
+    return tuple(result)
+
+
+def _codes(shape: Shape, target_shape: Shape, keep_highest: bool) -> Shape:
+    """Translate the attributes of 2015, where 0 was the size to work out."""
+    if shape or not target_shape:
+        return shape
+    codes = tuple(size or -1 for size in target_shape)
+    return (0, *codes[1:]) if keep_highest else codes
+
+
+@_fixed_shape
+@op("Reshape", aliases=["reshape"])
+def reshape(
+    data: Tensor, *, shape: Shape = (), reverse: bool = False, target_shape: Shape = (), keep_highest: bool = False
+) -> Tensor:
+    """Give ``data`` a new shape, which may use these codes.
+
+    0 keeps an axis, -1 takes whatever is left, -2 keeps all remaining axes, -3 merges two axes, and -4 splits one
+    into the two sizes that follow. With ``reverse``, codes and axes are paired from the right.
+    """
+    return data.reshape(reshaped(tuple(data.shape), _codes(shape, target_shape, keep_highest), reverse))
+
+
+@reshape.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    codes = _codes(attrs.shape, attrs.target_shape, attrs.keep_highest)
+    if not codes and shapes.zero_is_unknown:
+        return shapes.outputs[0]
+    source = shapes.ranked("data")
+    result = shapes.unify_output(0, reshaped(source, codes, attrs.reverse))
+    if result is not None and source.count(-1) == 1 and size_of(result) > 0:
+        missing = size_of(result) // max(size_of([size for size in source if size != -1]), 1)
+        shapes.unify("data", tuple(missing if size == -1 else size for size in source))
+    return result
+
+
+def _spliced(lhs: Shape, rhs: Shape, *bounds: int | None) -> Shape:
+    start, stop, _ = slice(*bounds[:2]).indices(len(lhs))
+    taken = rhs[slice(*bounds[2:])]
+    if size_of(lhs[start:stop]) != size_of(taken):
+        raise Invalid(f"{lhs[start:stop]} of lhs and {taken} of rhs differ in size.")
+    return lhs[:start] + taken + lhs[stop:]
+
+
+@_fixed_shape
+@op("reshape_like", aliases=["_npx_reshape_like"], dtype=rules.dtype_of("lhs"), no_gradient=["rhs"])
+def reshape_like(
+    lhs: Tensor,
+    rhs: Tensor,
+    *,
+    lhs_begin: int | None = None,
+    lhs_end: int | None = None,
+    rhs_begin: int | None = None,
+    rhs_end: int | None = None,
+) -> Tensor:
+    """Give ``lhs`` the shape of ``rhs``. The bounds replace just a run of its axes by a run of those of ``rhs``."""
+    return lhs.reshape(_spliced(tuple(lhs.shape), tuple(rhs.shape), lhs_begin, lhs_end, rhs_begin, rhs_end))
+
+
+@reshape_like.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    bounds = attrs.lhs_begin, attrs.lhs_end, attrs.rhs_begin, attrs.rhs_end
+    return _spliced(shapes.known("lhs"), shapes.known("rhs"), *bounds)
+
+
+@op("Flatten", aliases=["flatten", "_npx_batch_flatten"])
+def flatten(data: Tensor) -> Tensor:
+    """Merge every axis after the first."""
+    return data.flatten(1) if data.dim() > 1 else data.reshape(-1, 1)
+
+
+@flatten.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    data = shapes.ranked("data") or (1,)
+    return data[0], size_of(data[1:])
+
+
+@op("expand_dims", aliases=["_npi_expand_dims"])
+def expand_dims(data: Tensor, *, axis: int) -> Tensor:
+    """Insert an axis of size 1 at ``axis``."""
+    return data.unsqueeze(axis)
+
+
+@expand_dims.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    if (output := shapes.outputs[0]) is not None:
+        axis = axis_in(attrs.axis, len(output))
+        shapes.unify("data", output[:axis] + output[axis + 1 :])
+    data = shapes.ranked("data")
+    axis = axis_in(attrs.axis, len(data) + 1)
+    return (*data[:axis], 1, *data[axis:])
+
+
+def squeezed(shape: Shape, axis: Shape | None) -> Shape:
+    if axis is None:
+        return tuple(size for size in shape if size != 1)
+    axes = {axis_in(each, len(shape)) for each in axis}
+    if len(axes) < len(axis) or any(shape[each] not in (1, -1) for each in axes):
+        raise Invalid(f"axis {axis} must name different axes of size 1, but the shape is {show_shape(shape)}.")
+    return tuple(size for each, size in enumerate(shape) if each not in axes)
+
+
+@_fixed_shape
+@op("squeeze")
+def squeeze(data: Tensor, *, axis: Shape | None = None) -> Tensor:
+    """Remove the given axes of size 1, or all of them. One axis always stays."""
+    return data.reshape(squeezed(tuple(data.shape), axis) or (1,))
+
+
+@squeeze.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    return squeezed(shapes.known("data") if attrs.axis is None else shapes.ranked("data"), attrs.axis) or (1,)

@@ -1,0 +1,49 @@
+"""For kernels whose gradient is not the one that torch would derive."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Backward = Callable[..., Tensor | Sequence[Tensor | None] | None]
+
+
+class _Given(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: list[Tensor], backward: Backward, *inputs: Tensor) -> Tensor:
+        ctx.rule = backward
+        return value[0].detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        found = ctx.rule(gradient)
+        return None, None, *([found] if found is None or isinstance(found, Tensor) else found)
+
+
+def with_gradient(value: Tensor, inputs: Sequence[Tensor], backward: Backward) -> Tensor:
+    """Return ``value``, whose gradient ``backward`` turns into one gradient (or None) for each of ``inputs``.
+
+    ``backward`` may use ``value`` and ``inputs``, but not the result of this function: that cycle is never freed.
+    """
+    if not any(tensor.requires_grad for tensor in inputs):
+        return value
+    result: Tensor = _Given.apply([value], backward, *inputs)  # type: ignore[no-untyped-call]
+    return result
+
+
+class _Tie(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, *others: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
+        return value.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None) -> tuple[Tensor | None, ...]:
+        return gradient, *[None] * (len(ctx.needs_input_grad) - 1)
+
+
+def tie(value: Tensor, others: Sequence[Tensor]) -> Tensor:
+    """Return ``value``, on a tape that also reaches ``others`` and gives them a gradient of zero."""
+    tracked = [tensor for tensor in others if tensor.requires_grad]
+    return _Tie.apply(value, *tracked) if tracked else value  # type: ignore[no-untyped-call]

@@ -1,0 +1,1 @@
+"""Graph to graph: the rewrite driver, its rules, and the partitioner."""

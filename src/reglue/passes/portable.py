@@ -1,0 +1,163 @@
+"""Rewrites the operators that only a trace has into MXNet's own, so that MXNet 1.9 reads what we export."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from reglue.core.errors import MXNetError
+from reglue.graph.graph import Graph
+from reglue.graph.inference import Inference
+from reglue.graph.node import Entry, Node
+from reglue.ops.families.arithmetic import FORMS
+from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, spelled_out
+from reglue.ops.rules import Spec, is_known, size_of
+from reglue.passes.patterns import P
+from reglue.passes.rewrite import Replacement, Setting, Site, rewrite_pass, rule
+
+_BY_NEUTRAL = {forms.neutral: forms for forms in FORMS.values()}
+
+
+def _shape(site: Site, entry: Entry) -> tuple[int, ...]:
+    shape = site.spec(entry).shape
+    if shape is None:
+        raise MXNetError(f"Cannot export the indexing at {site.root.origin}\nThe rank of what it indexes is unknown.")
+    return shape
+
+
+def _bounds(key: Key) -> dict[str, Any]:
+    """The attributes of the ``slice`` that narrows every axis as ``key`` does, and drops none."""
+    spans = [
+        Span(item, item + 1 or None) if isinstance(item, int) else Span() if item == ARRAY else item
+        for item in key
+        if item is not None
+    ]
+    while len(spans) > 1 and spans[-1] == Span():
+        spans.pop()
+    return dict(zip(("begin", "end", "step"), zip(*spans)))
+
+
+def _select(site: Site, data: Entry, rank: int, key: Key, indices: Sequence[Entry], scalars: bool = False) -> Entry:
+    key = spelled_out(key, rank)
+    result = site.add("slice", data, **_bounds(key)) if rank else site.add("_copy", data)
+    # New axes come before the dropping of old ones, so that no step has to hold a scalar.
+    for axis, item in enumerate(key):
+        if item is None:
+            result = site.add("expand_dims", result, axis=axis)
+    if dropped := tuple(axis for axis, item in enumerate(key) if isinstance(item, int)):
+        result = site.add("_np_squeeze" if scalars else "squeeze", result, axis=dropped)
+    if not indices:
+        return result
+    kept = [item for item in key if not isinstance(item, int)]
+    order = sorted(range(len(kept)), key=lambda axis: kept[axis] != ARRAY)
+    result = site.add("transpose", result, axes=tuple(order))
+    positions = [site.add("Cast", index, dtype="int32") for index in indices]
+    grid = positions[0]
+    for other in positions[1:]:
+        grid = site.add("broadcast_add", grid, other)
+    grid = site.add("zeros_like", grid)
+    stacked = site.add("stack", *(site.add("broadcast_add", each, grid) for each in positions), axis=0)
+    result = site.add("gather_nd", result, stacked)
+    gathered, at = max(len(_shape(site, index)) for index in indices), gathered_position(key)
+    rest = list(range(gathered, gathered + len(kept) - len(indices)))
+    return site.add("transpose", result, axes=(*rest[:at], *range(gathered), *rest[at:])) if at else result
+
+
+@rule(P("_index")().named("node"))
+def spell_index(site: Site, node: Node) -> Replacement:
+    data, *indices = node.inputs
+    return _select(site, data, len(_shape(site, data)), node.values.key, indices, node.values.scalars)
+
+
+@rule(P("_index_assign")().named("node"))
+def spell_assignment(site: Site, node: Node) -> Replacement:
+    data, *indices = node.inputs
+    shape, scalar = _shape(site, data), node.values.scalar
+    key = spelled_out(node.values.key, len(shape))
+    value = site.add("Cast", indices.pop(0), dtype=site.spec(data).dtype) if scalar is None else None
+    if value is None and not indices:
+        return site.add("_slice_assign_scalar", data, scalar=scalar, **_bounds(key))
+    blank = site.add("zeros_like", _select(site, data, len(shape), key, indices))
+    filled = (
+        site.add("_plus_scalar", blank, scalar=scalar) if value is None else site.add("broadcast_add", blank, value)
+    )
+    if not indices:
+        fitted = site.add("reshape_like", filled, site.add("slice", data, **_bounds(key)))
+        return site.add("_slice_assign", data, fitted, **_bounds(key))
+    if not is_known(shape):
+        raise MXNetError(f"Cannot export the assignment at {node.origin}\nThe shape of its target is unknown.")
+    numbered = site.add("reshape_like", site.add("_arange", start=0, stop=size_of(shape), dtype="int32"), data)
+    places = site.add("Reshape", _select(site, numbered, len(shape), key, indices), shape=(1, -1))
+    flat = site.add("Reshape", filled, shape=(-1,))
+    mask, scattered = (
+        site.add("reshape_like", site.add("scatter_nd", each, places, shape=(size_of(shape),)), data)
+        for each in (site.add("ones_like", flat), flat)
+    )
+    return site.add("where", mask, scattered, data)
+
+
+@rule(P("_detach")().named("node"))
+def spell_detach(site: Site, node: Node) -> Replacement:
+    return site.add("BlockGrad", *node.inputs)
+
+
+@rule(P("Dropout", "BatchNorm")().named("node"))
+def spell_pinned_mode(site: Site, node: Node) -> Replacement:
+    """A file has no scopes, so a mode that one set becomes an attribute."""
+    if node.training is None:
+        return None
+    if node.op == "BatchNorm":
+        if node.training and not node.values.use_global_stats:
+            raise MXNetError(f"Cannot export the BatchNorm at {node.origin}\nA file cannot force it into train mode.")
+        pinned = node.replace(use_global_stats=True)
+    else:
+        pinned = (
+            node.replace(mode="always")
+            if node.training
+            else node.replace(p=node.values.p * (node.values.mode == "always"))
+        )
+    pinned.training = None
+    return pinned
+
+
+_spell_internal = rewrite_pass("portable", spell_index, spell_assignment, spell_detach, spell_pinned_mode)
+
+
+def _at_another_batch_size(graph: Graph, setting: Setting, arguments: Container[Node]) -> Inference:
+    def grown(spec: Spec) -> Spec:
+        return Spec((spec.shape[0] + 1, *spec.shape[1:]), spec.dtype) if spec.shape else spec
+
+    inference = Inference()
+    for node in graph.nodes:
+        if node.call is None:
+            spec = setting.inputs.get(node, Spec())
+            inference.learn(Entry(node), grown(spec) if node in arguments else spec)
+        elif all(inference[entry].is_known for entry in node.inputs) or node.op not in _BY_NEUTRAL:
+            inference.add(node)
+            try:
+                inference.settle()
+            except MXNetError:
+                continue  # what follows stays unknown, and so gets the operator that broadcasts
+    return inference
+
+
+def portable(graph: Graph, setting: Setting, arguments: Container[Node], inferred_back: Container[Node]) -> Graph:
+    """``arguments`` are the variables with a batch axis; ``inferred_back`` the nodes that had to size an operand."""
+    now, other = setting.specs(graph), _at_another_batch_size(graph, setting, arguments)
+
+    def same_shape(specs: Inference, a: Entry, b: Entry) -> bool:
+        return is_known(specs[a].shape) and specs[a].shape == specs[b].shape
+
+    replacements = {}
+    for node in graph.operators:
+        if forms := _BY_NEUTRAL.get(node.op):
+            strict = same_shape(now, *node.inputs) and (node in inferred_back or same_shape(other, *node.inputs))
+            spelled = Node.of(forms.elementwise if strict else forms.broadcast, node.name, node.inputs, node.origin)
+            spelled.attrs.update(node.attrs)
+            replacements[node] = spelled.outputs
+        elif node.subgraphs and node.call and (specs_of_bodies := getattr(node.call.op.kernel, "body_inputs", None)):
+            given = specs_of_bodies(node.values, [now[entry] for entry in node.inputs])
+            bodies = tuple(
+                portable(body, Setting(dict(zip(body.variables, specs))), (), inferred_back)
+                for body, specs in zip(node.subgraphs, given)
+            )
+            replacements[node] = node.replace(subgraphs=bodies).outputs
+    return _spell_internal(graph.substitute(replacements), setting)

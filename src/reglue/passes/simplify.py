@@ -1,0 +1,97 @@
+"""The rewrites that every plan gets. Each keeps values and gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from reglue.graph.graph import Graph
+from reglue.graph.interpreter import run_on_tensors
+from reglue.graph.node import Entry, Node
+from reglue.ops.call import Call
+from reglue.ops.registry import Run, op
+from reglue.ops.rules import size_of
+from reglue.passes.patterns import P
+from reglue.passes.rewrite import Pass, Replacement, Setting, Site, drop_dead_nodes, has_effect, rewrite_pass, rule
+
+_LARGEST_CONSTANT = 2**18  # elements; every plan keeps its own
+
+
+@rule(P.Dropout(mode="training").named("dropout"))
+def drop_dropout(site: Site, dropout: Node) -> Replacement:
+    return None if site.setting.trains(dropout) else dropout.inputs[0]
+
+
+@rule(P("_copy", "BlockGrad", "_detach")().named("node"))
+def drop_identity(site: Site, node: Node) -> Replacement:
+    return node.inputs[0] if node.op == "_copy" or not site.setting.recording else None
+
+
+@rule(P.transpose(P.transpose().named("first")).named("second"))
+def merge_transposes(site: Site, first: Node, second: Node) -> Replacement:
+    shape = site.spec(first.inputs[0]).shape
+    if shape is None:
+        return None
+    inner, outer = (node.values.axes or range(len(shape))[::-1] for node in (first, second))
+    axes = tuple(inner[axis] % len(shape) for axis in outer)
+    return first.inputs[0] if axes == tuple(range(len(shape))) else site.add("transpose", first.inputs[0], axes=axes)
+
+
+def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
+    written = {
+        node.inputs[i]
+        for node in graph.operators
+        if node.call and not node.call.differentiable
+        for i in node.call.mutated
+    }
+    if written:  # two reads of a value may then differ
+        return graph
+    first: dict[Any, Node] = {}
+    twin: dict[Node, Node] = {}
+    for node in graph.operators:
+        assert node.call is not None
+        if not (has_effect(node, setting) or node.call.mutated or node.call.op.open_attributes):
+            key = node.call, node.training, tuple((twin.get(source, source), output) for source, output in node.inputs)
+            if (earlier := first.setdefault(key, node)) is not node:
+                twin[node] = earlier
+    return graph.substitute({node: earlier.outputs for node, earlier in twin.items()})
+
+
+@op(
+    "_constant",
+    shape=lambda shapes, attrs: tuple(attrs.value.shape),
+    dtype=lambda types, attrs: attrs.value.dtype,
+    internal=True,
+)
+def constant(*, value: Any) -> Tensor:
+    """A value that was computed when the plan was built."""
+    return value  # type: ignore[no-any-return]
+
+
+def fold_constants(graph: Graph, setting: Setting) -> Graph:
+    """Compute now what depends on no input."""
+    specs = setting.specs(graph)
+    written = {node.inputs[i].node for node in graph.operators if node.call for i in node.call.mutated}
+    fixed: dict[Node, None] = {}
+    for node in graph.operators:
+        assert node.call is not None
+        if all(entry.node in fixed for entry in node.inputs):
+            small = all(specs[e].is_known and size_of(specs[e].shape or ()) <= _LARGEST_CONSTANT for e in node.outputs)
+            if small and not (has_effect(node, setting) or node in written or node.call.op.open_attributes):
+                fixed[node] = None
+    if not fixed:
+        return graph
+    entries = [entry for node in fixed for entry in node.outputs]
+    values = run_on_tensors(Graph(fixed, entries), [], Run(setting.ctx, setting.training))
+    replacements: dict[Node, list[Entry]] = {node: [] for node in fixed}
+    for (node, _), value in zip(entries, values):
+        replacements[node].append(Entry(Node(Call(constant, {"value": value}, 0), node.name, origin=node.origin)))
+    return drop_dead_nodes(graph.substitute(replacements), setting)
+
+
+SIMPLIFY: Sequence[Pass] = (
+    drop_dead_nodes,
+    rewrite_pass("simplify", drop_dropout, drop_identity, merge_transposes),
+    merge_common_subexpressions,
+    fold_constants,
+)
