@@ -1,6 +1,19 @@
 """MXNet 1.9's API, provided by reglue."""
 
-from mxnet import attribute, autograd, base, context, executor, name, ndarray, symbol
+from mxnet import (
+    attribute,
+    autograd,
+    base,
+    context,
+    executor,
+    initializer,
+    lr_scheduler,
+    name,
+    ndarray,
+    registry,
+    symbol,
+)
+from mxnet import initializer as init
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
 from mxnet.attribute import AttrScope
