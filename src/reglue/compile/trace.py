@@ -241,7 +241,7 @@ class Trace:
     def _append(self, node: Node) -> None:
         assert node.call is not None
         self.nodes[node] = None
-        if node.call.op.random or node.subgraphs or any(entry.node in self._varying for entry in node.inputs):
+        if node.call.random or node.subgraphs or any(entry.node in self._varying for entry in node.inputs):
             self._varying.add(node)
         if node.call.op.dynamic or any(entry.node in self._dynamic for entry in node.inputs):
             self._dynamic.add(node)

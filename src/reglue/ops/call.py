@@ -39,6 +39,7 @@ class Call:
         self.input_names = self._name_inputs(input_count)
         self.output_count: int = self._fact(op.outputs)
         self.differentiable: bool = self._fact(op.differentiable)
+        self.random: bool = self._fact(op.random)
         self.mutated = self._positions(self._fact(op.mutates))
         # The inputs through which no gradient flows.
         self.blocked = (

@@ -67,7 +67,7 @@ class Op:
     initializers: Mapping[str, str] = field(default_factory=dict)
     differentiable: PerCall[bool] = True
     no_gradient: Sequence[str] = ()  # inputs such as indices and labels, whose gradient is zero
-    random: bool = False
+    random: PerCall[bool] = False
     dynamic: bool = False  # the values of the inputs decide the shape of the output
     # Compute float16 as float32 on a CPU ("half"), and integers as float64 too ("integers").
     widen: Literal["half", "integers"] | None = None

@@ -207,6 +207,18 @@ def dtype_of(*keys: str | int) -> DTypeRule:
     return lambda types, attrs: [types.same(*keys)] * len(types.outputs)
 
 
+def dtype_with_labels(*keys: str | int) -> DTypeRule:
+    """As ``dtype_of``, but another input whose dtype nothing tells, such as a label or a length, gets the same one."""
+
+    def rule(types: DTypes, attrs: Attrs) -> list[torch.dtype | None]:
+        dtype = types.same(*keys)
+        for position in range(len(types)):
+            types.unify(position, types[position] or dtype)
+        return [dtype] * len(types.outputs)
+
+    return rule
+
+
 def dtype_attribute(types: DTypes, attrs: Attrs) -> list[torch.dtype | None]:
     """The outputs have the type that the ``dtype`` attribute names, or else that of the first input."""
     return [attrs.dtype or (types[0] if len(types) else torch.float32)] * len(types.outputs)

@@ -1,0 +1,33 @@
+"""Embedding tables."""
+
+import torch
+from torch import Tensor
+
+from reglue.ops.attributes import Positive, Shape
+from reglue.ops.registry import op
+from reglue.ops.rules import Attrs, DTypes, Shapes
+
+
+@op("Embedding", aliases=["_npx_embedding", "_sparse_Embedding"], no_gradient=["data"])
+def embedding(
+    data: Tensor,
+    weight: Tensor,
+    *,
+    input_dim: Positive,
+    output_dim: Positive,
+    dtype: torch.dtype = torch.float32,
+    sparse_grad: bool = False,
+) -> Tensor:
+    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
+    return torch.embedding(weight, data.long().clamp(0, input_dim - 1))
+
+
+@embedding.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    shapes.unify("weight", (attrs.input_dim, attrs.output_dim))
+    return (*shapes.ranked("data"), attrs.output_dim)
+
+
+@embedding.dtypes
+def _(types: DTypes, attrs: Attrs) -> torch.dtype | None:
+    return types.same("weight") or types.unify("weight", attrs.dtype)

@@ -1,0 +1,110 @@
+"""Softmax and its relatives."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from reglue.core.errors import Invalid
+from reglue.ops import rules
+from reglue.ops.attributes import Shape
+from reglue.ops.registry import op
+from reglue.ops.rules import Attrs, DTypes, Shapes
+
+
+def _shape(shapes: Shapes, attrs: Attrs) -> Shape:
+    if attrs.use_length and "length" not in shapes:
+        raise Invalid("use_length must be False: only softmax takes lengths.")
+    shapes.same("data")
+    data = shapes.ranked("data")
+    axis = rules.axis_in(attrs.axis, len(data) or 1)
+    if "length" in shapes:
+        shapes.unify("length", data[:axis] + data[axis + 1 :] or (1,))
+    return data
+
+
+def _dtype(types: DTypes, attrs: Attrs) -> torch.dtype | None:
+    dtype: torch.dtype | None = attrs.dtype or types.same("data")
+    if dtype is not None and not dtype.is_floating_point:
+        raise Invalid(f"it needs floating-point values, not {types.show(dtype)}.", fix="Use astype('float32') first.")
+    return dtype
+
+
+_SOFTMAX: dict[str, Any] = {"shape": _shape, "dtype": _dtype}
+
+
+def _logits(data: Tensor, temperature: float | None, dtype: torch.dtype | None) -> Tensor:
+    if dtype is not None:
+        data = data.to(torch.promote_types(data.dtype, dtype))
+    return data if temperature is None or temperature == 1 else data / temperature
+
+
+@op(
+    "softmax",
+    aliases=["_npx_softmax"],
+    present={"length": lambda attrs: bool(attrs.use_length)},
+    no_gradient=["length"],
+    **_SOFTMAX,
+)
+def softmax(
+    data: Tensor,
+    length: Tensor | None = None,
+    *,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: torch.dtype | None = None,
+    use_length: bool | None = False,
+) -> Tensor:
+    """Turn ``data / temperature`` into probabilities along ``axis``.
+
+    With ``use_length``, only the first ``length`` entries of each row take part, and the others are 0.
+    """
+    logits = _logits(data, temperature, dtype)
+    if length is None:
+        result = torch.softmax(logits, axis)
+    else:
+        rows = logits.movedim(axis, -1)
+        beyond = torch.arange(rows.shape[-1], device=data.device) >= length.long().reshape(*rows.shape[:-1], 1)
+        result = torch.softmax(rows.masked_fill(beyond, torch.finfo(rows.dtype).min), -1)
+        result = result.masked_fill(beyond, 0).movedim(-1, axis)
+    return result if dtype is None else result.to(dtype)
+
+
+@op("log_softmax", aliases=["_npx_log_softmax"], **_SOFTMAX)
+def log_softmax(
+    data: Tensor,
+    *,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: torch.dtype | None = None,
+    use_length: bool | None = False,
+) -> Tensor:
+    """Compute the logarithm of ``softmax`` without losing small probabilities."""
+    result = torch.log_softmax(_logits(data, temperature, dtype), axis)
+    return result if dtype is None else result.to(dtype)
+
+
+@op("softmin", **_SOFTMAX)
+def softmin(
+    data: Tensor,
+    *,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: torch.dtype | None = None,
+    use_length: bool | None = False,
+) -> Tensor:
+    """Compute ``softmax(-data)``."""
+    return torch.softmax(-_logits(data, temperature, dtype), axis).to(dtype or data.dtype)
+
+
+def softmax_per_sample(data: Tensor) -> Tensor:
+    """Softmax over all the axes after the first."""
+    if data.dim() == 2:
+        return torch.softmax(data, 1)
+    return torch.softmax(data.reshape(len(data), rules.size_of(data.shape[1:])), 1).reshape(data.shape)
+
+
+@op("SoftmaxActivation", shape=rules.same_shape)
+def softmax_activation(data: Tensor, *, mode: Literal["instance", "channel"] = "instance") -> Tensor:
+    """Apply softmax to each sample as a whole, or across the channels at each position."""
+    return softmax_per_sample(data) if mode == "instance" else torch.softmax(data, 1)
