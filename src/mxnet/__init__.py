@@ -10,11 +10,13 @@ from mxnet import (
     lr_scheduler,
     name,
     ndarray,
+    random,
     registry,
     symbol,
 )
 from mxnet import initializer as init
 from mxnet import ndarray as nd
+from mxnet import random as rnd
 from mxnet import symbol as sym
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxnet import _functions, _helpers
-from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, utils
+from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, random, utils
 from mxnet.ndarray.ndarray import NDArray, array, empty, waitall
 from mxnet.ndarray.utils import load, load_frombuffer, save
 
@@ -19,6 +19,7 @@ __all__ = [
     "load_frombuffer",
     "ndarray",
     "op",
+    "random",
     "save",
     "utils",
     "waitall",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxnet import _functions, _helpers
-from mxnet.symbol import _internal, contrib, image, linalg, op, symbol
+from mxnet.symbol import _internal, contrib, image, linalg, op, random, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "load",
     "load_json",
     "op",
+    "random",
     "symbol",
     "var",
 ]

@@ -87,17 +87,17 @@ class Op:
         self._keywords = names[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         has_list = code.co_flags & inspect.CO_VARARGS
         self.variadic: str | None = names[code.co_argcount + code.co_kwonlyargcount] if has_list else None
+        if inputs := getattr(self.kernel, "_inputs", ()):
+            self.inputs, self.required_inputs, self.variadic = inputs, len(inputs), None
         self.needs_run = "run" in self._keywords
         self.doc = inspect.cleandoc(self.kernel.__doc__ or "")
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
         annotations, defaults = self.kernel.__annotations__, self.kernel.__kwdefaults__ or {}
-        return {
-            name: Attribute(parser_for(annotations[name]), defaults.get(name, REQUIRED))
-            for name in self._keywords
-            if name != "run"
-        }
+        own = {name: (annotations[name], defaults.get(name, REQUIRED)) for name in self._keywords if name != "run"}
+        declared = {**getattr(self.kernel, "_attributes", {}), **own}
+        return {name: Attribute(parser_for(kind), default) for name, (kind, default) in declared.items()}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the bare kernel, so that one kernel can use another."""
@@ -123,6 +123,15 @@ class Op:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return lookup, (self.name,)
+
+
+def with_signature(
+    kernel: Kernel, inputs: tuple[str, ...] = (), attributes: Mapping[str, tuple[Any, Any]] | None = None
+) -> Kernel:
+    """For a kernel that a family shares: name the inputs that its ``*`` parameter takes, or the leading attributes,
+    each with its type and default, that its ``**`` parameter takes."""
+    vars(kernel).update(_inputs=inputs, _attributes=attributes or {})
+    return kernel
 
 
 _by_name: dict[str, Op] = {}

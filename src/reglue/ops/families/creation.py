@@ -148,3 +148,66 @@ def zeros_like(data: Tensor) -> Tensor:
 def ones_like(data: Tensor) -> Tensor:
     """Return ones with the shape and dtype of ``data``."""
     return torch.ones_like(data)
+
+
+@op("_set_value", **FROM_ATTRIBUTES)
+def set_value(
+    *, src: float, shape: Shape = (1,), ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run
+) -> Tensor:
+    """Fill ``out`` with ``src``."""
+    return constant(src, dtype, run.device).expand(shape).clone()
+
+
+_INDEX_FACTS: dict[str, Any] = {"dtype": lambda types, attrs: torch.int64, "differentiable": False}
+
+
+@op("shape_array", aliases=["_npx_shape_array"], shape=lambda shapes, attrs: (len(shapes.ranked(0)),), **_INDEX_FACTS)
+def shape_array(data: Tensor) -> Tensor:
+    """Return the shape of ``data`` as an int64 vector."""
+    return torch.tensor(data.shape, dtype=torch.int64, device=data.device)
+
+
+@op("size_array", shape=lambda shapes, attrs: (1,), **_INDEX_FACTS)
+def size_array(data: Tensor) -> Tensor:
+    """Return the number of elements of ``data`` as an int64 vector of size 1."""
+    return torch.full((1,), data.numel(), device=data.device)
+
+
+@op("_contrib_index_array", **_INDEX_FACTS)
+def index_array(data: Tensor, *, axes: Shape | None = None) -> Tensor:
+    """Give each element its own coordinates, on a new last axis: those along ``axes``, or all of them."""
+    if not data.dim():
+        return torch.empty(0, dtype=torch.int64, device=data.device)
+    grids = torch.meshgrid([torch.arange(size, device=data.device) for size in data.shape], indexing="ij")
+    return torch.stack([grids[axis] for axis in axes] if axes else grids, -1)
+
+
+@index_array.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    data = shapes.ranked("data")
+    axes = [rules.axis_in(axis, len(data), "an item of axes") for axis in attrs.axes or ()]
+    return (*data, len(axes or data))
+
+
+@op("_contrib_arange_like", aliases=["_npx_arange_like"], differentiable=False)
+def arange_like(
+    data: Tensor,
+    *,
+    start: float = 0.0,
+    step: float = 1.0,
+    repeat: Positive = 1,
+    ctx: Context | None = None,
+    axis: int | None = None,
+) -> Tensor:
+    """Count from ``start`` over the elements of ``data``, or along one axis, giving each value ``repeat`` times."""
+    shape = data.shape if axis is None else (data.shape[axis],)
+    counts = torch.arange(math.prod(shape), device=data.device) // repeat
+    return (counts.double() * step + start).to(data.dtype).reshape(shape)
+
+
+@arange_like.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    if attrs.axis is None:
+        return shapes.same()
+    data = shapes.ranked("data")
+    return (data[rules.axis_in(attrs.axis, len(data))],)

@@ -1,10 +1,15 @@
 """Operators that keep the values: copies, casts, and the ends of gradients."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from reglue.ops import rules
+from reglue.ops.attributes import Positive, Shape
+from reglue.ops.gradients import with_gradient
 from reglue.ops.registry import op
+from reglue.ops.rules import Attrs, DTypes, Shapes
 
 
 @op("_copy", aliases=["identity"], shape=rules.same_shape)
@@ -35,3 +40,43 @@ def detach(data: Tensor) -> Tensor:
 def cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""
     return data.to(dtype)
+
+
+@op("_contrib_gradientmultiplier", shape=rules.same_shape)
+def gradient_multiplier(data: Tensor, *, scalar: float = 1.0, is_int: bool = True) -> Tensor:
+    """Return ``data``, and multiply its gradient by ``scalar``."""
+    return with_gradient(data, [data], lambda gradient: gradient * scalar)
+
+
+@op("amp_cast", shape=rules.same_shape)
+def amp_cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
+    """Convert floating-point data to ``dtype``, and leave any other as it is."""
+    return data.to(dtype) if data.is_floating_point() else data
+
+
+@amp_cast.dtypes
+def _(types: DTypes, attrs: Attrs) -> torch.dtype:
+    data = types[0]
+    return attrs.dtype if data is None or data.is_floating_point else data  # type: ignore[no-any-return]
+
+
+def _common_types(types: Sequence[torch.dtype], narrowest: bool) -> list[torch.dtype]:
+    floats = [dtype for dtype in types if dtype.is_floating_point]
+    choose = min if narrowest else max
+    return [choose(floats, key=lambda each: each.itemsize) if dtype in floats else dtype for dtype in types]
+
+
+@op(
+    "amp_multicast",
+    outputs=lambda attrs: attrs.num_outputs,
+    input_names=lambda attrs: [f"data_{i}" for i in range(attrs.num_outputs)],
+    dtype=lambda types, attrs: _common_types([types.known(i) for i in range(len(types))], attrs.cast_narrow),
+)
+def amp_multicast(*data: Tensor, num_outputs: Positive, cast_narrow: bool = False) -> list[Tensor]:
+    """Convert the floating-point inputs to the widest type among them, or to the narrowest."""
+    return [each.to(dtype) for each, dtype in zip(data, _common_types([each.dtype for each in data], cast_narrow))]
+
+
+@amp_multicast.shapes
+def _(shapes: Shapes, attrs: Attrs) -> list[Shape | None]:
+    return [shapes.unify(position, shape) for position, shape in enumerate(shapes.outputs)]

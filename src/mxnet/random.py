@@ -1,0 +1,22 @@
+"""Seeding, and the samplers of ``mx.nd.random``."""
+
+import numpy as np
+
+from mxnet._random import Samplers
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core import random as _streams
+from reglue.core.devices import Context
+from reglue.core.errors import MXNetValueError, entry_point
+
+__all__ = ["seed"]
+
+
+@entry_point
+def seed(seed_state: int, ctx: Context | str = "all") -> None:
+    """Restart the random numbers of every context, each differently, or those of ``ctx`` alone."""
+    if not isinstance(seed_state, int | np.integer):
+        raise MXNetValueError(f"seed_state must be an integer, but it is {seed_state!r}.")
+    _streams.seed(int(seed_state), None if ctx == "all" else Context(ctx))
+
+
+Samplers(NDArray).install(globals())

@@ -1,0 +1,33 @@
+"""Random Symbols."""
+
+from typing import Any
+
+from mxnet import _functions
+from mxnet._random import Samplers
+from mxnet.symbol.symbol import Symbol
+from reglue.core.errors import entry_point
+from reglue.core.modes import state
+from reglue.ops.attributes import NULL
+
+__all__ = ["multinomial"]
+
+_samplers = Samplers(Symbol)
+
+
+@entry_point
+def multinomial(data: Any, shape: Any = NULL, get_prob: bool | None = None, dtype: Any = "int32", **kwargs: Any) -> Any:
+    """Draw positions on the last axis, by its probabilities. ``get_prob`` adds the log-probability of each.
+
+    It is on by default for a plain Symbol, as in MXNet, and off inside a hybridized block, as for an NDArray.
+    """
+    return _samplers.multinomial(
+        data, shape, state.trace is None if get_prob is None else get_prob, dtype=dtype, **kwargs
+    )
+
+
+_samplers.install(globals())
+_functions.populate(globals(), Symbol, "random")
+
+
+def __getattr__(name: str) -> Any:
+    _functions.missing(globals(), name)

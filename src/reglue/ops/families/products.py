@@ -1,0 +1,99 @@
+"""Matrix products."""
+
+import functools
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from reglue.core.errors import Invalid
+from reglue.ops.attributes import Shape
+from reglue.ops.registry import op
+from reglue.ops.rules import Attrs, Shapes, size_of
+
+Storage = Literal["csr", "default", "row_sparse"]
+
+
+def check_inner_sizes(left: int, right: int, names: tuple[str, str] = ("lhs", "rhs")) -> None:
+    if left != right and -1 not in (left, right):
+        raise Invalid(f"the axes to be summed over differ: {names[0]} has {left} elements, but {names[1]} has {right}.")
+
+
+def check_batches(*batches: Shape) -> Shape:
+    try:
+        return functools.reduce(lambda a, b: Shapes.merge(a, b) or (), batches)
+    except ValueError:
+        raise Invalid(f"the batch axes must be the same, but they are {' and '.join(map(str, batches))}.") from None
+
+
+@op("dot", aliases=["_sparse_dot"], widen="half")
+def dot(
+    lhs: Tensor,
+    rhs: Tensor,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: Storage | None = None,
+) -> Tensor:
+    """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
+
+    ``forward_stype`` matters only for sparse operands.
+    """
+    if lhs.dim() == rhs.dim() == 2:
+        return torch.mm(lhs.t() if transpose_a else lhs, rhs.t() if transpose_b else rhs)
+    result: Tensor = torch.tensordot(lhs, rhs, ([0 if transpose_a else -1], [-1 if transpose_b else 0]))
+    return result if result.dim() else result.reshape(1)
+
+
+@dot.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    lhs, rhs = shapes.ranked("lhs"), shapes.ranked("rhs")
+    if not (lhs and rhs):
+        raise Invalid("both operands need at least one axis.")
+    lhs = lhs[1:] + lhs[:1] if attrs.transpose_a else lhs
+    rhs = rhs[-1:] + rhs[:-1] if attrs.transpose_b else rhs
+    check_inner_sizes(lhs[-1], rhs[0])
+    return lhs[:-1] + rhs[1:] or (1,)
+
+
+def product_shape(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool, names: tuple[str, str]) -> Shape:
+    """The shape of the products of two batches of matrices."""
+    if len(a) != len(b) or len(a) < 2:
+        raise Invalid(f"{names[0]} and {names[1]} must have the same number of axes, and at least 2.")
+    rows, left = a[:-3:-1] if transpose_a else a[-2:]
+    right, columns = b[:-3:-1] if transpose_b else b[-2:]
+    check_inner_sizes(left, right, names)
+    return (*check_batches(a[:-2], b[:-2]), rows, columns)
+
+
+@op("batch_dot", aliases=["_npx_batch_dot"], widen="half")
+def batch_dot(
+    lhs: Tensor,
+    rhs: Tensor,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: Storage | None = None,
+) -> Tensor:
+    """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
+    return torch.matmul(lhs.mT if transpose_a else lhs, rhs.mT if transpose_b else rhs)
+
+
+@batch_dot.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    return product_shape(shapes.ranked(0), shapes.ranked(1), attrs.transpose_a, attrs.transpose_b, ("lhs", "rhs"))
+
+
+@op("khatri_rao")
+def khatri_rao(*args: Tensor, num_args: int) -> Tensor:
+    """Return the matrix whose columns are the Kronecker products of the matching columns of the inputs."""
+    return functools.reduce(lambda a, b: (a.unsqueeze(1) * b).flatten(0, 1), args)
+
+
+@khatri_rao.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    matrices = [shapes.ranked(position, 2) for position in range(len(shapes))]
+    columns = max(shape[1] for shape in matrices)
+    for position in range(len(shapes)):
+        shapes.unify(position, (-1, columns), "All matrices must have the same number of columns.")
+    return size_of([shape[0] for shape in matrices]), columns

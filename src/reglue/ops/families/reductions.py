@@ -1,0 +1,238 @@
+"""Operators that combine the elements along some axes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from reglue.core.errors import Invalid
+from reglue.ops import rules
+from reglue.ops.attributes import Shape
+from reglue.ops.gradients import with_gradient
+from reglue.ops.registry import Kernel, op
+from reglue.ops.rules import Attrs, DTypes, Shapes, Spec, axis_in
+
+Reducer = Callable[[Tensor, Shape, bool], Tensor]  # takes the data, at least one axis, and whether to keep the axes
+
+
+def reduced_axes(rank: int, axis: Shape | None, exclude: bool = False, name: str = "axis") -> Shape:
+    """No axes mean all of them, even with ``exclude``."""
+    if not axis:
+        return tuple(range(rank))
+    named = {axis_in(each, rank, name) for each in axis}
+    if len(named) < len(axis):
+        raise Invalid(f"{name} {axis} names an axis twice.")
+    return tuple(each for each in range(rank) if (each in named) != exclude)
+
+
+def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    """A single result has the shape (1,)."""
+    if keepdims:
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes) or (1,)
+
+
+def _reduce(reducer: Reducer, data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    result = reducer(data, axes, keepdims) if axes else reducer(data.unsqueeze(-1), (data.dim(),), False)
+    return result if result.dim() or keepdims else result.reshape(1)
+
+
+def _reduction_shape(shapes: Shapes, attrs: Attrs) -> Shape:
+    data = shapes.ranked("data")
+    return reduced_shape(data, reduced_axes(len(data), attrs.axis, getattr(attrs, "exclude", False)), attrs.keepdims)
+
+
+def _declare(name: str, reducer: Reducer, result: str, *aliases: str, **facts: Any) -> None:
+    def kernel(data: Tensor, *, axis: Shape | None = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
+        return _reduce(reducer, data, reduced_axes(data.dim(), axis, exclude), keepdims)
+
+    doc = f"Return {result} over ``axis``, by default over all axes. With ``exclude``, over all the other axes."
+    record = op(name, aliases=aliases, shape=_reduction_shape, doc=doc, **facts)(kernel)
+
+    @record.specializes
+    def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
+        axes, keepdims = reduced_axes(len(inputs[0].shape or ()), attrs.axis, attrs.exclude), attrs.keepdims
+        return lambda data: _reduce(reducer, data, axes, keepdims)
+
+
+def _sum(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    return data.sum(axes, keepdims, dtype=data.dtype)
+
+
+def _product(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    for axis in reversed(axes):
+        data = data.prod(axis, keepdims, dtype=data.dtype)
+    return data
+
+
+def _extreme(find: Reducer) -> Reducer:
+    """Every tied element gets the whole gradient; torch would share it out."""
+
+    def reducer(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+        if not data.requires_grad:
+            return find(data, axes, keepdims)
+        best = find(data.detach(), axes, True)
+        result = with_gradient(best, [data], lambda gradient: gradient * (data == best))
+        return result if keepdims else result.squeeze(axes)
+
+    return reducer
+
+
+def _without_nan(reducer: Reducer, neutral: int) -> Reducer:
+    return lambda data, axes, keepdims: reducer(data.masked_fill(data.isnan(), neutral), axes, keepdims)
+
+
+_declare("sum", _sum, "the sum", "sum_axis", "_sparse_sum")
+_declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers")
+_declare("prod", _product, "the product", widen="half")
+_declare("nansum", _without_nan(_sum, 0), "the sum of all but the NaNs")
+_declare("nanprod", _without_nan(_product, 1), "the product of all but the NaNs", widen="half")
+_declare("max", _extreme(torch.amax), "the largest element", "max_axis")
+_declare("min", _extreme(torch.amin), "the smallest element", "min_axis")
+_declare("_square_sum", lambda data, axes, keepdims: _sum(data * data, axes, keepdims), "the sum of the squares")
+
+
+@op("norm", aliases=["_sparse_norm"], widen="integers")
+def norm(
+    data: Tensor,
+    *,
+    ord: int = 2,
+    axis: Shape | None = None,
+    out_dtype: torch.dtype | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
+
+    def reducer(values: Tensor, axes: Shape, keep: bool) -> Any:
+        return torch.linalg.vector_norm(values, ord, axes, keep)
+
+    wide = data.double() if out_dtype is torch.float64 else data
+    return _reduce(reducer, wide, reduced_axes(data.dim(), axis), keepdims).to(out_dtype or data.dtype)
+
+
+@norm.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    if attrs.ord not in (1, 2):
+        raise Invalid(f"ord must be 1 or 2, but it is {attrs.ord}.")
+    return _reduction_shape(shapes, attrs)
+
+
+@norm.dtypes
+def _(types: DTypes, attrs: Attrs) -> torch.dtype | None:
+    return attrs.out_dtype or types.same()
+
+
+@op("moments", outputs=2, widen="integers")
+def moments(data: Tensor, *, axes: Shape | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """Return the mean and the biased variance over ``axes``, by default over all axes."""
+    over = reduced_axes(data.dim(), axes, name="axes")
+    variance, mean = torch.var_mean(data, over, correction=0, keepdim=True)
+    shape = reduced_shape(tuple(data.shape), over, keepdims)
+    return mean.reshape(shape), variance.reshape(shape)
+
+
+@moments.shapes
+def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
+    data = shapes.ranked("data")
+    return [reduced_shape(data, reduced_axes(len(data), attrs.axes, name="axes"), attrs.keepdims)] * 2
+
+
+def _position_shape(shapes: Shapes, attrs: Attrs) -> Shape:
+    data = shapes.ranked("data")
+    return reduced_shape(data, reduced_axes(len(data), None if attrs.axis is None else (attrs.axis,)), attrs.keepdims)
+
+
+def _declare_position(name: Literal["argmax", "argmin"], which: str) -> None:
+    find = getattr(torch, name)
+
+    def kernel(data: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        found: Tensor = find(data, axis, keepdims).to(data.dtype)
+        return found if found.dim() or keepdims else found.reshape(1)
+
+    doc = f"Return the position of the first {which} element along ``axis``, in the dtype of ``data``."
+    op(name, shape=_position_shape, differentiable=False, doc=doc)(kernel)
+
+
+_declare_position("argmax", "largest")
+_declare_position("argmin", "smallest")
+
+
+@op("argmax_channel", differentiable=False)
+def argmax_channel(data: Tensor) -> Tensor:
+    """Return the position of the largest element along axis 1."""
+    return data.argmax(1).to(data.dtype)
+
+
+@argmax_channel.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    data = shapes.ranked("data")
+    return reduced_shape(data, (axis_in(1, len(data), "the channel axis"),), False)
+
+
+@op("_np_cumsum", aliases=["cumsum"], dtype=rules.dtype_attribute)
+def cumulative_sum(a: Tensor, *, axis: int | None = None, dtype: torch.dtype | None = None) -> Tensor:
+    """Return the running sum along ``axis``, or over the flattened array."""
+    return (a.reshape(-1) if axis is None else a).cumsum(axis or 0, dtype=dtype or a.dtype)
+
+
+@cumulative_sum.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    if attrs.axis is None:
+        return (rules.size_of(shapes.ranked("a")),)
+    axis_in(attrs.axis, len(shapes.ranked("a")))
+    return shapes.same()
+
+
+@op("_contrib_allclose", differentiable=False)
+def all_close(a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Tensor:
+    """Return 1 if ``abs(a - b) <= atol + rtol * abs(b)`` for every element, else 0."""
+    return torch.isclose(a, b, rtol, atol, equal_nan).all().to(torch.int32).reshape(1)
+
+
+@all_close.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    shapes.same(output=False)
+    return (1,)
+
+
+@all_close.dtypes
+def _(types: DTypes, attrs: Attrs) -> torch.dtype:
+    types.same(output=False)
+    return torch.int32
+
+
+@op(
+    "_histogram", aliases=["_npi_histogram"], outputs=2, differentiable=False, present={"bins": lambda a: not a.bin_cnt}
+)
+def histogram(
+    data: Tensor, bins: Tensor | None = None, *, bin_cnt: int | None = None, range: tuple[float, ...] | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the counts and edges of bins: those in ``bins``, or ``bin_cnt`` equal ones that span ``range``."""
+    if bins is None:
+        assert range and bin_cnt
+        low, high = range if range[0] < range[1] else (range[0] - 0.5, range[1] + 0.5)
+        bins = torch.linspace(low, high, bin_cnt + 1, dtype=torch.float64, device=data.device)
+    # Elements are compared with the edges that are returned, unless those are cut down to integers.
+    edges, values = (bins.to(data.dtype) if data.is_floating_point() else bins).double(), data.reshape(-1).double()
+    places = torch.bucketize(values, edges.contiguous(), right=True) - (values == edges[-1]).long()
+    return torch.bincount(places, minlength=len(edges) + 1)[1:-1], bins.to(data.dtype)
+
+
+@histogram.shapes
+def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
+    if "bins" in shapes:
+        (edges,) = shapes.ranked("bins", 1)
+        return [(max(edges - 1, -1),), (edges,)]
+    span = attrs.range or ()
+    if attrs.bin_cnt < 1 or len(span) != 2 or not -math.inf < span[0] <= span[1] < math.inf:
+        raise Invalid(
+            f"it needs a positive bin_cnt and a range (low, high), but has {attrs.bin_cnt} and {attrs.range}."
+        )
+    return [(attrs.bin_cnt,), (attrs.bin_cnt + 1,)]
+
+
+@histogram.dtypes
+def _(types: DTypes, attrs: Attrs) -> list[torch.dtype | None]:
+    return [torch.int64, types.same(output=False)]
