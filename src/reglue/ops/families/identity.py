@@ -57,7 +57,7 @@ def amp_cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
 @amp_cast.dtypes
 def _(types: DTypes, attrs: Attrs) -> torch.dtype:
     data = types[0]
-    return attrs.dtype if data is None or data.is_floating_point else data  # type: ignore[no-any-return]
+    return attrs.dtype if data is None or data.is_floating_point else data
 
 
 def _common_types(types: Sequence[torch.dtype], narrowest: bool) -> list[torch.dtype]:

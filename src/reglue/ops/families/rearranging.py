@@ -136,7 +136,7 @@ def _divided(size: int, by: int, what: str) -> int:
 @op("depth_to_space")
 def depth_to_space(data: Tensor, *, block_size: Positive) -> Tensor:
     """Spread the channels of an NCHW array over squares of ``block_size`` pixels a side."""
-    blocks = data.unflatten(1, (block_size, block_size, -1))
+    blocks: Tensor = data.unflatten(1, (block_size, block_size, -1))
     return blocks.permute(0, 3, 4, 1, 5, 2).flatten(4, 5).flatten(2, 3)
 
 
@@ -149,7 +149,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 @op("space_to_depth")
 def space_to_depth(data: Tensor, *, block_size: Positive) -> Tensor:
     """Stack each square of ``block_size`` pixels a side of an NCHW array into channels."""
-    blocks = data.unflatten(3, (-1, block_size)).unflatten(2, (-1, block_size))
+    blocks: Tensor = data.unflatten(3, (-1, block_size)).unflatten(2, (-1, block_size))
     return blocks.permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
 
 

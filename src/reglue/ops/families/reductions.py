@@ -225,7 +225,7 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     if "bins" in shapes:
         (edges,) = shapes.ranked("bins", 1)
         return [(max(edges - 1, -1),), (edges,)]
-    span = attrs.range or ()
+    span: Sequence[float] = attrs.range or []
     if attrs.bin_cnt < 1 or len(span) != 2 or not -math.inf < span[0] <= span[1] < math.inf:
         raise Invalid(
             f"it needs a positive bin_cnt and a range (low, high), but has {attrs.bin_cnt} and {attrs.range}."
