@@ -6,6 +6,7 @@ from mxnet import (
     base,
     context,
     executor,
+    gluon,
     initializer,
     lr_scheduler,
     name,

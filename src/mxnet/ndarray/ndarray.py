@@ -35,7 +35,10 @@ class NDArray(Methods, Array):
             raise MXNetTypeError(f"Cannot make an array from this {type(source).__name__}: {error}") from error
         if not values.ndim and not state.np_shape:
             values = values.reshape(1)
-        return cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
+        array = cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
+        if state.trace is not None:
+            state.trace.constant(array)
+        return array
 
     # What it is
 

@@ -67,6 +67,11 @@ class Choice:
             if option not in known:
                 raise MXNetValueError(f"Backend {name} has no option {option!r}. It has {', '.join(known) or 'none'}.")
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Choice) and (self.name, self.options) == (other.name, other.options)
+
+    __hash__ = None  # type: ignore[assignment]
+
     def apply(self, graph: Graph, remarks: list[str] | None = None) -> Graph:
         """Run the backend's passes, and fuse what it supports. ``remarks`` receives why anything was left out."""
         backend = find(self.name)

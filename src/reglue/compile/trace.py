@@ -44,6 +44,10 @@ class Value:
 class Weight(Protocol):
     """A parameter, as the tracer sees it."""
 
+    @property
+    def key(self) -> Any:
+        """Equal for two weights that always give the same array."""
+
     def variable(self) -> Node: ...
 
     def fetch(self) -> Array:
@@ -53,7 +57,7 @@ class Weight(Protocol):
 
     def spec(self) -> Spec: ...
 
-    def complete(self, shape: Shape, initialize: bool) -> None:
+    def complete(self, shape: Shape) -> None:
         """Take the shape that was inferred."""
 
 
@@ -78,8 +82,16 @@ class _Waiting(NamedTuple):
 class Trace:
     """Used as a context manager, around one run of a block."""
 
-    def __init__(self, ctx: Context, cls: type[Array], find_weight: Callable[[str], Weight | None], dry: bool) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        cls: type[Array],
+        find_weight: Callable[[str], Weight | None],
+        on_abandon: Callable[[Remark], None],
+        dry: bool,
+    ) -> None:
         self.ctx, self.dry = ctx, dry
+        self._on_abandon = on_abandon
         self.cls = cls
         self.nodes: dict[Node, None] = {}
         self.arguments: dict[Node, Value] = {}
@@ -90,9 +102,10 @@ class Trace:
         self.shapes_read: dict[Entry, tuple[Shape, Origin]] = {}
         self.modes_read: dict[str, bool] = {}
         self.captured_read: dict[Node, int] = {}
-        self.abandoned: Remark | None = None
+        self.inspected: set[Node] = set()  # the nodes whose dtype or shape was read
+        self.made_inside: set[Node] = set()  # captured arrays that the block makes anew on each call
         self.written: dict[Node, Value] = {}  # the variables that the block wrote to, and what they now hold
-        self.notes: dict[Any, Any] = {}  # for the caller's own use
+        self.client: Any = None  # whoever opened the trace
         self._find_weight = find_weight
         self._by_entry: WeakValueDictionary[Entry, Value] = WeakValueDictionary()
         self._by_array: dict[int, Value] = {}
@@ -131,8 +144,7 @@ class Trace:
 
     def abandon(self, what: str) -> None:
         """The block did what no graph can hold. The run goes on to its end, but will not be replayed."""
-        if self.abandoned is None:
-            self.abandoned = Remark(what, self.origin()._replace(location=user_location()))
+        self._on_abandon(Remark(what, self.origin()._replace(location=user_location())))
 
     # Variables
 
@@ -149,8 +161,9 @@ class Trace:
         self.arguments[node] = self.variable(node, array)
         return self.arguments[node]
 
-    def weight(self, key: Any, weight: Weight) -> Value:
+    def weight(self, weight: Weight) -> Value:
         """Return the value of a parameter. Its array waits if its shape is still to be inferred."""
+        key = weight.key
         if key not in self._by_key:
             with self.suspended():
                 node = weight.variable()
@@ -170,6 +183,23 @@ class Trace:
             self._by_array[id(array)] = self.variable(node, array)
             self._varying.remove(node)
         return self._by_array[id(array)]
+
+    def constant(self, array: Array) -> None:
+        """Note an array that the block has just made from Python data. Replays start from a copy of it."""
+        node = self.lift(array).entry.node
+        self.captured[node] = array._wrap(array._data.clone(), array._ctx)
+        self.made_inside.add(node)
+
+    def knows(self, array: Array) -> bool:
+        return id(array) in self._by_array
+
+    def copy_of(self, value: Value) -> Value:
+        return self._add(self._node("_copy", value), [value], self.cls, False)[0]
+
+    def check_variables(self) -> None:
+        """Notice any write to an input that the graph does not hold."""
+        for value in self._variables.values():
+            self.current(value)
 
     def lower(self, value: Value) -> Array:
         """Return the array of a value, for code that works on arrays."""
@@ -195,7 +225,7 @@ class Trace:
             if node.call is not None:
                 found[node] = self._add(node.replace([each.entry for each in inputs if each]), inputs, self.cls, False)  # type: ignore[arg-type]
             elif weight := self._find_weight(node.name):
-                found[node] = [self.weight(weight, weight)]
+                found[node] = [self.weight(weight)]
             else:
                 found[node] = [self.variable(node, None)]
         value = found[wanted.node][wanted.output] if wanted.node in found else self._alive(wanted)
@@ -311,7 +341,7 @@ class Trace:
     def _complete(self, weight: Weight, spec: Spec) -> Array:
         assert spec.shape is not None
         with self.suspended():
-            weight.complete(spec.shape, initialize=not self.dry)
+            weight.complete(spec.shape)
             if self.dry and not weight.is_ready():
                 return self.cls._wrap(torch.zeros(spec.shape, dtype=spec.dtype, device=self.ctx.device), self.ctx)
             return weight.fetch()
@@ -356,6 +386,7 @@ class Trace:
 
     def read_shape(self, value: Value, rank_only: bool = False) -> Shape:
         value = self.current(value)
+        self.inspected.add(value.entry.node)
         inferred = self._inference[value.entry].shape
         waiting = value.array is None and inferred is not None and (rank_only or is_known(inferred))
         shape: Any = inferred if waiting else tuple(self.array_of(value)._data.shape)
@@ -372,6 +403,7 @@ class Trace:
 
     def read_dtype(self, value: Value) -> torch.dtype:
         value = self.current(value)
+        self.inspected.add(value.entry.node)
         return (value.array is None and self._inference[value.entry].dtype) or self.array_of(value)._data.dtype
 
     def read_mode(self, mode: str) -> None:

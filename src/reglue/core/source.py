@@ -56,12 +56,18 @@ class Location(NamedTuple):
         return self
 
 
-def user_location(stop: FrameType | None = None) -> Location | None:
-    """Return the innermost line that is not ours, looking no further out than the frame ``stop``."""
+def user_location(stop: FrameType | None = None, made: object = None) -> Location | None:
+    """Return the innermost line that is not ours, looking no further out than the frame ``stop``.
+
+    The constructors of the object ``made`` are passed over.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame is not stop:
-        if not frame.f_code.co_filename.startswith(_INTERNAL):
-            return Location(frame.f_code, frame.f_lasti)
+        code = frame.f_code
+        if not code.co_filename.startswith(_INTERNAL) and not (
+            made is not None and code.co_name == "__init__" and frame.f_locals.get("self") is made
+        ):
+            return Location(code, frame.f_lasti)
         frame = frame.f_back
     return None
 

@@ -1,0 +1,299 @@
+"""Blocks that can be compiled."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from mxnet import ndarray, symbol
+from mxnet._dispatch import Symbolic
+from mxnet.gluon import _export
+from mxnet.gluon._block import Block
+from mxnet.gluon._compiler import NOT_COMPILED, Compiler
+from mxnet.gluon._parameter import DeferredInitializationError
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._tracing import Arguments, TracedRun, input_names, ungrouped
+from reglue.array import dispatch
+from reglue.array.array import Array
+from reglue.backends.registry import Choice
+from reglue.compile import tree
+from reglue.core import dtypes
+from reglue.core.devices import current_context
+from reglue.core.errors import MXNetValueError, entry_point
+from reglue.core.modes import state, switched
+from reglue.formats.files import Path
+from reglue.graph.inference import infer
+from reglue.graph.naming import NameManager
+from reglue.graph.node import Entry
+
+_NO_SCOPE = nullcontext()
+
+
+class HybridBlock(Block):
+    """A block that ``hybridize`` can compile and ``export`` can save.
+
+    Define ``hybrid_forward(self, F, x, ...)``, which receives the block's own parameters as keywords, and in which
+    ``F`` is ``mx.nd`` or ``mx.sym``. Or define ``forward(self, x)`` over NDArrays, as in MXNet 2.
+    """
+
+    _compiles_alone = True  # False for a block that keeps state from one call to the next
+    _traces_forward = False
+    _active = False
+    _compiler: Compiler | None = None
+    _example: _export.Example | None = None
+    _op_hook: tuple[Callable[..., Any], bool] | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "hybrid_forward" in vars(cls) or "forward" in vars(cls):
+            cls._traces_forward = "hybrid_forward" not in vars(cls)
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix, params)
+        self._flags: list[tuple[str, Any]] = []
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        """Add a child, which must be a HybridBlock too."""
+        if not isinstance(block, HybridBlock):
+            raise MXNetValueError(
+                f"The children of a HybridBlock must be HybridBlocks, but {block.name} is a {type(block).__name__}. "
+                "For a Sequential, use HybridSequential."
+            )
+        super().register_child(block, name)
+
+    def hybridize(
+        self,
+        active: bool = True,
+        backend: str | None = None,
+        clear: bool = True,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
+        strict: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        """Compile the block on its next call, or with ``active=False`` run it eagerly again.
+
+        ``backend`` fuses regions for inference, and takes the other keywords as options. With ``strict``, a block
+        that would have to fall back to eager raises instead. Without ``clear``, an earlier backend stays unless another
+        is named. The remaining arguments tuned MXNet's memory planner and scheduler: they never changed a result, and
+        here every call is planned per shape already.
+        """
+        if backend is None and kwargs:
+            raise MXNetValueError(f"hybridize has no argument {next(iter(kwargs))!r}, and no backend to pass it to.")
+        old = self._compiler
+        choice = Choice(backend, kwargs) if backend else old.backend if old and not clear else None
+        flags = {"static_alloc": static_alloc, "static_shape": static_shape, "inline_limit": inline_limit}
+        # Calling this again with the same settings, as training loops do, keeps the traces.
+        if not (active and old and old.eager_because is None and (old.backend, old.strict) == (choice, strict)):
+            vars(self)["_compiler"] = Compiler(choice, strict) if active else None
+        vars(self).update(_active=bool(active), _flags=list(flags.items()))
+        more = {"backend": choice.name, **choice.options} if choice else {}
+        super().hybridize(active, **flags, **more, **({"strict": True} if strict else {}))
+
+    def _clear_cached_op(self) -> None:
+        self._changed(f"the cache of {self.name} was cleared")
+
+    @entry_point
+    def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
+        """Hybridize with ``backend``, and prepare for these inputs. The keywords are those of ``hybridize``."""
+        self.hybridize(True, backend, clear, **kwargs)
+        assert self._compiler is not None
+        arguments = self._note_call(Arguments.of((x, *args), {}))
+        with switched(recording=False, training=False):
+            replay = self._compiler.prepare(self, arguments)
+        for weight in replay.recording.weights.values():
+            weight.fetch()
+
+    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+        """Call ``callback(name, operator, array)`` on each output, or also input, of the hybridized block's nodes."""
+        vars(self)["_op_hook"] = callback, monitor_all
+        super().register_op_hook(callback, monitor_all)
+
+    # Running
+
+    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output with the operators of ``F``."""
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self._traces_forward:
+            return self.forward(*args, **kwargs)
+        arguments = self._note_call(Arguments.of(args, kwargs))
+        if state.trace is None and arguments.leaves and all(isinstance(each, Array) for each in arguments.leaves):
+            result = self._compiled(arguments)
+            if result is not NOT_COMPILED:
+                return result
+            if any(parameter._deferred_init for parameter in self._reg_params.values()):
+                self._finish_initialization(args, kwargs)
+        elif state.trace is not None:
+            self._ask_for_shapes(args)
+        with self.name_scope() if state.trace is not None else _NO_SCOPE:
+            return self.forward(*args, **kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Run ``hybrid_forward``: eagerly, compiled, or on Symbols, as the inputs and ``hybridize`` decide."""
+        arguments = Arguments.of(args, kwargs)
+        leaves = arguments.leaves
+        if state.trace is not None:
+            return self._forward_in_trace(self._note_call(arguments))
+        if not leaves:
+            kinds = ", ".join(f"{type(each).__module__}.{type(each).__name__}" for each in (*args, *kwargs.values()))
+            raise MXNetValueError(f"{self.name} needs an NDArray or a Symbol, but was given ({kinds}).")
+        if not all(isinstance(each, Array) for each in leaves):
+            leaves[:] = [
+                each if isinstance(each, Array) or each._escaped() is None else each._escaped() for each in leaves
+            ]
+            if all(isinstance(each, Symbolic) for each in leaves):
+                return self._forward_symbols(args, kwargs)
+            if any(isinstance(each, Symbolic) for each in leaves):
+                raise MXNetValueError(f"{self.name} was given both NDArrays and Symbols.")
+            args, kwargs = arguments.rebuilt(leaves)
+        if not self._traces_forward:
+            result = self._compiled(self._note_call(arguments))
+            if result is not NOT_COMPILED:
+                return result
+        ctx = leaves[0]._ctx
+        with _NO_SCOPE if ctx is current_context() else ctx:
+            return self._forward_arrays(ctx, args, kwargs)
+
+    def _note_call(self, arguments: Arguments) -> Arguments:
+        if not state.dry and arguments.leaves:
+            vars(self)["_example"] = _export.Example.of(arguments)
+        return arguments
+
+    def _compiled(self, arguments: Arguments) -> Any:
+        if self._compiler is None or not (self._active and self._compiles_alone):
+            return NOT_COMPILED
+        if self._op_hook is None:
+            return self._compiler(self, arguments)
+        with dispatch.observing(_OpHook(*self._op_hook)):
+            return self._compiler(self, arguments)
+
+    def _forward_arrays(self, ctx: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            params = {name: parameter.data(ctx) for name, parameter in self._reg_params.items()}
+        except DeferredInitializationError:
+            params = None
+        if params is None:
+            self._finish_initialization(args, kwargs)
+            params = {name: parameter.data(ctx) for name, parameter in self._reg_params.items()}
+        return self.hybrid_forward(ndarray, *args, **kwargs, **params)
+
+    def _forward_symbols(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if state.trace is not None:
+            self._ask_for_shapes(args)
+        params = {name: parameter.var() for name, parameter in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(symbol, *args, **kwargs, **params)
+
+    def _forward_in_trace(self, arguments: Arguments) -> Any:
+        trace, leaves = state.trace, arguments.leaves
+        symbols = [
+            each if isinstance(each, Symbolic) else each._symbol_class._of([trace.lift(each)]) for each in leaves
+        ]
+        result = self._forward_symbols(*arguments.rebuilt(symbols))
+        if not leaves or any(isinstance(each, Symbolic) for each in leaves):
+            return result
+        outputs: list[Any] = []  # the caller works on arrays, so it gets arrays back
+        structure = tree.flatten(ungrouped(result), Symbolic, outputs, [])
+        return tree.unflatten(structure, (each._array() for each in outputs))
+
+    # Deferred shapes
+
+    def _ask_for_shapes(self, args: tuple[Any, ...]) -> None:
+        """In a trace, operators infer the shapes of parameters, unless the block has its own way."""
+        own_way = type(self).infer_shape is not HybridBlock.infer_shape and not vars(self).get("_inferring")
+        if own_way and any(parameter._deferred_init for parameter in self._reg_params.values()):
+            arguments = Arguments.of(args, {})
+            arrays = [each if isinstance(each, Array) else each._array() for each in arguments.leaves]
+            with state.trace.suspended():
+                self._infer_once(arguments.rebuilt(arrays)[0])
+
+    def _infer_once(self, args: tuple[Any, ...]) -> None:
+        vars(self)["_inferring"] = True  # an override may call the inherited method, which traces this block
+        try:
+            self.infer_shape(*args)
+        finally:
+            vars(self).pop("_inferring", None)
+
+    def _finish_initialization(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if type(self).infer_shape is HybridBlock.infer_shape:
+            self._trace_dry(Arguments.of(args, kwargs))
+        else:
+            self._infer_once(args)
+        for parameter in (*self._reg_params.values(), *self.params.values()):
+            if parameter in self._reg_params.values() or parameter._is_sized:
+                parameter._finish_deferred_init()
+
+    def _trace_dry(self, arguments: Arguments) -> None:
+        with NameManager(), switched(trace=None):
+            TracedRun(self, dry=True).run(arguments)
+
+    @entry_point
+    def infer_shape(self, *args: Any) -> None:
+        """Give every parameter the shape that these inputs call for, without initializing any."""
+        self._trace_dry(Arguments.of(args, {}))
+
+    @entry_point
+    def infer_type(self, *args: Any) -> None:
+        """Give every parameter the dtype that these inputs call for."""
+        arguments = Arguments.of(args, {})
+        inputs = [symbol.var(n, dtype=x.dtype) for n, x in zip(input_names(len(arguments.leaves)), arguments.leaves)]
+        with NameManager():
+            outputs = Arguments.of((self(*arguments.rebuilt(inputs)[0]),), {}).leaves
+        graph, parameters = symbol.Group(outputs)._graph, self.collect_params()._params
+        free = {v: symbol.var(v.name)._heads for v in graph.variables if v.name in parameters}
+        graph = graph.substitute(free)
+        specs = infer(graph, {}, shapes=False)
+        for variable in graph.variables:
+            if variable.name in parameters and (dtype := specs[Entry(variable)].dtype) is not None:
+                parameters[variable.name].cast(dtypes.TO_NUMPY[dtype])
+
+    # The graph
+
+    @entry_point
+    def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Write the graph of the last call, in predict mode, and its parameters. Returns the names of the two files.
+
+        They are ``<path>-symbol.json`` and ``<path>-<epoch>.params``, which ``SymbolBlock.imports`` and MXNet read.
+        """
+        graph = _export.exported(self)
+        _export.warn_of_fixed_shapes(self, graph.replay)
+        return _export.write(graph.symbol, graph.arrays(), os.fspath(path), epoch, remove_amp_cast)
+
+    @property
+    def _cached_graph(self) -> Any:
+        """The input variables and the output symbol of the last call, or () if there has been none."""
+        if self._example is None:
+            return ()
+        graph = _export.exported(self)
+        return graph.inputs, graph.symbol
+
+    def _get_graph(self, *args: Any) -> Any:
+        graph = _export.exported(self, Arguments.of(args, {}))
+        return graph.inputs, graph.symbol
+
+    @property
+    def _in_format(self) -> Any:
+        return self._example and _export.mxnet_format(self._example.structure.children[0])
+
+    @property
+    def _out_format(self) -> Any:
+        return self._example and _export.mxnet_format(_export.exported(self).replay.structure)
+
+
+class _OpHook:
+    def __init__(self, callback: Callable[..., Any], with_inputs: bool) -> None:
+        self._callback, self._with_inputs = callback, with_inputs
+
+    def __call__(self, call: Any, inputs: Sequence[Any], compute: Callable[[], list[Any]]) -> list[Any]:
+        node = state.node
+        outputs = compute()
+        if node is not None:
+            seen = [(f"{node.name}_{name}", x) for name, x in zip(call.input_names, inputs) if self._with_inputs]
+            for name, array in [*seen, *((entry.name, x) for entry, x in zip(node.outputs, outputs))]:
+                self._callback(name, call.op.title, array)
+        return outputs

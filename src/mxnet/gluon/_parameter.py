@@ -1,0 +1,410 @@
+"""One parameter, with a copy on each of its contexts."""
+
+import functools
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from mxnet import initializer
+from mxnet.ndarray.ndarray import NDArray, array
+from mxnet.symbol.symbol import Symbol, var
+from reglue.array import tape
+from reglue.core import dtypes
+from reglue.core.devices import CPU, Context, current_context
+from reglue.core.errors import MXNetError
+from reglue.core.modes import state, switched
+from reglue.core.storage import writable
+from reglue.graph.node import Node, open_shape
+from reglue.ops.attributes import Shape
+from reglue.ops.rules import Shapes, Spec, is_known
+
+_STORAGE_TYPES = ("default", "row_sparse", "csr")
+_initializing = threading.RLock()  # first calls may come from several threads
+
+
+class DeferredInitializationError(MXNetError):
+    """A parameter was used before the first forward pass told it its shape."""
+
+
+def contexts(ctx: Context | Sequence[Context] | None) -> list[Context]:
+    return [current_context()] if ctx is None else [ctx] if isinstance(ctx, Context) else list(ctx)
+
+
+class Parameter:
+    """An array of a block, with its gradient. A 0 in ``shape`` is a size that the first forward pass will infer.
+
+    ``grad_req`` is 'write', 'add' or 'null'. ``lr_mult`` and ``wd_mult`` scale the optimizer's learning rate and
+    weight decay for this parameter.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: Any = None,
+        dtype: Any = np.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        for argument, value in (("stype", stype), ("grad_stype", grad_stype)):
+            if value not in _STORAGE_TYPES:
+                raise AssertionError(f"{argument} of parameter {name} must be one of {_STORAGE_TYPES}, not {value!r}.")
+        self.name, self.init, self.lr_mult, self.wd_mult = name, init, lr_mult, wd_mult
+        self._shape: Any = (shape,) if isinstance(shape, int | np.integer) else shape
+        self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._data: list[NDArray] | None = None
+        self._grad: list[NDArray] | None = None
+        self._ctx_list: list[Context] | None = None
+        self._deferred_init: tuple[Any, ...] = ()  # init, contexts, default init, data
+        self._var: Symbol | None = None
+        self._trainer: Any = None
+        self._grad_req = "null"
+        self.grad_req = grad_req
+
+    def __repr__(self) -> str:
+        return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def grad_req(self) -> str:
+        """Whether backward writes the gradient, adds to it, or leaves it out."""
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        if req not in ("write", "add", "null"):
+            raise AssertionError(f"grad_req of parameter {self.name} must be 'write', 'add' or 'null', not {req!r}.")
+        req = req if self._differentiable else "null"
+        if req != self._grad_req:
+            self._grad_req = req
+            if self._data is not None:
+                self._init_grad()
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements. Setting it casts the parameter."""
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Any:
+        """The shape, as far as it is known. Setting it may only fill in what is not."""
+        if self._shape is None or not state.np_shape:
+            return self._shape
+        return tuple(size or -1 for size in self._shape)
+
+    @shape.setter
+    def shape(self, new_shape: Any) -> None:
+        try:
+            merged = Shapes.merge(self._open_shape, open_shape(new_shape, np_shape=False))
+        except ValueError:
+            raise AssertionError(f"Parameter {self.name} has shape {self._shape}, not {tuple(new_shape)}.") from None
+        self._shape = new_shape if merged is None else tuple(max(size, 0) for size in merged)
+
+    @property
+    def _open_shape(self) -> Shape | None:
+        return () if state.np_shape and self._shape == () else open_shape(self._shape, np_shape=False)
+
+    @property
+    def _is_sized(self) -> bool:
+        return is_known(self._open_shape)
+
+    @property
+    def _ctx_map(self) -> list[list[int | None]] | None:
+        """The position of each context's copy, by kind of device and then by number."""
+        if self._ctx_list is None:
+            return None
+        table: list[list[int | None]] = [[], []]
+        for position, ctx in enumerate(self._ctx_list):
+            row = table[ctx.device_typeid & 1]
+            row += [None] * (ctx.device_id + 1 - len(row))
+            row[ctx.device_id] = position
+        return table
+
+    # Initialization
+
+    def initialize(
+        self, init: Any = None, ctx: Any = None, default_init: Any = initializer.Uniform(), force_reinit: bool = False
+    ) -> None:
+        """Make the arrays on ``ctx``, now or once the shape is known.
+
+        The values come from ``init``, or else the parameter's own initializer, or else ``default_init``.
+        """
+        if self._data is not None and not force_reinit:
+            warnings.warn(f"Parameter {self.name} is initialized already. Pass force_reinit=True.", stacklevel=2)
+            return
+        if not self._is_sized and not self._allow_deferred_init:
+            raise ValueError(f"Parameter {self.name} cannot be initialized: its shape {self._shape} is incomplete.")
+        chosen = next(each for each in (init, self.init, default_init) if each is not None)
+        self._data = self._grad = None
+        self._deferred_init = chosen, contexts(ctx), default_init, None
+        if self._is_sized:
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        with _initializing:
+            if not self._deferred_init:
+                return
+            init, ctx, default_init, data = self._deferred_init
+            if not self._is_sized:
+                raise DeferredInitializationError(
+                    f"The shape of parameter {self.name} is still {self._shape}: no operator has inferred it. "
+                    "Give its sizes (in_units, in_channels) when you make the block."
+                )
+            with switched(trace=None, recording=False, training=False, dry=False, observers=()):
+                if data is None:
+                    data = NDArray._wrap(torch.zeros(self._shape, dtype=dtypes.as_torch(self._dtype)), CPU)
+                    if isinstance(init, initializer.Mixed | initializer.Load):  # these choose by name themselves
+                        init(initializer.InitDesc(self.name), data)
+                    else:
+                        known = isinstance(default_init, str | initializer.Initializer)
+                        fill = initializer.create(default_init if known else init)
+                        fill(initializer.InitDesc(self.name, {"__init__": init}), data)
+                self._init_impl(data, ctx)
+            self._deferred_init = ()
+
+    def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
+        copies = [NDArray._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
+        for copy in copies:
+            copy._label = f"parameter {self.name}"
+        self._ctx_list = list(ctx_list)
+        self._init_grad(copies)
+        self._data = copies  # last, since other threads take this to mean that all is ready
+
+    def _init_grad(self, copies: list[NDArray] | None = None) -> None:
+        copies = copies or self._data or []
+        for copy in copies:
+            with switched(trace=None):
+                copy.attach_grad(self._grad_req, self._grad_stype)
+        self._grad = None if self._grad_req == "null" else [copy.grad for copy in copies]
+
+    def _check_load(self, data: NDArray, ctx: Any, cast_dtype: bool) -> None:
+        """Raise if ``_load_init`` would, so that a file can be checked whole before anything is changed."""
+        try:
+            Shapes.merge(self._open_shape, data.shape)
+        except ValueError:
+            raise AssertionError(f"{self.name} has shape {self._shape}, but the saved one has {data.shape}.") from None
+        if not cast_dtype and dtypes.as_torch(self._dtype) is not data._data.dtype:
+            saved, own = dtypes.name_of(data._data.dtype), dtypes.name_of(dtypes.as_torch(self._dtype))
+            raise AssertionError(f"{self.name} is {own}, but the saved one is {saved}. Pass cast_dtype=True.")
+        if ctx is not None and (self._data is not None or self._deferred_init):  # noqa: SIM102
+            if set(contexts(ctx)) != set(self.list_ctx()):
+                raise AssertionError(f"{self.name} is on {self.list_ctx()}, so it cannot be loaded on {ctx}.")
+
+    def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
+        """Take saved values, whether or not the parameter has been initialized."""
+        if dtype_source not in ("current", "saved"):
+            raise AssertionError(f"dtype_source must be 'current' or 'saved', not {dtype_source!r}.")
+        self._check_load(data, ctx, cast_dtype)
+        self.shape = data.shape
+        if dtype_source == "saved" and cast_dtype:
+            self.cast(data.dtype)
+        if self._data is not None:
+            self.set_data(data)
+            return
+        where = self._deferred_init[1] if self._deferred_init else [CPU] if ctx is None else contexts(ctx)
+        self._init_impl(data.astype(self._dtype, copy=False), where)
+        self._deferred_init = ()
+
+    # The arrays
+
+    def _check_and_get(self, arr_list: Any, ctx: Any) -> Any:
+        """Return the item of ``arr_list`` for ``ctx``, or all of it if ``ctx`` is the type ``list``."""
+        if arr_list is None:
+            if self._deferred_init:
+                raise DeferredInitializationError(
+                    f"Parameter {self.name} has no values yet: its shape {self._shape} is completed by the first "
+                    "forward pass. Run one, or give its sizes (in_units, in_channels) when you make the block."
+                )
+            raise MXNetError(f"Parameter {self.name} has not been initialized. Call initialize() on the whole model.")
+        if ctx is list:
+            return arr_list
+        if ctx is None and len(arr_list) == 1:
+            return arr_list[0]
+        ctx = ctx or current_context()
+        for own, item in zip(self._ctx_list or (), arr_list):
+            if own is ctx or (own.device_id == ctx.device_id and (own.device_typeid == 2) == (ctx.device_typeid == 2)):
+                return item
+        raise MXNetError(
+            f"Parameter {self.name} is on {self._ctx_list}, but was asked for on {ctx}. "
+            "Move the input with as_in_context(), or the model with reset_ctx()."
+        )
+
+    def data(self, ctx: Context | None = None) -> Any:
+        """Return the array on ``ctx``."""
+        if state.trace is not None:
+            ctx = ctx or (self._ctx_list[0] if self._ctx_list and len(self._ctx_list) == 1 else current_context())
+            value = Binding(self, ctx, raw=True).value()
+            return Symbol._of([value]) if value.array is None else state.trace.lower(value)
+        return self._check_and_get(self._data, ctx)
+
+    def list_data(self) -> list[NDArray]:
+        """Return the array on each context."""
+        return self._check_and_get(self._data, list)  # type: ignore[no-any-return]
+
+    def _gradients(self, ctx: Any) -> Any:
+        if self._data is not None and self._grad is None:
+            raise MXNetError(f"Parameter {self.name} has no gradient, because its grad_req is 'null'.")
+        return self._check_and_get(self._grad, ctx)
+
+    def grad(self, ctx: Context | None = None) -> Any:
+        """Return the gradient on ``ctx``."""
+        return self._gradients(ctx)
+
+    def list_grad(self) -> list[NDArray]:
+        """Return the gradient on each context."""
+        return self._gradients(list)  # type: ignore[no-any-return]
+
+    def list_ctx(self) -> list[Context]:
+        """Return the contexts that the parameter is on, or will be."""
+        if self._data is None and self._deferred_init:
+            return list(self._deferred_init[1])
+        self._check_and_get(self._data, list)
+        return list(self._ctx_list or ())
+
+    def _reduce(self) -> NDArray:
+        """Return the mean of the copies, on the CPU."""
+        first, *others = (copy._read().cpu() for copy in self.list_data())
+        mean = sum(others, first) / (len(others) + 1) if others and first.is_floating_point() else first.clone()
+        return NDArray._wrap(mean, CPU)
+
+    def set_data(self, data: Any) -> None:
+        """Set the values on every context."""
+        self.shape = data.shape
+        if self._data is None:
+            if not self._deferred_init:
+                raise AssertionError(f"Parameter {self.name} has not been initialized. Call initialize() first.")
+            self._deferred_init = (*self._deferred_init[:3], array(data, CPU, self._dtype))
+            return
+        if self._trainer is not None and hasattr(trainer := self._trainer(), "_parameter_was_set"):
+            trainer._parameter_was_set(self)
+        with tape.Scope(recording=False, training=None):
+            for copy in self._data:
+                (copy if state.trace is None else Parameter.data(self, copy._ctx))[...] = data
+
+    def zero_grad(self) -> None:
+        """Set the gradient to zero on every context."""
+        for gradient in self._grad or ():
+            writable(gradient._data).zero_()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move the parameter to one context or several."""
+        if self._data is not None:
+            self._init_impl(self._reduce(), contexts(ctx))
+        elif self._deferred_init:
+            self._deferred_init = self._deferred_init[0], contexts(ctx), *self._deferred_init[2:]
+        else:
+            raise ValueError(f"Parameter {self.name} cannot be moved: it has not been initialized.")
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the values and the gradient to ``dtype``."""
+        wanted = dtypes.as_torch(dtype)
+        self._dtype, self._var = dtype, None
+        if self._data is not None and self._data[0]._data.dtype is not wanted:
+            copies = [copy._wrap(copy._data.to(wanted), copy._ctx) for copy in self._data]
+            for copy, old in zip(copies, self._data):
+                copy._label = old._label
+            gradients, self._data = self._grad or (), copies
+            self._init_grad()
+            for new, old in zip(self._grad or (), gradients):
+                writable(new._data).copy_(old._data)
+        elif self._deferred_init and self._deferred_init[3] is not None:
+            self._deferred_init = (*self._deferred_init[:3], self._deferred_init[3].astype(dtype))
+
+    def var(self) -> Symbol:
+        """Return the variable that stands for this parameter in a graph."""
+        if state.trace is not None:
+            return Symbol._of([Binding(self, state.trace.ctx).value()])
+        if self._var is None:
+            self._var = self._new_variable()
+        return self._var
+
+    def _new_variable(self) -> Symbol:
+        init = self.init if isinstance(self.init, str) or hasattr(self.init, "dumps") else None
+        notes = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult, "stype": self._stype}
+        return var(self.name, shape=self.shape, dtype=self._dtype, init=init, **notes)  # type: ignore[arg-type]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": None, "_var": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        if self._data is not None:  # a copied array is not yet a variable
+            for copy, gradient in zip(self._data, self._grad or ()):
+                tape.mark_variable(copy, gradient, self._grad_req)
+
+
+class Binding:
+    """A parameter on one context, as the tracer sees it. With ``raw``, a subclass's ``data`` is passed over."""
+
+    def __init__(self, parameter: Parameter, ctx: Context, raw: bool = False) -> None:
+        self.parameter, self.ctx = parameter, ctx
+        overridden = not raw and type(parameter).data is not Parameter.data
+        self.key = id(parameter), ctx, overridden
+        self._data = functools.partial(parameter.data if overridden else Parameter.data.__get__(parameter), ctx)
+
+    def value(self) -> Any:
+        return state.trace.weight(self)
+
+    def variable(self) -> Node:
+        return self.parameter._new_variable()._heads[0].node
+
+    def is_ready(self) -> bool:
+        return self.parameter._data is not None
+
+    def fetch(self) -> Any:
+        if self.parameter._data is None:
+            self.parameter._finish_deferred_init()
+        return self._data()
+
+    def spec(self) -> Spec:
+        return Spec(self.parameter._open_shape, dtypes.as_torch(self.parameter._dtype))
+
+    def complete(self, shape: Shape) -> None:
+        self.parameter.shape = shape
+
+
+class _Values(initializer.Initializer):
+    def __init__(self, value: NDArray) -> None:
+        super().__init__()
+        self._value = value
+
+    def _init_weight(self, name: Any, arr: Any) -> None:
+        arr[...] = self._value
+
+
+class Constant(Parameter):
+    """A parameter that holds a fixed value and is never trained."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value: NDArray = value if isinstance(value, NDArray) else array(value)
+        shape, dtype = self.value.shape, self.value.dtype
+        super().__init__(name, "null", shape, dtype, init=_Values(self.value), differentiable=False)
+
+    def __repr__(self) -> str:
+        return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    @property
+    def grad_req(self) -> str:
+        """Always 'null'."""
+        return "null"
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        if req != "null":
+            warnings.warn(f"Constant {self.name} has no gradient, so its grad_req stays 'null'.", stacklevel=2)
+
+    def _new_variable(self) -> Symbol:
+        return var(self.name, shape=self.shape, dtype=self._dtype, lr_mult=self.lr_mult, wd_mult=self.wd_mult)

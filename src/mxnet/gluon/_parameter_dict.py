@@ -1,0 +1,166 @@
+"""Parameters by their full names."""
+
+import os
+from collections import OrderedDict
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from typing import Any
+
+import numpy as np
+
+from mxnet import initializer
+from mxnet.gluon import _loading
+from mxnet.gluon._parameter import Constant, Parameter
+from mxnet.ndarray import utils
+from reglue.core import dtypes
+from reglue.core.devices import Context
+from reglue.core.errors import entry_point
+from reglue.formats.files import Path
+
+
+class ParameterDict:
+    """Holds parameters whose names start with ``prefix``. ``get`` looks in ``shared`` before it makes a new one."""
+
+    def __init__(self, prefix: str = "", shared: "ParameterDict | None" = None) -> None:
+        self._prefix, self._shared = prefix, shared
+        self._params: OrderedDict[str, Parameter] = OrderedDict()
+
+    def __repr__(self) -> str:
+        title = f"{self._prefix} " if self._prefix else ""
+        return "\n".join([f"{title}(", *(f"  {parameter}" for parameter in self.values()), ")"])
+
+    def __getitem__(self, key: str) -> Parameter:
+        return self._params[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._params)
+
+    def items(self) -> ItemsView[str, Parameter]:
+        """Return the (name, parameter) pairs."""
+        return self._params.items()
+
+    def keys(self) -> KeysView[str]:
+        """Return the names."""
+        return self._params.keys()
+
+    def values(self) -> ValuesView[Parameter]:
+        """Return the parameters."""
+        return self._params.values()
+
+    @property
+    def prefix(self) -> str:
+        """What ``get`` puts before a name."""
+        return self._prefix
+
+    def _get_impl(self, name: str) -> Parameter | None:
+        if name not in self._params and self._shared is not None and name in self._shared._params:
+            self._params[name] = self._shared._params[name]
+        return self._params.get(name)
+
+    def get(self, name: str, **kwargs: Any) -> Parameter:
+        """Return the parameter ``prefix + name``, made from the keywords if it is new, or else checked against them."""
+        name = self._prefix + name
+        parameter = self._get_impl(name)
+        if parameter is None:
+            return self._params.setdefault(name, Parameter(name, **kwargs))
+        for key, value in kwargs.items():
+            existing = getattr(parameter, key, None)
+            if value is None:
+                continue
+            if key == "shape":
+                parameter.shape = (value,) if isinstance(value, int) else value
+            elif existing is None:
+                setattr(parameter, key, value)
+            elif not _same_setting(key, existing, value):
+                raise AssertionError(f"Parameter {name} exists with {key}={existing!r}, but {value!r} is asked for.")
+        return parameter
+
+    def get_constant(self, name: str, value: Any = None) -> Parameter:
+        """Return the constant ``prefix + name``, made from ``value`` if it is new, or else checked against it."""
+        name = self._prefix + name
+        parameter = self._get_impl(name)
+        if parameter is None:
+            if value is None:
+                raise KeyError(f"There is no constant {name}. Give a value to make it.")
+            return self._params.setdefault(name, Constant(name, value))
+        if value is not None and not (isinstance(parameter, Constant) and np.array_equal(parameter.value, value)):
+            raise AssertionError(f"Parameter {name} exists, and is not a constant with this value.")
+        return parameter
+
+    def update(self, other: "ParameterDict | Mapping[str, Parameter]") -> None:
+        """Add all of ``other``."""
+        for name, parameter in other.items():
+            if self._params.get(name, parameter) is not parameter:
+                raise AssertionError(f"Two different parameters are named {name}. Give their blocks other prefixes.")
+        self._params.update(other.items())
+
+    @entry_point
+    def initialize(
+        self, init: Any = initializer.Uniform(), ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+    ) -> None:
+        """Initialize every parameter on ``ctx``, with ``init`` if it has no initializer of its own."""
+        if verbose:
+            init.set_verbosity(verbose=True)
+        for parameter in self.values():
+            parameter.initialize(None, ctx, init, force_reinit=force_reinit)
+
+    def zero_grad(self) -> None:
+        """Set every gradient to zero."""
+        for parameter in self.values():
+            parameter.zero_grad()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move every parameter to one context or several."""
+        for parameter in self.values():
+            parameter.reset_ctx(ctx)
+
+    def list_ctx(self) -> list[Context]:
+        """Return the contexts that any parameter is on."""
+        return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as ``grad_req`` or ``lr_mult``, on every parameter."""
+        for parameter in self.values():
+            setattr(parameter, name, value)
+
+    @entry_point
+    def save(self, filename: Path, strip_prefix: str = "") -> None:
+        """Write the values under their names, less ``strip_prefix``."""
+        if others := [name for name in self if not name.startswith(strip_prefix)]:
+            raise ValueError(f"The prefix {strip_prefix!r} cannot be stripped from {others[0]}. Use save_parameters.")
+        utils.save(filename, {name.removeprefix(strip_prefix): each._reduce() for name, each in self.items()})
+
+    @entry_point
+    def load(
+        self,
+        filename: Path,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Read values from a file, whose names lack ``restore_prefix``."""
+        saved, source = _loading.read(filename), os.fspath(filename)
+        self.load_dict(saved, ctx, allow_missing, ignore_extra, restore_prefix, source, cast_dtype, dtype_source)
+
+    @entry_point
+    def load_dict(
+        self,
+        param_dict: Mapping[str, Any],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        filename: str | None = None,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Take values from a dict of arrays, whose names lack ``restore_prefix``. ``filename`` is for errors."""
+        saved = {restore_prefix + name: array for name, array in _loading.without_kinds(param_dict).items()}
+        options = _loading.Options(ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+        _loading.assign(self._params, saved, filename or "the dict", options)
+
+
+def _same_setting(key: str, existing: Any, value: Any) -> bool:
+    return bool(dtypes.as_torch(existing) is dtypes.as_torch(value) if key == "dtype" else existing == value)

@@ -1,0 +1,179 @@
+"""A block made from a graph."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import symbol
+from mxnet._dispatch import Symbolic
+from mxnet.base import _as_list
+from mxnet.gluon import _export, _loading
+from mxnet.gluon._hybrid_block import HybridBlock
+from mxnet.gluon._parameter import Binding
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._tracing import Arguments, TracedRun
+from mxnet.symbol._inference import split_variables
+from reglue.compile.trace import CAPTURED_PREFIX
+from reglue.core import dtypes
+from reglue.core.errors import MXNetError, MXNetValueError, entry_point, suggestion
+from reglue.core.modes import state
+from reglue.formats.files import Path
+from reglue.graph.inference import infer
+from reglue.graph.interpreter import evaluate
+from reglue.graph.node import Entry, declared_spec
+
+
+def _flatten(args: Any, inout_str: str = "input") -> tuple[list[Any], Any]:
+    """Return the arrays or symbols in nested lists, None among them, and their format for ``_regroup``."""
+    if args is None:
+        return [None], -1
+    if isinstance(args, list | tuple):
+        parts = [_flatten(each, inout_str) for each in args]
+        return [leaf for leaves, _ in parts for leaf in leaves], [form for _, form in parts]
+    if not hasattr(args, "_array_class"):
+        raise MXNetValueError(f"An {inout_str} must be an NDArray, a Symbol or a list, not {type(args).__name__}.")
+    count = len(args._values) if isinstance(args, Symbolic) else 1
+    return [args], count if count > 1 else 0
+
+
+def _regroup(args: Sequence[Any], fmt: Any) -> Any:
+    return _export.regroup((each for each in args if each is not None), fmt)
+
+
+class SymbolBlock(HybridBlock):
+    """A block that computes ``outputs`` from the variables ``inputs``. Every other variable is a parameter."""
+
+    # Set per instance here, where a HybridBlock derives them from its last call.
+    _in_format: Any = None
+    _out_format: Any = None
+    _cached_graph: Any = ()
+
+    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+        super().__init__()
+        self._prefix, self._params = "", ParameterDict("", params)
+        if isinstance(outputs, list | tuple) and len(outputs) == 1:
+            outputs = outputs[0]
+        variables, self._in_format = _flatten(_as_list(inputs), "input")
+        heads, self._out_format = _flatten(outputs, "output")
+        variables = [each for group in variables if group is not None for each in group]
+        if not all(each._heads[0].node.call is None for each in variables):
+            raise AssertionError("The inputs of a SymbolBlock must be variables, not the outputs of operators.")
+        self._cached_graph = variables, symbol.Group([each for each in heads if each is not None])
+        self._make_parameters()
+        HybridBlock.hybridize(self)
+
+    def _make_parameters(self) -> None:
+        inputs, outputs = self._cached_graph
+        graph, given = (
+            outputs._graph,
+            {each.name: declared_spec(each._heads[0].node, state.np_shape) for each in inputs},
+        )
+        try:
+            specs: Any = infer(graph, {v: given[v.name] for v in graph.variables if v.name in given}, shapes=False)
+        except MXNetError:  # the first call will say so, with the shapes
+            specs = None
+        arguments, auxiliary = split_variables(graph)
+        for node in (*arguments, *auxiliary):
+            if node.attrs.get("__storage_type__") == "1" and node.name not in given:
+                raise AssertionError(f"A SymbolBlock cannot hold {node.name}, whose storage is row_sparse.")
+            if node.name not in given and self.params._get_impl(node.name) is None:
+                dtype = specs and specs[Entry(node)].dtype
+                fixed = node in auxiliary or node.name.startswith(CAPTURED_PREFIX)
+                self.params.get(
+                    node.name,
+                    grad_req="null" if fixed else "write",
+                    allow_deferred_init=True,
+                    dtype=dtypes.TO_NUMPY[dtype] if dtype else np.float32,
+                )
+        shared = len(_loading.common_prefix(self.params))
+        self._reg_params = {name[shared:]: parameter for name, parameter in self.params.items()}
+
+    @staticmethod
+    @entry_point
+    def imports(
+        symbol_file: Path,
+        input_names: str | Sequence[str],
+        param_file: Path | None = None,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> "SymbolBlock":
+        """Load a model that ``export`` or a checkpoint wrote. ``input_names`` are its inputs, in calling order."""
+        outputs = symbol.load(symbol_file)
+        names = [input_names] if isinstance(input_names, str) else list(input_names)
+        known = outputs.list_inputs()
+        if not set(names) & set(known):
+            raise MXNetValueError(f"{os.fspath(symbol_file)} has no input {names[0]!r}.{suggestion(names[0], known)}")
+        block = SymbolBlock(outputs, [symbol.var(name) for name in names])
+        if param_file is not None:
+            block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+        return block
+
+    def __repr__(self) -> str:
+        inputs, outputs = self._cached_graph
+        return f"{type(self).__name__}(\n{outputs} : {len(inputs)} -> {len(outputs)}\n)"
+
+    def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
+        """Choose a backend. A SymbolBlock has no eager form, so it is compiled whatever ``active`` says."""
+        super().hybridize(True, *args, **kwargs)
+
+    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+        """Apply the graph, whose variables are found by name, to the inputs."""
+        if F is not symbol:
+            return self._forward_arrays(None, args, {})
+        return self._forward_symbols(args, {})
+
+    def _forward_arrays(self, ctx: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return TracedRun(self, dry=False).run(Arguments.of(args, kwargs))[0]
+
+    def _forward_symbols(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        inputs, outputs = self._cached_graph
+        names = [each.name for each in inputs]
+        leaves = Arguments.of(args, {}).leaves
+        given = dict(zip(names, leaves)) | kwargs
+        if len(leaves) + len(kwargs) != len(names) or given.keys() != set(names):
+            raise MXNetValueError(f"{self.name} takes the inputs {names}, but was given {len(leaves) + len(kwargs)}.")
+        graph, trace = outputs._graph, state.trace
+        cls = type(next(iter(given.values())))
+        if trace is None:
+            heads = graph.applied_to({v: given[v.name]._heads[0] for v in graph.variables if v.name in given})
+            results = [cls._of_entries([head]) for head in heads]
+        else:
+            values = [given[v.name]._values[0] if v.name in given else self._weight(v) for v in graph.variables]
+            found = evaluate(graph, values, lambda node, operands: trace.replay(node, operands, cls._array_class))
+            results = [cls._of([value]) for value in found]
+        return _export.regroup(iter(results), self._out_format)
+
+    def _weight(self, variable: Any) -> Any:
+        parameter = self.params[variable.name]
+        if not parameter._is_sized and (shape := declared_spec(variable, state.np_shape).shape) is not None:
+            parameter.shape = shape
+        return Binding(parameter, state.trace.ctx).value()
+
+    @entry_point
+    def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Write the graph and the parameters, and return the names of the two files."""
+        outputs = self._cached_graph[1]
+        kinds = dict.fromkeys(outputs.list_arguments(), "arg") | dict.fromkeys(outputs.list_auxiliary_states(), "aux")
+        arrays = {f"{kinds[name]}:{name}": each._reduce() for name, each in self.params.items() if name in kinds}
+        return _export.write(outputs, arrays, os.fspath(path), epoch, remove_amp_cast)
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters to ``dtype``, except those that the graph needs in another, as BatchNorm does."""
+        inputs, outputs = self._cached_graph
+        graph = outputs._graph
+        given = {each.name for each in inputs}
+        graph = graph.substitute(
+            {v: symbol.var(v.name, dtype=dtype if v.name in given else None)._heads for v in graph.variables}
+        )
+        try:
+            specs = infer(graph, {}, shapes=False)
+            wanted = {v.name: specs[Entry(v)].dtype for v in graph.variables}
+        except MXNetError:  # the graph fixes some type itself, and the first call will say where
+            wanted = {}
+        for name, parameter in self.params.items():
+            found = wanted.get(name)
+            parameter.cast(dtype if found is None or found is dtypes.as_torch(dtype) else dtypes.TO_NUMPY[found])
+        self._changed(f"{self.name} was cast")

@@ -1,0 +1,10 @@
+"""Parameters: the arrays that a block learns or keeps."""
+
+from mxnet.gluon._parameter import Constant, DeferredInitializationError, Parameter
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol.symbol import Symbol
+
+__all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]
+
+tensor_types = (Symbol, NDArray)
