@@ -20,7 +20,6 @@ from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import is_known
 from reglue.passes.portable import portable
-from reglue.passes.rewrite import Setting
 
 
 class Example(NamedTuple):
@@ -81,7 +80,7 @@ def exported(block: Any, arguments: Arguments | None = None, training: bool = Fa
         node.attrs = _constant_annotations(node, array)
     heads = recording.graph.heads[: len(list(tree.paths(replay.structure, "")))]
     graph = inline_regions(Graph(recording.graph.nodes, heads).pruned())
-    return Exported(portable(graph, Setting(specs), recording.arguments, recording.inferred_back), replay)
+    return Exported(portable(graph, specs, recording.arguments, recording.inferred_back), replay)
 
 
 def _constant_annotations(node: Node, array: Any) -> dict[str, str]:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from mxnet import _functions
+from mxnet._control_flow import ControlFlow
 from mxnet.ndarray.ndarray import NDArray
 
+ControlFlow(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "contrib")
 
 

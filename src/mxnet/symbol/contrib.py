@@ -3,8 +3,10 @@
 from typing import Any
 
 from mxnet import _functions
+from mxnet._control_flow import ControlFlow
 from mxnet.symbol.symbol import Symbol
 
+ControlFlow(Symbol).install(globals())
 _functions.populate(globals(), Symbol, "contrib")
 
 

@@ -162,7 +162,11 @@ def run_recorded(
             tensor = array._data
         tensors.append(tensor)
     results = paths = call.run(tensors, run)
-    if call.differentiable and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point())):
+    if (
+        call.differentiable
+        and "subgraphs" not in call.values
+        and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point()))
+    ):
         paths = _run_as_floats(call, tensors, integers, run)
     outputs = []
     for result, path in zip(results, paths):

@@ -97,7 +97,8 @@ class Trace:
         self.arguments: dict[Node, Value] = {}
         self.weights: dict[Node, Weight] = {}
         self.captured: dict[Node, Array] = {}
-        self.inferred_back: set[Node] = set()
+        self.inferred_back: set[str] = set()  # the names of the nodes that had to wait for a shape
+        self.remarks = 0  # how often it has been abandoned
         # What the block looked at. The trace holds only while these stay as they were.
         self.shapes_read: dict[Entry, tuple[Shape, Origin]] = {}
         self.modes_read: dict[str, bool] = {}
@@ -112,7 +113,9 @@ class Trace:
         self._variables: dict[Node, Value] = {}
         self._by_key: dict[Any, Value] = {}
         self._waiting: dict[Node, _Waiting] = {}
-        self._unsized: dict[Node, Weight] = {}
+        self._unsized: dict[Node, Weight | None] = {}
+        self._subgraph_start: int | None = None  # the serial number at which the outermost open subgraph began
+        self._stands_for: dict[Node, Value] = {}
         self._inference = Inference()
         self._varying: set[Node] = set()  # what depends on an argument, a parameter or chance
         self._dynamic: set[Node] = set()  # what has a shape that depends on values
@@ -144,6 +147,7 @@ class Trace:
 
     def abandon(self, what: str) -> None:
         """The block did what no graph can hold. The run goes on to its end, but will not be replayed."""
+        self.remarks += 1
         self._on_abandon(Remark(what, self.origin()._replace(location=user_location())))
 
     # Variables
@@ -289,7 +293,7 @@ class Trace:
         else:
             self._waiting[node] = job
             if node.inputs:
-                self.inferred_back.add(node)
+                self.inferred_back.add(node.name)
             for value in values:
                 self._tell_inference(value)
             self._inference.add(node)
@@ -338,13 +342,14 @@ class Trace:
                         self._tell_inference(value)
                     progress = bool(self._waiting)
 
-    def _complete(self, weight: Weight, spec: Spec) -> Array:
+    def _complete(self, weight: Weight | None, spec: Spec) -> Array:
         assert spec.shape is not None
-        with self.suspended():
-            weight.complete(spec.shape)
-            if self.dry and not weight.is_ready():
-                return self.cls._wrap(torch.zeros(spec.shape, dtype=spec.dtype, device=self.ctx.device), self.ctx)
-            return weight.fetch()
+        if weight is not None:
+            with self.suspended():
+                weight.complete(spec.shape)
+                if weight.is_ready() or not self.dry:
+                    return weight.fetch()
+        return self.cls._wrap(torch.zeros(spec.shape, dtype=spec.dtype, device=self.ctx.device), self.ctx)
 
     def array_of(self, value: Value) -> Array:
         """Return the array of a value, or say why it has none."""
@@ -368,19 +373,54 @@ class Trace:
     def is_waiting(self, node: Node) -> bool:
         return node in self._waiting or (node.call is None and self._variables[node].array is None)
 
+    # The bodies of loops and branches
+
     @contextmanager
-    def subgraph(self) -> Iterator[list[Node]]:
-        """Trace dry, and move the operators that are made into the list, for the body of a loop or a branch."""
-        start = len(self.nodes)
-        body: list[Node] = []
+    def subgraph(self) -> Iterator[None]:
+        """Trace dry, and leave the operators and stand-ins that are made out of this trace's own graph."""
+        start, outer = len(self.nodes), self._subgraph_start
+        self._subgraph_start = outer or Node(None, "").serial
         try:
             with switched(dry=True, recording=False):
-                yield body
+                yield
         finally:
-            body += [node for node in list(self.nodes)[start:] if node.call is not None]
-            for node in body:
-                del self.nodes[node]
-                self._waiting.pop(node, None)
+            self._subgraph_start = outer
+            for node in list(self.nodes)[start:]:
+                if node not in self.weights and node not in self.captured:
+                    for table in (self.nodes, self._waiting, self._variables, self._unsized, self.written):
+                        table.pop(node, None)
+
+    def stand_in(self, node: Node, like: Value, row: bool) -> Value:
+        """Return a variable of a subgraph that has the value of ``like``, or of its first row."""
+        like = self.current(like)
+        value = self.variable(node, None)
+        self._stands_for[node] = like
+        if like.array is None:
+            shape, dtype = self._inference[like.entry]
+            self._unsized[node] = None
+            self._inference.learn(value.entry, Spec(shape and shape[row:], dtype))
+        else:
+            data = like.array._data
+            if row:
+                data = (data[0] if len(data) else data.new_zeros(data.shape[1:])).reshape(data.shape[1:] or (1,))
+            value.hold(like.array._wrap(data, like.array._ctx))
+        return value
+
+    def _outside_subgraphs(self, value: Value) -> list[Value]:
+        """Return the values of the trace's own graph whose shapes decide that of a value inside a subgraph."""
+        assert self._subgraph_start is not None
+        found, seen, pending = [], set(), [value.entry]
+        while pending:
+            node, _ = entry = pending.pop()
+            if entry not in seen:
+                seen.add(entry)
+                if node in self._stands_for:
+                    pending.append(self._stands_for[node].entry)
+                elif node.call is not None and node.serial > self._subgraph_start:
+                    pending += node.inputs
+                else:
+                    found.append(self.current(Value(entry)))
+        return found
 
     # What the block looks at
 
@@ -393,9 +433,17 @@ class Trace:
         if value.entry.node in self._dynamic:
             if not rank_only:
                 self.abandon("reads a shape that depends on values")
-        elif value.entry.node not in self.weights and not is_known(self.shapes_read.get(value.entry, (None,))[0]):
-            self.shapes_read[value.entry] = (-1,) * len(shape) if rank_only else shape, self.origin()
+        elif self._subgraph_start is None:
+            self._guard(value, shape, rank_only)
+        else:
+            for outer in self._outside_subgraphs(value):
+                if outer.array is not None:
+                    self._guard(outer, tuple(outer.array._data.shape), rank_only)
         return tuple(shape)
+
+    def _guard(self, value: Value, shape: Shape, rank_only: bool) -> None:
+        if value.entry.node not in self.weights and not is_known(self.shapes_read.get(value.entry, (None,))[0]):
+            self.shapes_read[value.entry] = (-1,) * len(shape) if rank_only else shape, self.origin()
 
     def read_array_shape(self, array: Array, rank_only: bool = False) -> None:
         if id(array) in self._by_array:
@@ -435,6 +483,11 @@ class Trace:
         chain = [target]
         while chain[-1].view_of is not None:
             chain.append(self.current(chain[-1].view_of[0]))
+        base = chain[-1].entry.node
+        if self._subgraph_start is not None and (base.serial < self._subgraph_start or base.call is None):  # noqa: SIM102
+            if base not in self._stands_for:
+                self.abandon("writes to an outer array from inside a loop or a branch")
+                return
         # Eager code may not write to a variable under record(), so nothing depends on its being changed.
         if state.dry or writes.is_recorded_variable(old):
             self._assign_to_copies(chain, source)

@@ -41,8 +41,6 @@ class Inference:
             self._order[node] = len(self._order)
             for entry in node.inputs:
                 self._users.setdefault(entry, []).append(node)
-            if node.call.op.dynamic or any(e.node in self._dynamic and not self[e].is_known for e in node.inputs):
-                self._dynamic.add(node)
             self._wake(node)
 
     def learn(self, entry: Entry, spec: Spec, source: Node | None = None) -> None:
@@ -77,6 +75,11 @@ class Inference:
         types: list[Any] = [self[entry].dtype for entry in outputs]
         input_shapes, input_types = [spec.shape for spec in inputs], [spec.dtype for spec in inputs]
         found = self._from_complete_inputs(node, inputs)
+        # With all its inputs known, an output can be unknown only because values decide it.
+        if call.op.dynamic or (found and not all(is_known(spec.shape) for spec in found)):
+            self._dynamic.add(node)
+        if self._dynamic and any(e.node in self._dynamic and not is_known(self[e].shape) for e in node.inputs):
+            self._dynamic.add(node)
         for index, spec in enumerate(found or ()):
             Shapes((), [], shapes).unify_output(index, spec.shape)
             Slots((), [], types).unify_output(index, spec.dtype)

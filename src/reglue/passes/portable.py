@@ -1,11 +1,12 @@
 """Rewrites the operators that only a trace has into MXNet's own, so that MXNet 1.9 reads what we export."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from reglue.core.errors import MXNetError
+from reglue.graph.control_flow import subgraph_inputs
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference
+from reglue.graph.inference import Inference, infer
 from reglue.graph.node import Entry, Node
 from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, spelled_out
@@ -121,16 +122,12 @@ def spell_pinned_mode(site: Site, node: Node) -> Replacement:
 _spell_internal = rewrite_pass("portable", spell_index, spell_assignment, spell_detach, spell_pinned_mode)
 
 
-def _at_another_batch_size(graph: Graph, setting: Setting, arguments: Container[Node]) -> Inference:
-    def grown(spec: Spec) -> Spec:
-        return Spec((spec.shape[0] + 1, *spec.shape[1:]), spec.dtype) if spec.shape else spec
-
+def _infer_leniently(graph: Graph, given: Mapping[Node, Spec]) -> Inference:
     inference = Inference()
     for node in graph.nodes:
         if node.call is None:
-            spec = setting.inputs.get(node, Spec())
-            inference.learn(Entry(node), grown(spec) if node in arguments else spec)
-        elif all(inference[entry].is_known for entry in node.inputs) or node.op not in _BY_NEUTRAL:
+            inference.learn(Entry(node), given[node])
+        elif node.op not in _BY_NEUTRAL or all(inference[entry].is_known for entry in node.inputs):
             inference.add(node)
             try:
                 inference.settle()
@@ -139,25 +136,41 @@ def _at_another_batch_size(graph: Graph, setting: Setting, arguments: Container[
     return inference
 
 
-def portable(graph: Graph, setting: Setting, arguments: Container[Node], inferred_back: Container[Node]) -> Graph:
-    """``arguments`` are the variables with a batch axis; ``inferred_back`` the nodes that had to size an operand."""
-    now, other = setting.specs(graph), _at_another_batch_size(graph, setting, arguments)
+def _same_shape(specs: Inference, a: Entry, b: Entry) -> bool:
+    return is_known(specs[a].shape) and specs[a].shape == specs[b].shape
 
-    def same_shape(specs: Inference, a: Entry, b: Entry) -> bool:
-        return is_known(specs[a].shape) and specs[a].shape == specs[b].shape
 
+def _spell(
+    graph: Graph, given: Mapping[Node, Spec], resized: Mapping[Node, Spec], inferred_back: Container[str]
+) -> Graph:
+    now, other = infer(graph, given), _infer_leniently(graph, resized)
     replacements = {}
     for node in graph.operators:
         if forms := _BY_NEUTRAL.get(node.op):
-            strict = same_shape(now, *node.inputs) and (node in inferred_back or same_shape(other, *node.inputs))
+            strict = _same_shape(now, *node.inputs) and (node.name in inferred_back or _same_shape(other, *node.inputs))
             spelled = Node.of(forms.elementwise if strict else forms.broadcast, node.name, node.inputs, node.origin)
             spelled.attrs.update(node.attrs)
             replacements[node] = spelled.outputs
-        elif node.subgraphs and node.call and (specs_of_bodies := getattr(node.call.op.kernel, "body_inputs", None)):
-            given = specs_of_bodies(node.values, [now[entry] for entry in node.inputs])
+        elif node.subgraphs:
+            inputs = (subgraph_inputs(node, [specs[entry] for entry in node.inputs]) for specs in (now, other))
             bodies = tuple(
-                portable(body, Setting(dict(zip(body.variables, specs))), (), inferred_back)
-                for body, specs in zip(node.subgraphs, given)
+                _spell(body, dict(zip(body.variables, first)), dict(zip(body.variables, second)), inferred_back)
+                for body, first, second in zip(node.subgraphs, *inputs)
             )
             replacements[node] = node.replace(subgraphs=bodies).outputs
-    return _spell_internal(graph.substitute(replacements), setting)
+    return _spell_internal(graph.substitute(replacements), Setting(given))
+
+
+def portable(
+    graph: Graph, given: Mapping[Node, Spec], arguments: Container[Node], inferred_back: Container[str]
+) -> Graph:
+    """Return the graph in MXNet's operators. ``arguments`` are the variables that have a batch axis.
+
+    ``a * b`` becomes ``elemwise_mul`` if it is among the nodes that had to size an operand, ``inferred_back``, or if
+    the shapes also match at a second batch size. Otherwise it becomes ``broadcast_mul``.
+    """
+    resized = {
+        node: Spec((spec.shape[0] + 1, *spec.shape[1:]), spec.dtype) if node in arguments and spec.shape else spec
+        for node, spec in given.items()
+    }
+    return _spell(graph, given, resized, inferred_back)
