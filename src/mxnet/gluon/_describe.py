@@ -1,0 +1,20 @@
+"""The text of ``repr`` that several layers share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def with_children(block: Any) -> str:
+    """A container's name, then one numbered entry for each child."""
+    entries = (f"  ({key}): {child!r}".replace("\n", "\n  ") for key, child in block._children.items())
+    return "{}(\n{}\n)".format(type(block).__name__, "\n".join(entries))
+
+
+def with_settings(block: Any, settings: Mapping[str, Any]) -> str:
+    return f"{type(block).__name__}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"
+
+
+def mapping(weight: Any) -> str:
+    """What a weight maps from and to, as in ``3 -> 8``."""
+    outputs, inputs = weight.shape[:2]
+    return f"{inputs or None} -> {outputs}"

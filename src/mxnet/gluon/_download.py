@@ -1,0 +1,113 @@
+"""Fetching files, only ever at the user's request."""
+
+import hashlib
+import os
+import ssl
+import uuid
+import warnings
+from http.client import HTTPException
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
+
+from mxnet._checks import one_of, require
+from reglue import __version__
+from reglue.core.errors import MXNetError, entry_point
+
+StrPath = str | os.PathLike[str]
+_DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 2**18
+
+
+class DownloadError(MXNetError, OSError):
+    """A file could not be fetched, or was not the one expected."""
+
+
+def _get_repo_url() -> str:
+    """Where models and datasets come from: ``MXNET_GLUON_REPO``, or else MXNet's own repository."""
+    return os.environ.get("MXNET_GLUON_REPO", _DEFAULT_REPO).removesuffix("/") + "/"
+
+
+def _get_repo_file_url(namespace: str, filename: str) -> str:
+    """The address of a file in the repository."""
+    return f"{_get_repo_url()}{namespace}/{filename}"
+
+
+def check_sha1(filename: StrPath, sha1_hash: str) -> bool:
+    """Tell whether the file has this SHA-1 digest."""
+    with open(filename, "rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest() == sha1_hash
+
+
+def replace_file(src: StrPath, dst: StrPath) -> None:
+    """Move ``src`` over ``dst`` in one step. If that fails, ``src`` is removed."""
+    try:
+        os.replace(src, dst)
+    finally:
+        Path(src).unlink(missing_ok=True)
+
+
+@entry_point
+def download(
+    url: str,
+    path: StrPath | None = None,
+    overwrite: bool = False,
+    sha1_hash: str | None = None,
+    retries: int = 5,
+    verify_ssl: bool = True,
+) -> str:
+    """Fetch ``url`` to the file or into the directory ``path``, and return the file's name.
+
+    A file that is already there is kept, unless ``overwrite`` is set or it does not have ``sha1_hash``.
+    """
+    require(retries >= 0, f"retries must be at least 0, but it is {retries}.")
+    one_of("the scheme of url", urlsplit(url).scheme, ("http", "https", "file"))
+    name = url.rpartition("/")[2]
+    target = name if path is None else os.path.expanduser(path)
+    if path is not None and os.path.isdir(target):
+        target = os.path.join(target, name)
+    require(os.path.basename(target), f"{url} does not end in a file name. Give one in path.")
+    if not verify_ssl:
+        warnings.warn("verify_ssl is False, so the server's identity is not checked.", stacklevel=3)
+    if not overwrite and os.path.exists(target) and (not sha1_hash or check_sha1(target, sha1_hash)):
+        return target
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    for _ in range(retries + 1):
+        try:
+            _fetch(url, target, sha1_hash, verify_ssl)
+            return target
+        except (OSError, HTTPException) as error:
+            failure = error
+        if isinstance(failure, HTTPError) and failure.code < 500 and failure.code not in (408, 429):
+            break
+    raise DownloadError(
+        f"Could not download {url}: {getattr(failure, 'reason', failure)}.\n"
+        f"  fix     If this machine is offline, fetch the file elsewhere and put it at {target}."
+    ) from failure
+
+
+def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> None:
+    """One attempt. Nobody sees a part of the file under its final name."""
+    from tqdm import tqdm
+
+    context = None
+    if not verify_ssl:
+        context = ssl.create_default_context()
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    partial = Path(f"{target}.{uuid.uuid4().hex}.part")
+    request = Request(url, headers={"User-Agent": f"reglue/{__version__}"})
+    try:
+        with urlopen(request, timeout=_TIMEOUT_SECONDS, context=context) as response, partial.open("wb") as file:
+            size = int(response.headers.get("Content-Length", 0))
+            with tqdm(desc=os.path.basename(target), total=size or None, unit="B", unit_scale=True) as bar:
+                while chunk := response.read(_CHUNK_BYTES):
+                    bar.update(file.write(chunk))
+            if file.tell() < size:
+                raise OSError(f"the connection closed after {file.tell()} of {size} bytes")
+        if sha1_hash and not check_sha1(partial, sha1_hash):
+            raise OSError(f"what arrived does not have the SHA-1 checksum {sha1_hash}")
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)

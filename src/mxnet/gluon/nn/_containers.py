@@ -1,0 +1,113 @@
+"""Blocks that are made of other blocks, or of a function."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mxnet.gluon.block import Block, HybridBlock
+
+from mxnet import ndarray, symbol
+from mxnet._checks import require
+from mxnet.gluon._describe import with_children
+from reglue.core.errors import MXNetValueError, suggestion
+
+
+class _Stack(Block):
+    """Children in order."""
+
+    def add(self, *blocks: Block) -> None:
+        """Append blocks."""
+        for block in blocks:
+            self.register_child(block)
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self._children.values()))
+
+    def __getitem__(self, key: int | slice) -> Any:
+        chosen = list(self._children.values())[key]
+        if not isinstance(chosen, list):
+            return chosen
+        part = type(self)(prefix=self.prefix)
+        part.add(*chosen)
+        return part
+
+    def __repr__(self) -> str:
+        return with_children(self)
+
+
+class Sequential(_Stack):
+    """Feeds each block's output to the next. Index it to get a block, or slice it to get a shorter stack."""
+
+    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+
+    def forward(self, x: Any) -> Any:
+        for block in self._children.values():
+            x = block(x)
+        return x
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Hybridize each child that can be. The stack itself stays eager."""
+        if active and len(self) and all(isinstance(child, HybridBlock) for child in self._children.values()):
+            message = f"Every child of {self.name!r} can be hybridized. As a HybridSequential it would run faster."
+            warnings.warn(message, stacklevel=2)
+        super().hybridize(active, **kwargs)
+
+
+class HybridSequential(_Stack, HybridBlock):
+    """A ``Sequential`` of hybrid blocks, which is hybridized as a whole."""
+
+    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        for block in self._children.values():
+            x = block(x)
+        return x
+
+
+def _name_of(function: Any, *modules: Any) -> str:
+    """Check that ``function`` is callable, or names a function in each of ``modules``."""
+    if isinstance(function, str):
+        for module in modules:
+            problem = f"function is {function!r}, which {module.__name__} does not have."
+            require(hasattr(module, function), problem + suggestion(function, module.__all__))
+        return function
+    if not callable(function):
+        raise MXNetValueError(f"function must be callable or the name of an operator, but it is {function!r}.")
+    return getattr(function, "__name__", type(function).__name__)
+
+
+class Lambda(Block):
+    """Makes a block of a function of arrays, or of the name of one in ``mx.nd``."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix=prefix)
+        self._func_name = _name_of(function, ndarray)
+        self._func_impl = function
+
+    def forward(self, *args: Any) -> Any:
+        function = self._func_impl
+        return getattr(ndarray, function)(*args) if isinstance(function, str) else function(*args)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._func_name})"
+
+
+class HybridLambda(HybridBlock):
+    """Makes a hybrid block of a function ``(F, x, *args)``, or of the name of an operator."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix=prefix)
+        self._func_name = _name_of(function, ndarray, symbol)
+        self._func = function
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+        function = self._func
+        return getattr(F, function)(x, *args) if isinstance(function, str) else function(F, x, *args)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._func_name})"

@@ -1,0 +1,294 @@
+"""Convolution, pooling and padding layers. A size may be one number, or one for each spatial axis."""
+
+from numbers import Number
+from typing import Any
+
+from mxnet.gluon.block import HybridBlock
+
+from mxnet._checks import require
+from mxnet.gluon._describe import mapping
+from mxnet.gluon.nn._pooling import (
+    AvgPool1D,
+    AvgPool2D,
+    AvgPool3D,
+    GlobalAvgPool1D,
+    GlobalAvgPool2D,
+    GlobalAvgPool3D,
+    GlobalMaxPool1D,
+    GlobalMaxPool2D,
+    GlobalMaxPool3D,
+    MaxPool1D,
+    MaxPool2D,
+    MaxPool3D,
+)
+from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
+from mxnet.gluon.nn.activations import optional_activation
+from reglue.ops.windows import join_shape
+
+__all__ = [
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "Conv1D",
+    "Conv1DTranspose",
+    "Conv2D",
+    "Conv2DTranspose",
+    "Conv3D",
+    "Conv3DTranspose",
+    "GlobalAvgPool1D",
+    "GlobalAvgPool2D",
+    "GlobalAvgPool3D",
+    "GlobalMaxPool1D",
+    "GlobalMaxPool2D",
+    "GlobalMaxPool3D",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+    "ReflectionPad2D",
+]
+
+
+def weight_shape(settings: dict[str, Any], in_channels: int, transposed: bool = False) -> tuple[int, ...]:
+    """The shape of the weight of a convolution with these operator attributes. 0 is a size still to be inferred."""
+    channels, groups = settings["num_filter"], settings["num_group"]
+    for name, count in (("channels", channels), ("in_channels", in_channels)):
+        require(count % groups == 0, f"{name} is {count}, which is not a multiple of groups, {groups}.")
+    whole, grouped = (in_channels, channels) if transposed else (channels, in_channels)
+    return join_shape(whole, grouped // groups, settings["kernel"], settings["layout"])
+
+
+def window_settings(rank: int, kernel_size: Sizes, strides: Sizes, dilation: Sizes, padding: Sizes) -> dict[str, Any]:
+    """A layer's arguments as the operator's attributes."""
+    return {
+        "kernel": per_axis("kernel_size", kernel_size, rank),
+        "stride": per_axis("strides", strides, rank),
+        "dilate": per_axis("dilation", dilation, rank),
+        "pad": per_axis("padding", padding, rank),
+    }
+
+
+def describe_convolution(layer: Any, weight: Any, settings: dict[str, Any]) -> str:
+    parts = [mapping(weight), f"kernel_size={settings['kernel']}", f"stride={settings['stride']}"]
+    optional = {
+        f"padding={settings['pad']}": any(settings["pad"]),
+        f"dilation={settings['dilate']}": max(settings["dilate"]) != 1,
+        f"groups={settings['num_group']}": settings["num_group"] != 1,
+        "bias=False": settings["no_bias"],
+        repr(layer.act): layer.act is not None,
+    }
+    return f"{type(layer).__name__}({', '.join(parts + [text for text, shown in optional.items() if shown])})"
+
+
+class _Conv(HybridBlock):
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        groups: int,
+        layout: str,
+        in_channels: int = 0,
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        op_name: str = "Convolution",
+        adj: Sizes | None = None,
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix=prefix, params=params)
+        self._channels, self._in_channels, self._op_name = channels, in_channels, op_name
+        rank = len(layout) - 2
+        self._kwargs = window_settings(rank, kernel_size, strides, dilation, padding)
+        self._kwargs.update(num_filter=channels, num_group=groups, no_bias=not use_bias, layout=layout)
+        if adj is not None:
+            self.outpad = self._kwargs["adj"] = per_axis("output_padding", adj, rank)
+        shape = weight_shape(self._kwargs, in_channels, transposed=op_name == "Deconvolution")
+        self.weight = self.params.get("weight", shape=shape, init=weight_initializer, allow_deferred_init=True)
+        self.bias = (
+            self.params.get("bias", shape=(channels,), init=bias_initializer, allow_deferred_init=True)
+            if use_bias
+            else None
+        )
+        with self.name_scope():
+            self.act = optional_activation(activation)
+
+    def _alias(self) -> str:
+        return "conv"
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+        y = getattr(F, self._op_name)(x, weight, bias, name="fwd", **self._kwargs)
+        return y if self.act is None else self.act(y)
+
+    def __repr__(self) -> str:
+        return describe_convolution(self, self.weight, self._kwargs)
+
+
+class Conv1D(_Conv):
+    """Slides ``channels`` learned filters over a sequence. ``in_channels`` is inferred if it is 0."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        layout: str = "NCW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 1)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class Conv2D(_Conv):
+    """Slides ``channels`` learned filters over an image. ``in_channels`` is inferred if it is 0."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = (1, 1),
+        padding: Sizes = (0, 0),
+        dilation: Sizes = (1, 1),
+        groups: int = 1,
+        layout: str = "NCHW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 2)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class Conv3D(_Conv):
+    """Slides ``channels`` learned filters over a volume. ``in_channels`` is inferred if it is 0."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = (1, 1, 1),
+        padding: Sizes = (0, 0, 0),
+        dilation: Sizes = (1, 1, 1),
+        groups: int = 1,
+        layout: str = "NCDHW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 3)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class Conv1DTranspose(_Conv):
+    """The transpose of ``Conv1D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        layout: str = "NCW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 1)
+        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class Conv2DTranspose(_Conv):
+    """The transpose of ``Conv2D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = (1, 1),
+        padding: Sizes = (0, 0),
+        output_padding: Sizes = (0, 0),
+        dilation: Sizes = (1, 1),
+        groups: int = 1,
+        layout: str = "NCHW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 2)
+        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class Conv3DTranspose(_Conv):
+    """The transpose of ``Conv3D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: Sizes,
+        strides: Sizes = (1, 1, 1),
+        padding: Sizes = (0, 0, 0),
+        output_padding: Sizes = (0, 0, 0),
+        dilation: Sizes = (1, 1, 1),
+        groups: int = 1,
+        layout: str = "NCDHW",
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 3)
+        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        super().__init__(
+            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+        )
+
+
+class ReflectionPad2D(HybridBlock):
+    """Pads an image with its mirror image. ``padding`` is one width, or the 8 widths that ``nd.pad`` takes."""
+
+    def __init__(self, padding: Sizes = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._padding = (0,) * 4 + (padding,) * 4 if isinstance(padding, Number) else per_axis("padding", padding, 8)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.pad(x, mode="reflect", pad_width=self._padding)

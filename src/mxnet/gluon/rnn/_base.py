@@ -1,0 +1,128 @@
+"""What all recurrent cells share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mxnet.gluon.block import Block, HybridBlock
+
+from mxnet import ndarray
+from mxnet._checks import require
+from mxnet.gluon.rnn import _sequences as sequences
+from reglue.core.errors import MXNetValueError
+
+StateInfo = list[dict[str, Any]]
+_OWN_OPERATORS = ("tanh", "relu", "sigmoid", "softsign")
+
+
+class RecurrentCell(Block):
+    """The base of cells. A subclass defines ``state_info`` and one step."""
+
+    _modified: bool  # a modifier has wrapped it, and makes its states from now on
+    _counter: int  # of steps, for the names of nodes
+    _init_counter: int
+
+    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+        self._keep(_modified=False)
+        self.reset()
+
+    def _keep(self, **values: Any) -> None:
+        """Set bookkeeping attributes. An ordinary assignment would drop the cell's traces."""
+        vars(self).update(values)
+
+    def reset(self) -> None:
+        """Forget the sequence so far."""
+        self._keep(_counter=-1, _init_counter=-1)
+        for child in self._children.values():
+            if isinstance(child, RecurrentCell):
+                child.reset()
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        """Return the ``shape`` and ``__layout__`` of each state."""
+        raise NotImplementedError(f"{type(self).__name__} must define state_info.")
+
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = ndarray.zeros, **kwargs: Any) -> list[Any]:
+        """Make the first states by calling ``func`` with each one's name and shape, and with ``kwargs``."""
+        self._require_unmodified()
+        states = []
+        for info in self.state_info(batch_size):
+            self._keep(_init_counter=self._init_counter + 1)
+            states.append(func(name=f"{self.prefix}begin_state_{self._init_counter}", **{**(info or {}), **kwargs}))
+        return states
+
+    def _require_unmodified(self) -> None:
+        require(not self._modified, f"{self.name} is wrapped in a modifier cell. Use that cell in its place.")
+
+    def _first_states(self, given: Any, inputs: Any, layout: str) -> Any:
+        if given is not None:
+            return given if isinstance(given, list) else sequences.as_list(given)
+        axes = layout if sequences.is_merged(inputs) else layout.replace("T", "")
+        batch_size, zeros = sequences.zeros_like_batch(sequences.sample_of(inputs), axes.index("N"))
+        return self.begin_state(batch_size=batch_size, func=zeros)
+
+    def _checked_states(self, states: Any, count: int) -> list[Any]:
+        """A cell with one state also takes it outside a list."""
+        listed = sequences.as_list(states)
+        if len(listed) < count:
+            raise MXNetValueError(
+                f"{type(self).__name__} takes a list of {count} states, but was given {len(listed)}. "
+                "begin_state(batch_size) makes such a list."
+            )
+        return listed
+
+    def unroll(
+        self,
+        length: int,
+        inputs: Any,
+        begin_state: Any = None,
+        layout: str = "NTC",
+        merge_outputs: bool | None = None,
+        valid_length: Any = None,
+    ) -> Any:
+        """Run ``length`` steps, and return the outputs and the last states.
+
+        ``inputs`` is an array in ``layout``, or a list of steps. ``merge_outputs`` chooses the same for the outputs.
+        Beyond a sample's ``valid_length`` its outputs are zero and its states no longer count.
+        """
+        self.reset()
+        axis = sequences.time_axis(layout)
+        steps = sequences.as_steps(inputs, length, axis)
+        states = self._first_states(begin_state, steps, layout)
+        outputs: Any = []
+        history = []
+        for step in steps:
+            output, states = self(step, states)
+            outputs.append(output)
+            if valid_length is not None:
+                history.append(states)
+        if valid_length is not None:
+            F = sequences.api_of(steps)
+            over_time = (F.stack(*each, axis=0) for each in zip(*history))
+            states = [F.SequenceLast(each, valid_length, use_sequence_length=True, axis=0) for each in over_time]
+            outputs = sequences.masked(outputs, valid_length, axis)
+        return sequences.arranged(outputs, length, axis, merge_outputs), states
+
+    def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
+        """Apply an activation that is given by name, as a block or as an operator."""
+        if isinstance(activation, Block):
+            return activation(inputs)
+        if not isinstance(activation, str):
+            return activation(inputs, **kwargs)
+        if activation in _OWN_OPERATORS:
+            return getattr(F, activation)(inputs, **kwargs)
+        return F.Activation(inputs, act_type=activation, **kwargs)
+
+    def forward(self, inputs: Any, states: Any) -> Any:
+        """Take one step, and return the output and the new states."""
+        self._keep(_counter=self._counter + 1)
+        return super().forward(inputs, states)
+
+
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
+    """The base of cells whose step is a ``hybrid_forward``."""
+
+    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix=prefix, params=params)
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")

@@ -1,0 +1,156 @@
+"""Cells without weights, most of which wrap another cell."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Number
+from typing import Any
+
+from mxnet import ndarray, symbol
+from mxnet._checks import require
+from mxnet.gluon.rnn import _sequences as sequences
+from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
+from mxnet.gluon.rnn._composite import BidirectionalCell
+
+
+class DropoutCell(HybridRecurrentCell):
+    """Applies dropout to its input, with one draw along ``axes``. It has no states."""
+
+    def __init__(self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix, params)
+        require(isinstance(rate, Number), f"rate must be a number, but it is {rate!r}.")
+        self._rate, self._axes = rate, axes
+
+    def _alias(self) -> str:
+        return "dropout"
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        return []
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+        if self._rate <= 0:
+            return inputs, states
+        return F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd"), states
+
+    def unroll(
+        self,
+        length: int,
+        inputs: Any,
+        begin_state: Any = None,
+        layout: str = "NTC",
+        merge_outputs: bool | None = None,
+        valid_length: Any = None,
+    ) -> Any:
+        inputs = sequences.arranged(inputs, length, sequences.time_axis(layout), merge_outputs)
+        if not sequences.is_merged(inputs):
+            return super().unroll(length, inputs, begin_state, layout, merge_outputs)
+        self.reset()
+        return self.hybrid_forward(sequences.api_of(inputs), inputs, begin_state or [])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(rate={self._rate}, axes={self._axes})"
+
+
+def _remembers_steps(cell: Any) -> bool:
+    return not getattr(cell, "_compiles_alone", True) or any(map(_remembers_steps, cell._children.values()))
+
+
+class ModifierCell(HybridRecurrentCell):
+    """The base of cells that change what ``base_cell`` does. From then on, use only the modifier."""
+
+    def __init__(self, base_cell: RecurrentCell) -> None:
+        require(not base_cell._modified, f"{base_cell.name} is already wrapped in a modifier cell.")
+        super().__init__(prefix=base_cell.prefix + self._alias())
+        base_cell._keep(_modified=True)
+        self.base_cell = base_cell
+        if _remembers_steps(base_cell):
+            self._compiles_alone = False
+
+    @property
+    def params(self) -> Any:
+        """The parameters of the wrapped cell."""
+        return self.base_cell.params
+
+    @contextmanager
+    def _unwrapped(self) -> Iterator[RecurrentCell]:
+        self.base_cell._keep(_modified=False)
+        try:
+            yield self.base_cell
+        finally:
+            self.base_cell._keep(_modified=True)
+
+    def state_info(self, batch_size: int = 0) -> StateInfo:
+        return self.base_cell.state_info(batch_size)
+
+    def begin_state(self, func: Callable[..., Any] | None = None, **kwargs: Any) -> list[Any]:  # type: ignore[override]
+        """Make the wrapped cell's first states: by default arrays if ``batch_size`` is given, and else Symbols."""
+        self._require_unmodified()
+        with self._unwrapped() as cell:
+            return cell.begin_state(func=func or (ndarray if kwargs.get("batch_size") else symbol).zeros, **kwargs)
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.base_cell})"
+
+
+class ZoneoutCell(ModifierCell):
+    """In training, each element of the output and of the states keeps its previous value with the given probability."""
+
+    _compiles_alone = False
+    _prev_output: Any
+
+    def __init__(self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0) -> None:
+        require(
+            not isinstance(base_cell, BidirectionalCell), "Apply ZoneoutCell to the cells inside a BidirectionalCell."
+        )
+        super().__init__(base_cell)
+        self.zoneout_outputs, self.zoneout_states = zoneout_outputs, zoneout_states
+
+    def _alias(self) -> str:
+        return "zoneout"
+
+    def reset(self) -> None:
+        super().reset()
+        self._keep(_prev_output=None)
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+        def mix(new: Any, old: Any, rate: float) -> Any:
+            if not rate:
+                return new
+            return F.where(F.Dropout(F.ones_like(new), p=rate), new, F.zeros_like(new) if old is None else old)
+
+        output, following = self.base_cell(inputs, states)
+        output = mix(output, self._prev_output, self.zoneout_outputs)
+        self._keep(_prev_output=output)
+        return output, [mix(new, old, self.zoneout_states) for new, old in zip(following, sequences.as_list(states))]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(p_out={self.zoneout_outputs}, p_state={self.zoneout_states}, {self.base_cell})"
+
+
+class ResidualCell(ModifierCell):
+    """Adds the input to the output of ``base_cell``."""
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+        output, states = self.base_cell(inputs, states)
+        return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
+
+    def unroll(
+        self,
+        length: int,
+        inputs: Any,
+        begin_state: Any = None,
+        layout: str = "NTC",
+        merge_outputs: bool | None = None,
+        valid_length: Any = None,
+    ) -> Any:
+        self.reset()
+        axis, F = sequences.time_axis(layout), sequences.api_of(inputs)
+        with self._unwrapped() as cell:
+            outputs, states = cell.unroll(length, inputs, begin_state, layout, merge_outputs, valid_length)
+        if valid_length is not None:
+            inputs = sequences.masked(inputs, valid_length, axis)
+        if sequences.is_merged(outputs):
+            return F.elemwise_add(outputs, sequences.merged(inputs, axis)), states
+        return list(map(F.elemwise_add, outputs, sequences.as_steps(inputs, length, axis))), states

@@ -1,0 +1,257 @@
+"""Recurrent layers that run a whole sequence in one fused operator.
+
+Call one with a sequence to get the outputs, or with a sequence and states to get ``(outputs, last_states)``.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from mxnet.gluon.block import HybridBlock
+
+from mxnet import ndarray
+from mxnet._checks import one_of, require
+from mxnet.gluon.rnn import _sequences as sequences
+from reglue.core.errors import MXNetValueError
+from reglue.ops.families.recurrent import GATES, Network
+
+__all__ = ["GRU", "LSTM", "RNN"]
+
+_KINDS = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight")  # in the order of Network.pieces' places
+
+
+class _DefaultStates(tuple[Any, ...]):
+    """States that the caller did not give, and does not want back. The type tells the two kinds of trace apart."""
+
+    @classmethod
+    def _make(cls, states: Iterable[Any]) -> "_DefaultStates":
+        return cls(states)
+
+
+class _RNNLayer(HybridBlock):
+    def __init__(
+        self,
+        mode: str,
+        hidden_size: int,
+        num_layers: int,
+        layout: str,
+        dropout: float,
+        bidirectional: bool,
+        input_size: int,
+        initializers: tuple[Any, ...],
+        dtype: Any,
+        projection_size: int | None = None,
+        clipping: tuple[Any, Any, bool] = (None, None, False),
+        use_sequence_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        one_of("layout", layout, ("TNC", "NTC"))
+        self._mode, self._hidden_size, self._num_layers, self._layout = mode, hidden_size, num_layers, layout
+        self._dropout, self._dir, self._input_size, self._dtype = dropout, 2 if bidirectional else 1, input_size, dtype
+        self._projection_size, self._gates = projection_size or None, GATES[mode]
+        self._clipping, self._use_sequence_length = clipping, use_sequence_length
+        for cell, place, shape in sorted(self._network.pieces(input_size)):
+            name = self._name_of(cell, place)
+            options = {"shape": shape, "init": initializers[place], "dtype": dtype, "allow_deferred_init": True}
+            setattr(self, name, self.params.get(name, **options))
+
+    @property
+    def _network(self) -> Network:
+        return Network(self._mode, self._hidden_size, self._num_layers, self._dir, self._projection_size)
+
+    def _name_of(self, cell: int, place: int) -> str:
+        layer, backwards = divmod(cell, self._dir)
+        return f"{'lr'[backwards]}{layer}_{_KINDS[place]}"
+
+    def _file_names(self, path: str) -> Iterator[tuple[str, str]]:
+        """Each parameter's attribute, and its name in a file. Files still describe the cells that MXNet once had."""
+        for name in self._reg_params:
+            cell, _, kind = name.partition("_")
+            if kind in _KINDS:
+                side = f"{cell[0]}_cell." if self._dir == 2 else ""
+                yield name, f"{path}_unfused.{cell[1:]}.{side}{kind}"
+            else:
+                yield name, path + name
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Any]:
+        path = prefix and f"{prefix}."
+        found = super()._collect_params_with_prefix(prefix)
+        names = {path + name: saved for name, saved in self._file_names(path)}
+        return {names.get(name, name): parameter for name, parameter in found.items()}
+
+    def _upgrade_saved(self, path: str, saved: dict[str, Any]) -> None:
+        names = dict(self._file_names(path))
+        if f"{path}rnn_param" in saved:  # MXNet 2 kept them all in one vector
+            saved.update((names[name], piece) for name, piece in self._cut(saved.pop(f"{path}rnn_param")))
+        elif path and f"{path}l0_i2h_weight" in saved:
+            saved.update({names[name]: saved.pop(path + name) for name in names if path + name in saved})
+        elif self._dropout and f"{path}_unfused.1.i2h_weight" not in saved:
+            self._close_dropout_gaps(f"{path}_unfused.", saved)
+
+    def _close_dropout_gaps(self, start: str, saved: dict[str, Any]) -> None:
+        """Up to MXNet 1.2 the dropout cells between the layers took numbers too."""
+        tails = {name: name.removeprefix(start).partition(".") for name in saved if name.startswith(start)}
+        numbers = sorted({int(number) for number, _, _ in tails.values()})
+        saved.update(
+            {f"{start}{numbers.index(int(n))}.{rest}": saved.pop(name) for name, (n, _, rest) in tails.items()}
+        )
+
+    def _cut(self, vector: Any) -> Iterator[tuple[str, Any]]:
+        network, start = self._network, 0
+        features, left = divmod(vector.size - network.size(0), network.size(1) - network.size(0))
+        require(features > 0 and not left, f"The {vector.size} saved values of rnn_param do not fit {self!r}.")
+        for cell, place, shape in network.pieces(features):
+            yield self._name_of(cell, place), vector[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        """Return the ``shape``, ``__layout__`` and ``dtype`` of each state."""
+        sizes = (self._network.width, self._hidden_size)[: 2 if self._mode == "lstm" else 1]
+        cells = self._num_layers * self._dir
+        return [{"shape": (cells, batch_size, size), "__layout__": "LNC", "dtype": self._dtype} for size in sizes]
+
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = ndarray.zeros, **kwargs: Any) -> list[Any]:
+        """Make the first states by calling ``func`` with each one's name and shape, and with ``kwargs``."""
+        infos = enumerate(self.state_info(batch_size))
+        return [func(name=f"{self.prefix}h0_{number}", **{**info, **kwargs}) for number, info in infos]
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters, and the states made from now on, to ``dtype``."""
+        super().cast(dtype)
+        self._dtype = dtype
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
+        if (sequence_length is not None) != bool(self._use_sequence_length):
+            raise MXNetValueError("Pass sequence_length if, and only if, the layer was made with use_sequence_length.")
+        if not sequences.is_merged(inputs):
+            raise MXNetValueError(f"{self.name} needs an NDArray or a Symbol, but was given a {type(inputs).__name__}.")
+        if isinstance(inputs, ndarray.NDArray) and inputs.ndim != 3:
+            raise MXNetValueError(
+                f"{self.name} takes 3D data in layout {self._layout}, but its shape is {inputs.shape}."
+            )
+        if states is None:
+            batch_size, zeros = sequences.zeros_like_batch(inputs, self._layout.index("N"))
+            states = _DefaultStates(self.begin_state(batch_size, func=zeros))
+        else:
+            states = sequences.as_list(states)
+            self._check_states(inputs, states)
+        return super().__call__(inputs, states, *([] if sequence_length is None else [sequence_length]), **kwargs)
+
+    def _check_states(self, inputs: Any, states: list[Any]) -> None:
+        known = all(isinstance(each, ndarray.NDArray) for each in (inputs, *states))
+        wanted = [info["shape"] for info in self.state_info(inputs.shape[self._layout.index("N")] if known else 0)]
+        if len(states) != len(wanted):
+            raise MXNetValueError(f"{type(self).__name__} takes {len(wanted)} states, but was given {len(states)}.")
+        if known and (given := [state.shape for state in states]) != wanted:
+            raise MXNetValueError(f"The states of {self.name} must have the shapes {wanted}, but they have {given}.")
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any, sequence_length: Any = None, **kwargs: Any) -> Any:
+        def swapped(values: Any) -> Any:
+            return values if self._layout == "TNC" else F.swapaxes(values, dim1=0, dim2=1)
+
+        pieces = [kwargs[self._name_of(cell, place)].reshape(-1) for cell, place, _ in self._network.pieces(0)]
+        output, *last = F.RNN(
+            swapped(inputs),
+            F._internal._rnn_param_concat(*pieces, dim=0),
+            *states,
+            sequence_length=sequence_length,
+            mode=self._mode,
+            state_size=self._hidden_size,
+            num_layers=self._num_layers,
+            bidirectional=self._dir == 2,
+            p=self._dropout,
+            state_outputs=True,
+            projection_size=self._projection_size,
+            use_sequence_length=self._use_sequence_length,
+            **dict(zip(("lstm_state_clip_min", "lstm_state_clip_max", "lstm_state_clip_nan"), self._clipping)),
+        )
+        return swapped(output) if isinstance(states, _DefaultStates) else (swapped(output), last)
+
+    def __repr__(self) -> str:
+        parts = [f"{self._reg_params['l0_i2h_weight'].shape[1] or None} -> {self._hidden_size}", self._layout]
+        parts += [f"num_layers={self._num_layers}"] * (self._num_layers != 1)
+        parts += [f"dropout={self._dropout}"] * (self._dropout != 0) + ["bidirectional"] * (self._dir == 2)
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class RNN(_RNNLayer):
+    """Layers of the plain recurrence, with ``"relu"`` or ``"tanh"``. ``dropout`` applies between layers."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        one_of("activation", activation, ("relu", "tanh"))
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__(f"rnn_{activation}", *structure, initializers, dtype, **kwargs)
+
+
+class LSTM(_RNNLayer):
+    """Layers of long short-term memory. The states are the output and the memory.
+
+    ``projection_size`` maps each output to that size. The ``state_clip`` arguments bound the memory at each step.
+    """
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        clipping = state_clip_min, state_clip_max, state_clip_nan
+        super().__init__(
+            "lstm", *structure, (*initializers, h2r_weight_initializer), dtype, projection_size, clipping, **kwargs
+        )
+
+
+class GRU(_RNNLayer):
+    """Layers of gated recurrent units. ``dropout`` applies between layers."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__("gru", *structure, initializers, dtype, **kwargs)
