@@ -208,8 +208,13 @@ class Block:
     def _load_saved(self, saved: dict[str, Any], source: str, options: _loading.Options) -> None:
         by_name = self.collect_params()._params
         saved = _loading.without_captured(saved, by_name)
+        for path, block in self._tree():
+            block._upgrade_saved(path and f"{path}.", saved)
         naming = _loading.best_naming(self._collect_params_with_prefix(), by_name, self.prefix, saved)
         _loading.assign(naming, saved, source, options)
+
+    def _upgrade_saved(self, path: str, saved: dict[str, Any]) -> None:
+        """Rename what other releases of MXNet saved for this block, whose entries start with ``path``."""
 
     def save_params(self, filename: Path) -> None:
         """Write the parameters under their names, less the block's prefix. ``save_parameters`` replaces this."""

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from mxnet.gluon._hooks import HookHandle
-
 from mxnet import ndarray as nd
 from mxnet._checks import require
 from mxnet.gluon._download import _get_repo_file_url as _get_repo_file_url
 from mxnet.gluon._download import _get_repo_url as _get_repo_url
 from mxnet.gluon._download import check_sha1, download, replace_file
+from mxnet.gluon._hooks import HookHandle
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state

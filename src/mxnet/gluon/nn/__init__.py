@@ -1,7 +1,6 @@
 """Neural-network layers."""
 
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
-
 from mxnet.gluon.nn import activations, basic_layers, conv_layers
 from mxnet.gluon.nn.activations import *
 from mxnet.gluon.nn.basic_layers import *

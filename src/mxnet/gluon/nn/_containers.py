@@ -4,11 +4,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mxnet.gluon.block import Block, HybridBlock
-
 from mxnet import ndarray, symbol
 from mxnet._checks import require
 from mxnet.gluon._describe import with_children
+from mxnet.gluon.block import Block, HybridBlock
 from reglue.core.errors import MXNetValueError, suggestion
 
 

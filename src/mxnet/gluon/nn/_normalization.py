@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon._describe import with_settings
+from mxnet.gluon.block import HybridBlock
 from reglue.core import dtypes
 
 
@@ -42,9 +41,13 @@ class _BatchNorm(_Normalization):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = dict(
-            axis=axis, eps=epsilon, momentum=momentum, fix_gamma=not scale, use_global_stats=use_global_stats
-        )
+        self._kwargs = {
+            "axis": axis,
+            "eps": epsilon,
+            "momentum": momentum,
+            "fix_gamma": not scale,
+            "use_global_stats": use_global_stats,
+        }
         if in_channels:
             self.in_channels = in_channels
         for name, init, learned in (
@@ -97,7 +100,7 @@ class InstanceNorm(_Normalization):
     ) -> None:
         super().__init__(**kwargs)
         self._axis, self._epsilon = axis, epsilon
-        self._kwargs = dict(eps=epsilon, axis=axis, center=center, scale=scale)
+        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
@@ -125,7 +128,7 @@ class LayerNorm(_Normalization):
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._axis, self._epsilon, self._center, self._scale = axis, epsilon, center, scale
-        self._kwargs = dict(eps=epsilon, axis=axis, center=center, scale=scale)
+        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
@@ -149,7 +152,7 @@ class GroupNorm(_Normalization):
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._num_groups, self._epsilon, self._center, self._scale = num_groups, epsilon, center, scale
-        self._kwargs = dict(eps=epsilon, num_groups=num_groups, center=center, scale=scale)
+        self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
         self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
         self.beta = self._vector("beta", num_groups, beta_initializer, center)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 
 

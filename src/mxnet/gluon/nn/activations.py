@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet import initializer
 from mxnet._checks import require
+from mxnet.gluon.block import HybridBlock
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon._describe import mapping
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._containers import HybridLambda, HybridSequential, Lambda, Sequential
 from mxnet.gluon.nn._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
 from mxnet.gluon.nn.activations import Activation as Activation
@@ -96,7 +95,7 @@ class Embedding(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = dict(input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=sparse_grad)
+        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": sparse_grad}
         self.weight = self.params.get(
             "weight",
             shape=(input_dim, output_dim),

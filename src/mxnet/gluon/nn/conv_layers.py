@@ -3,10 +3,9 @@
 from numbers import Number
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet._checks import require
 from mxnet.gluon._describe import mapping
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._pooling import (
     AvgPool1D,
     AvgPool2D,

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from mxnet.gluon.block import Block, HybridBlock
-
 from mxnet import ndarray
 from mxnet._checks import require
+from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from reglue.core.errors import MXNetValueError
 

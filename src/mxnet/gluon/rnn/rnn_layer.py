@@ -4,13 +4,12 @@ Call one with a sequence to get the outputs, or with a sequence and states to ge
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
-
-from mxnet.gluon.block import HybridBlock
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from mxnet import ndarray
 from mxnet._checks import one_of, require
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
@@ -20,12 +19,11 @@ __all__ = ["GRU", "LSTM", "RNN"]
 _KINDS = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight")  # in the order of Network.pieces' places
 
 
-class _DefaultStates(tuple[Any, ...]):
+class _DefaultStates(NamedTuple):
     """States that the caller did not give, and does not want back. The type tells the two kinds of trace apart."""
 
-    @classmethod
-    def _make(cls, states: Iterable[Any]) -> "_DefaultStates":
-        return cls(states)
+    hidden: Any
+    memory: Any = None
 
 
 class _RNNLayer(HybridBlock):
@@ -132,7 +130,7 @@ class _RNNLayer(HybridBlock):
             )
         if states is None:
             batch_size, zeros = sequences.zeros_like_batch(inputs, self._layout.index("N"))
-            states = _DefaultStates(self.begin_state(batch_size, func=zeros))
+            states = _DefaultStates(*self.begin_state(batch_size, func=zeros))
         else:
             states = sequences.as_list(states)
             self._check_states(inputs, states)
