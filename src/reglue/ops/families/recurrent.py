@@ -208,7 +208,7 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     network = Network(attrs.mode, attrs.state_size, attrs.num_layers, 1 + attrs.bidirectional, attrs.projection_size)
     steps, batch, features = shapes.ranked("data", 3)
     cells = network.layers * network.directions
-    states = [(cells, batch, network.width), (cells, batch, network.hidden)]
+    states: list[Shape] = [(cells, batch, network.width), (cells, batch, network.hidden)]
     for name, shape in zip(("state", "state_cell", "sequence_length"), (*states, (batch,))):
         if name in shapes:
             shapes.unify(name, shape)
