@@ -8,14 +8,18 @@ from mxnet import (
     executor,
     gluon,
     initializer,
+    kvstore,
     lr_scheduler,
+    metric,
     name,
     ndarray,
+    optimizer,
     random,
     registry,
     symbol,
 )
 from mxnet import initializer as init
+from mxnet import kvstore as kv
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym

@@ -4,6 +4,7 @@ from typing import Any
 
 from mxnet import _functions
 from mxnet._control_flow import ControlFlow
+from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.ndarray import NDArray
 
 ControlFlow(NDArray).install(globals())

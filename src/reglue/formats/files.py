@@ -1,6 +1,7 @@
 """Reading and writing whole files, with errors that name them."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -44,3 +45,38 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.remove(partial)
+
+
+class Malformed(Exception):
+    """Raised by a parser to say what is wrong, as a clause. ``parsing`` adds which file."""
+
+
+# How files begin that are often found in place of the one that was wanted.
+_BEGINNINGS = {
+    "a Git LFS pointer": (rb"version https://git-lfs", "Fetch the real file with 'git lfs pull'."),
+    "an HTML or XML page": (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", "Download it again."),
+    "a gzip archive": (rb"\x1f\x8b", "Unpack it first."),
+    "a ZIP archive": (rb"PK\x03\x04", ""),
+    "an array file": (rb"\x12\x01\0{6}", "Read it with mx.nd.load."),
+    "JSON": (rb"(\xef\xbb\xbf)?\s*\{\s*\"", "Read a symbol with mx.sym.load."),
+    "a RecordIO file": (rb"\x0a\x23\xd7\xce", "Read it with mx.recordio."),
+    "a pickle": (rb"\x80[\x02-\x05]", "Read optimizer states with load_states."),
+}
+
+
+def refusal(source: Path, problem: object, beginning: bytes | memoryview, expected: str) -> MXNetError:
+    """The error for a file that cannot be parsed. If it is plainly something else, that is the better reason."""
+    if not beginning:
+        problem = "it is empty"
+    for kind, (pattern, advice) in _BEGINNINGS.items():
+        if kind != expected and re.match(pattern, beginning[:256]):
+            problem = f"it is {kind}, not {expected}. {advice}"
+    return MXNetError(f"Cannot load {os.fspath(source)}: {str(problem).rstrip('. ')}.")
+
+
+@contextmanager
+def parsing(source: Path, beginning: bytes | memoryview, expected: str) -> Iterator[None]:
+    try:
+        yield
+    except Malformed as problem:
+        raise refusal(source, problem, beginning, expected) from None

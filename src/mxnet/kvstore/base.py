@@ -1,0 +1,118 @@
+"""What a store must do for a trainer, and how stores are found by name."""
+
+from typing import Any, ClassVar, TypeVar
+
+from mxnet import registry
+from mxnet._checks import one_of
+from mxnet.base import _as_list
+from reglue.core.errors import MXNetError, MXNetTypeError, entry_point, suggestion
+
+__all__ = ["KVStoreBase", "TestStore", "create"]
+
+K = TypeVar("K", bound=type)
+_LOCAL = ("local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+
+
+class KVStoreBase:
+    """The interface of a store, which sums gradients over devices and hands out the result."""
+
+    OPTIMIZER = "optimizer"
+    kv_registry: ClassVar[dict[str, Any]] = {}
+
+    @staticmethod
+    def register(klass: K) -> K:
+        """Decorate a subclass, so that ``create`` knows its lower-case name."""
+        registry.enter(KVStoreBase.kv_registry, "kvstore", klass, klass.__name__)
+        return klass
+
+    def _lacks(self, what: str) -> Any:
+        raise NotImplementedError(f"{self.__class__.__name__} does not provide {what}.")
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """Copy the first worker's ``value`` into each array of ``out``."""
+        self._lacks("broadcast")
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """Sum the arrays of ``value`` into each array of ``out``, or else back into ``value``."""
+        self._lacks("pushpull")
+
+    def is_capable(self, capability: str) -> Any:
+        """Say whether the store has a capability. The only one is ``OPTIMIZER``."""
+        return self._lacks("is_capable")
+
+    def set_optimizer(self, optimizer: Any) -> None:
+        """Make the store treat what is pushed as gradients of what it holds."""
+        self._lacks("set_optimizer")
+
+    def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
+        """Write the optimizer's states, and with ``dump_optimizer`` its settings too."""
+        self._lacks("save_optimizer_states")
+
+    def load_optimizer_states(self, fname: Any) -> None:
+        """Read what ``save_optimizer_states`` wrote."""
+        self._lacks("load_optimizer_states")
+
+    @property
+    def type(self) -> Any:
+        """The name of this kind of store."""
+        return self._lacks("type")
+
+    @property
+    def rank(self) -> Any:
+        """The number of this worker, from 0."""
+        return self._lacks("rank")
+
+    @property
+    def num_workers(self) -> Any:
+        """How many processes share the store."""
+        return self._lacks("num_workers")
+
+
+def total(arrays: Any) -> Any:
+    """Add up arrays on the context of the first."""
+    first, *others = _as_list(arrays)
+    return sum((other.as_in_context(first.context) for other in others), first)
+
+
+def hand_out(value: Any, targets: Any) -> None:
+    for target in _as_list(targets):
+        if target is not value:
+            value.copyto(target)
+
+
+@KVStoreBase.register
+class TestStore(KVStoreBase):
+    """The smallest store that a trainer can use. It keeps nothing, and shows what a custom store needs."""
+
+    __test__ = False
+    type, rank, num_workers = "teststore", 0, 1
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """Copy ``value`` into each array of ``out``."""
+        hand_out(value, out)
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """Sum the arrays of ``value`` into each array of ``out``, or else back into ``value``."""
+        hand_out(total(value), value if out is None else out)
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        """It cannot run an optimizer."""
+        one_of("capability", capability.lower(), [KVStoreBase.OPTIMIZER])
+        return False
+
+
+@entry_point
+def create(name: str = "local") -> Any:
+    """Return a new store: ``local`` or ``device`` for the devices of one process, or a registered one."""
+    from mxnet.kvstore.kvstore import KVStore  # which derives from the class above
+
+    if not isinstance(name, str):
+        raise MXNetTypeError(f"name must be a string, but it is {name!r}.")
+    name, custom = name.lower(), KVStoreBase.kv_registry
+    if name in custom:
+        return custom[name]()
+    if name not in _LOCAL:
+        known = [*_LOCAL[:3], *custom]
+        raise MXNetError(f"There is no kvstore {name!r}.{suggestion(name, known)} The choices are {', '.join(known)}.")
+    return KVStore(name)

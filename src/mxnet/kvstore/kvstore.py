@@ -1,0 +1,145 @@
+"""The store for the devices of one process."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any
+
+from mxnet._checks import one_of, require
+from mxnet.base import _as_list
+from mxnet.kvstore.base import KVStoreBase, hand_out, total
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer import get_updater
+from reglue.core.errors import entry_point
+from reglue.core.modes import switched
+from reglue.formats import files
+
+__all__ = ["KVStore"]
+
+
+class KVStore(KVStoreBase):
+    """Holds an array for each key. Make one with ``mx.kv.create``.
+
+    A call takes a key with an array or a list of them, or a list of keys with one such value each.
+    Calls finish in order before they return, so ``priority`` changes nothing.
+    """
+
+    def __init__(self, handle: str) -> None:
+        self._type = handle
+        self._store: dict[Any, Any] = {}
+        self._updater: Any = None
+        self._threshold: float | None = None
+        self._residuals: dict[tuple[Any, int], Any] = {}
+
+    @property
+    def type(self) -> str:
+        """The name that the store was created with."""
+        return self._type
+
+    @property
+    def rank(self) -> int:
+        """The number of this worker."""
+        return 0
+
+    @property
+    def num_workers(self) -> int:
+        """How many processes share the store."""
+        return 1
+
+    def is_capable(self, capability: str) -> bool:
+        """It can run an optimizer."""
+        one_of("capability", capability.lower(), [self.OPTIMIZER])
+        return True
+
+    def _by_key(self, key: Any, value: Any, new: bool = False) -> dict[Any, list[Any]]:
+        keys, values = (key, value) if isinstance(key, list | tuple) else ([key], [value])
+        require(len(keys) == len(values), f"There are {len(keys)} keys, but {len(values)} values.")
+        grouped: dict[Any, list[Any]] = {}
+        for each, arrays in zip(keys, values):
+            require(isinstance(each, Integral | str), f"A key must be an integer or a string, but it is {each!r}.")
+            other = next(iter(self._store), keys[0])
+            require(isinstance(each, str) == isinstance(other, str), f"Keys {other!r} and {each!r} are of two types.")
+            require((each in self._store) != new, f"Key {each!r} has {'already' if new else 'not'} been initialized.")
+            require(all(isinstance(a, NDArray) for a in _as_list(arrays)), f"Key {each!r} needs NDArrays as values.")
+            grouped.setdefault(each, []).extend(_as_list(arrays))
+        return grouped
+
+    @entry_point
+    def init(self, key: Any, value: Any) -> None:
+        """Give new keys their first values."""
+        with switched(recording=False):
+            for each, arrays in self._by_key(key, value, new=True).items():
+                require(len(arrays) == 1, f"Key {each!r} takes one first value, but was given {len(arrays)}.")
+                self._store[each] = arrays[0].copy()
+
+    @entry_point
+    def push(self, key: Any, value: Any, priority: int = 0) -> None:
+        """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient."""
+        with switched(recording=False):
+            for each, arrays in self._by_key(key, value).items():
+                stored = self._store[each]
+                merged = self._reduce(each, arrays).as_in_context(stored.context)
+                if self._updater is None:
+                    self._store[each] = merged.copy()
+                else:
+                    self._updater(each, merged, stored)
+
+    def _reduce(self, key: Any, arrays: list[Any]) -> Any:
+        if self._threshold is not None:
+            arrays = [self._compressed((key, place), array, self._threshold) for place, array in enumerate(arrays)]
+        return total(arrays)
+
+    def _compressed(self, slot: tuple[Any, int], array: Any, threshold: float) -> Any:
+        owed = array + self._residuals.get(slot, 0)
+        sent = ((owed >= threshold) - (owed <= -threshold)) * threshold
+        self._residuals[slot] = owed - sent
+        return sent
+
+    @entry_point
+    def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
+        """Copy each key's value into its arrays in ``out``. With ``ignore_sparse``, sparse ones are left alone."""
+        with switched(recording=False):
+            for each, arrays in self._by_key(key, out).items():
+                hand_out(self._store[each], [a for a in arrays if a.stype == "default" or not ignore_sparse])
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """``push``, then ``pull`` into ``out``, or else back into ``value``."""
+        self.push(key, value)
+        self.pull(key, value if out is None else out)
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """``init``, then ``pull`` into ``out``."""
+        self.init(key, value)
+        self.pull(key, out)
+
+    @entry_point
+    def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
+        """With ``{"type": "2bit"}``, push only 0 or plus or minus ``threshold``, and carry the rest over."""
+        require("device" in self.type or "dist" in self.type, f"A {self.type!r} store cannot compress. Use 'device'.")
+        for name in compression_params:
+            one_of("A key of compression_params", name, ("type", "threshold"))
+        one_of("The type of compression", compression_params.get("type"), ["2bit"])
+        threshold = float(compression_params.get("threshold", 0.5))
+        require(threshold > 0, f"threshold must be above 0, but it is {threshold}.")
+        self._threshold = threshold
+
+    def set_optimizer(self, optimizer: Any) -> None:
+        """Treat what is pushed as gradients of what is stored."""
+        self._set_updater(get_updater(optimizer))
+
+    def _set_updater(self, updater: Callable[[Any, Any, Any], None]) -> None:
+        self._updater = updater
+
+    def _barrier(self) -> None:
+        """Wait for the other workers, of which there are none."""
+
+    @entry_point
+    def save_optimizer_states(self, fname: files.Path, dump_optimizer: bool = False) -> None:
+        """Write the optimizer's states, and with ``dump_optimizer`` its settings too."""
+        require(self._updater, "The store has no optimizer. Call set_optimizer first.")
+        self._updater._save(fname, dump_optimizer)
+
+    @entry_point
+    def load_optimizer_states(self, fname: files.Path) -> None:
+        """Read what ``save_optimizer_states`` wrote."""
+        require(self._updater, "The store has no optimizer. Call set_optimizer first.")
+        self._updater._load(fname)

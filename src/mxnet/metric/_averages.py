@@ -1,0 +1,183 @@
+"""Metrics that are a sum over a count."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mxnet._checks import require
+from mxnet.metric._base import EvalMetric, Names, Values, _listed, alias, check_label_shapes, pairs, register, values_of
+
+
+class _Average(EvalMetric):
+    def __init__(self, name: str, output_names: Names, label_names: Names, **settings: Any) -> None:
+        vars(self).update(settings)
+        super().__init__(name, output_names, label_names, has_global_stats=True, **settings)
+
+    def update(self, labels: Any, preds: Any) -> None:
+        """Take in a batch: an array or a list of them for each side."""
+        for label, pred in pairs(labels, preds):
+            self._add(*self._measure(label, pred))
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        raise NotImplementedError
+
+
+@register
+@alias("acc")
+class Accuracy(_Average):
+    """The share of right classes. Predictions are classes, or scores along ``axis``."""
+
+    axis: int
+
+    def __init__(
+        self, axis: int = 1, name: str = "accuracy", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names, axis=axis)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        classes = pred if pred.shape == label.shape else pred.argmax(self.axis)
+        label, classes = check_label_shapes(label.ravel().astype(np.int32), classes.ravel().astype(np.int32))
+        return np.count_nonzero(label == classes), label.size
+
+
+@register
+@alias("top_k_accuracy", "top_k_acc")
+class TopKAccuracy(_Average):
+    """The share of rows whose label is among the ``top_k`` highest scores."""
+
+    top_k: int
+
+    def __init__(
+        self, top_k: int = 1, name: str = "top_k_accuracy", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        require(top_k > 1, f"top_k must be at least 2, but it is {top_k}. Accuracy is the metric for 1.")
+        super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        require(pred.ndim == 2, f"Predictions must be a row of scores for each label, but they are {pred.shape}.")
+        check_label_shapes(label, pred)
+        k = min(self.top_k, pred.shape[1])
+        return np.count_nonzero(pred.argpartition(-k)[:, -k:] == label.astype(np.int32).reshape(-1, 1)), len(pred)
+
+
+@register
+class Perplexity(_Average):
+    """``exp`` of the mean cross-entropy, over the labels other than ``ignore_label``."""
+
+    ignore_label: int | None
+    axis: int
+
+    def __init__(
+        self,
+        ignore_label: int | None,
+        axis: int = -1,
+        name: str = "perplexity",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        rows = np.moveaxis(pred, self.axis, -1).reshape(-1, pred.shape[self.axis])
+        label, rows = check_label_shapes(label.ravel(), rows)
+        kept = np.flatnonzero(label != self.ignore_label)
+        chances = rows[kept, label[kept].astype(np.int64).clip(0, rows.shape[1] - 1)]
+        return -np.log(np.maximum(chances, 1e-10)).sum(), len(kept)
+
+    def _value(self, total: Any, count: Any) -> Any:
+        return math.exp(super()._value(total, count))
+
+
+@register
+@alias("ce")
+class CrossEntropy(_Average):
+    """The mean of ``-log(p + eps)``, where ``p`` is the probability that was given to the label."""
+
+    eps: float
+
+    def __init__(
+        self, eps: float = 1e-12, name: str = "cross-entropy", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names, eps=eps)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        check_label_shapes(label.ravel(), pred)
+        return -np.log(pred[np.arange(len(pred)), label.ravel().astype(np.int64)] + self.eps).sum(), len(pred)
+
+
+@register
+@alias("nll_loss")
+class NegativeLogLikelihood(CrossEntropy):
+    """``CrossEntropy`` under another name."""
+
+    def __init__(
+        self, eps: float = 1e-12, name: str = "nll-loss", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(eps, name, output_names, label_names)
+
+
+def _errors(label: Values, pred: Values) -> Any:
+    return (label[:, None] if label.ndim == 1 else label) - (pred[:, None] if pred.ndim == 1 else pred)
+
+
+@register
+class MAE(_Average):
+    """The mean absolute error of each batch, averaged over the batches."""
+
+    def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return np.abs(_errors(label, pred)).mean(), 1
+
+
+@register
+class MSE(_Average):
+    """The mean squared error of each batch, averaged over the batches."""
+
+    def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return (_errors(label, pred) ** 2.0).mean(), 1
+
+
+@register
+class RMSE(_Average):
+    """The root mean squared error of each batch, averaged over the batches."""
+
+    def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return np.sqrt((_errors(label, pred) ** 2.0).mean()), 1
+
+
+@register
+class Loss(_Average):
+    """The mean of outputs that already are losses."""
+
+    def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+    def update(self, _: Any, preds: Any) -> None:
+        """Take in losses. There is no use for labels."""
+        for losses in map(values_of, _listed(preds)):
+            self._add(losses.sum(), losses.size)
+
+
+@register
+class Torch(Loss):
+    """``Loss`` under another name."""
+
+    def __init__(self, name: str = "torch", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+
+@register
+class Caffe(Loss):
+    """``Loss`` under another name."""
+
+    def __init__(self, name: str = "caffe", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)

@@ -1,0 +1,159 @@
+"""Metrics that are computed from a table of counts or of moments."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mxnet._checks import one_of, require
+from mxnet.metric._base import EvalMetric, Names, Values, alias, check_label_shapes, pairs, register
+
+
+class _Tabulated(EvalMetric):
+    """``macro`` averages the score of each batch. ``micro`` scores one table over all of them."""
+
+    def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
+        one_of("average", average, ("macro", "micro"))
+        self.average = average
+        super().__init__(name, output_names, label_names, has_global_stats=True)
+
+    def reset(self) -> None:
+        """Forget everything."""
+        super().reset()
+        self._local: Any = None
+        self._global: Any = None
+
+    def reset_local(self) -> None:
+        """Forget everything but the global figures."""
+        super().reset_local()
+        self._local = None
+
+    def update(self, labels: Any, preds: Any) -> None:
+        """Take in a batch: an array or a list of them for each side."""
+        table = None
+        for label, pred in pairs(labels, preds):
+            table = self._joined(table, self._table(label, pred))
+        if table is None:
+            return
+        if self.average == "macro":
+            self._add(self._score(table), 1)
+            return
+        self._local, self._global = self._joined(self._local, table), self._joined(self._global, table)
+        self.num_inst, self.global_num_inst = self._count(self._local), self._count(self._global)
+        self.sum_metric = self._score(self._local) * self.num_inst
+        self.global_sum_metric = self._score(self._global) * self.global_num_inst
+
+    def _table(self, label: Values, pred: Values) -> Any:
+        raise NotImplementedError
+
+    def _score(self, table: Any) -> float:
+        raise NotImplementedError
+
+    def _count(self, table: Any) -> int:
+        return int(table.sum())
+
+    def _joined(self, table: Any, other: Any) -> Any:
+        if table is None:
+            return other
+        size = max(len(table), len(other))
+        return np.pad(table, (0, size - len(table))) + np.pad(other, (0, size - len(other)))
+
+
+def _confusion(label: Values, classes: Values) -> Values:
+    """Counts, by true class down and predicted class across."""
+    label, classes = check_label_shapes(label.ravel().astype(np.int64), classes.ravel().astype(np.int64))
+    size = max(label.max(initial=1), classes.max(initial=1)) + 1
+    return np.bincount(label % size * size + classes % size, minlength=size * size).reshape(size, size).astype(float)
+
+
+class _Binary(_Tabulated):
+    def _table(self, label: Values, pred: Values) -> Any:
+        label = label.astype(np.int32)
+        count = len(np.unique(label))
+        require(count <= 2, f"{type(self).__name__} is for two classes, but the labels have {count}.")
+        return _confusion(label == 1, pred.argmax(1) == 1)
+
+
+@register
+class F1(_Binary):
+    """The harmonic mean of precision and recall for class 1, by batch (``macro``) or overall (``micro``)."""
+
+    def __init__(
+        self, name: str = "f1", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _score(self, table: Any) -> float:
+        return float(2 * table[1, 1] / (table[1].sum() + table[:, 1].sum())) if table[1, 1] else 0.0
+
+
+def _correlation(table: Values) -> float:
+    count, actual, predicted = table.sum(), table.sum(1), table.sum(0)
+    spread = (count**2 - actual @ actual) * (count**2 - predicted @ predicted)
+    return float((count * table.trace() - actual @ predicted) / math.sqrt(spread)) if spread else math.nan
+
+
+@register
+class MCC(_Binary):
+    """Matthews' correlation for two classes, by batch (``macro``) or overall (``micro``). It is 0 if undefined."""
+
+    def __init__(
+        self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _score(self, table: Any) -> float:
+        return float(np.nan_to_num(_correlation(table)))
+
+
+@register
+class PCC(_Tabulated):
+    """Matthews' correlation for any number of classes, over all batches."""
+
+    def __init__(
+        self, name: str = "pcc", output_names: Names = None, label_names: Names = None, has_global_stats: bool = True
+    ) -> None:
+        super().__init__(name, output_names, label_names, "micro")
+        self._has_global_stats = has_global_stats
+
+    def _table(self, label: Values, pred: Values) -> Any:
+        return _confusion(label, pred if pred.shape == label.shape else pred.argmax(1))
+
+    def _score(self, table: Any) -> float:
+        return _correlation(table)
+
+
+@register
+@alias("pearsonr")
+class PearsonCorrelation(_Tabulated):
+    """The linear correlation of labels and predictions, by batch (``macro``) or overall (``micro``)."""
+
+    def __init__(
+        self, name: str = "pearsonr", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def update(self, labels: Any, preds: Any) -> None:
+        """Take in a batch. Each output counts as a batch of its own."""
+        for label, pred in pairs(labels, preds):
+            super().update(*check_label_shapes(label, pred, shape=True))
+
+    def _table(self, label: Values, pred: Values) -> Any:
+        """The count, the two means, and the sums of products of deviations."""
+        both = np.stack([label.ravel(), pred.ravel()]).astype(np.float64)
+        deviations = both - both.mean(1, keepdims=True)
+        return label.size, both.mean(1), deviations @ deviations.T
+
+    def _joined(self, table: Any, other: Any) -> Any:
+        if table is None:
+            return other
+        count, shift = table[0] + other[0], other[1] - table[1]
+        between = np.outer(shift, shift) * table[0] * other[0] / count
+        return count, table[1] + shift * other[0] / count, table[2] + other[2] + between
+
+    def _count(self, table: Any) -> int:
+        return int(table[0])
+
+    def _score(self, table: Any) -> float:
+        spread = table[2].diagonal().prod()
+        return float(table[2][0, 1] / math.sqrt(spread)) if spread else math.nan

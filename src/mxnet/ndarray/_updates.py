@@ -1,0 +1,170 @@
+"""The update operators whose functions take lists of arrays, or read ``out``."""
+
+import functools
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from mxnet._functions import make_function
+from mxnet.ndarray import _internal
+from mxnet.ndarray.ndarray import NDArray, array
+from reglue.core.errors import entry_point
+from reglue.ops.registry import lookup
+
+__all__ = [
+    "adamw_update",
+    "mp_adamw_update",
+    "multi_adamw_update",
+    "multi_lamb_update",
+    "multi_mp_adamw_update",
+    "multi_mp_lamb_update",
+]
+
+Arrays = Sequence[Any]
+Floats = Sequence[float]
+
+
+def _keeping_zero(name: str) -> Any:
+    plain = make_function(NDArray, lookup(name), name, "mxnet.ndarray")
+
+    @functools.wraps(plain)
+    def function(*args: Any, init_output: bool = True, out: Any = None, **kwargs: Any) -> Any:
+        if init_output or out is None:
+            return plain(*args, out=out, **kwargs)
+        out *= plain(*args, **kwargs)
+        return out
+
+    return entry_point(function)
+
+
+all_finite, multi_all_finite = _keeping_zero("all_finite"), _keeping_zero("multi_all_finite")
+
+
+def _scale(value: Any, like: Any) -> Any:
+    return value.as_in_context(like.context) if isinstance(value, NDArray) else array([value], like.context)
+
+
+def adamw_update(
+    weight: Any,
+    grad: Any,
+    mean: Any,
+    var: Any,
+    rescale_grad: Any,
+    lr: float,
+    eta: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    wd: float = 0,
+    clip_gradient: float = -1,
+    out: Any = None,
+    name: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Take an Adam step with decoupled weight decay. ``rescale_grad`` is a number or an array of one."""
+    settings = lr, beta1, beta2, epsilon, wd, eta, clip_gradient
+    return _internal._adamw_update(
+        weight, grad, mean, var, _scale(rescale_grad, weight), *settings, out=out, name=name, **kwargs
+    )
+
+
+def mp_adamw_update(
+    weight: Any,
+    grad: Any,
+    mean: Any,
+    var: Any,
+    weight32: Any,
+    rescale_grad: Any,
+    lr: float,
+    eta: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    wd: float = 0,
+    clip_gradient: float = -1,
+    out: Any = None,
+    name: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """``adamw_update`` on a float32 copy of the weight."""
+    inputs = weight, grad, mean, var, weight32, _scale(rescale_grad, weight)
+    return _internal._mp_adamw_update(
+        *inputs, lr, beta1, beta2, epsilon, wd, eta, clip_gradient, out=out, name=name, **kwargs
+    )
+
+
+def multi_adamw_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    rescale_grad: Any,
+    lrs: Floats,
+    wds: Floats,
+    etas: Floats,
+    out: Any = None,
+    name: str | None = None,
+    size: int = 0,
+    **kwargs: Any,
+) -> Any:
+    """``adamw_update`` for lists of arrays."""
+    kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights), out=out, name=name)
+    return _internal._multi_adamw_update(
+        *chain(*zip(weights, grads, mean, var)), _scale(rescale_grad, weights[0]), **kwargs
+    )
+
+
+def multi_mp_adamw_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    weights32: Arrays,
+    rescale_grad: Any,
+    lrs: Floats,
+    wds: Floats,
+    etas: Floats,
+    out: Any = None,
+    name: str | None = None,
+    size: int = 0,
+    **kwargs: Any,
+) -> Any:
+    """``mp_adamw_update`` for lists of arrays."""
+    kwargs.update(lrs=lrs, wds=wds, etas=etas, num_weights=size or len(weights), out=out, name=name)
+    inputs = chain(*zip(weights, grads, mean, var, weights32))
+    return _internal._multi_mp_adamw_update(*inputs, _scale(rescale_grad, weights[0]), **kwargs)
+
+
+def multi_lamb_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    step_count: Sequence[int],
+    lrs: Floats,
+    wds: Floats,
+    out: Any = None,
+    num_tensors: int = 0,
+    **kwargs: Any,
+) -> Any:
+    """Take a LAMB step for lists of arrays."""
+    kwargs.update(learning_rates=lrs, wds=wds, step_count=step_count, num_tensors=num_tensors or len(weights))
+    return _internal._multi_lamb_update(*chain(*zip(weights, grads, mean, var)), out=out, **kwargs)
+
+
+def multi_mp_lamb_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    weights32: Arrays,
+    step_count: Sequence[int],
+    lrs: Floats,
+    wds: Floats,
+    out: Any = None,
+    num_tensors: int = 0,
+    **kwargs: Any,
+) -> Any:
+    """``multi_lamb_update`` on float32 copies of the weights."""
+    kwargs.update(learning_rates=lrs, wds=wds, step_count=step_count, num_tensors=num_tensors or len(weights))
+    return _internal._multi_mp_lamb_update(*chain(*zip(weights, grads, mean, var, weights32)), out=out, **kwargs)

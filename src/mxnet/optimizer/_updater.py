@@ -1,0 +1,99 @@
+"""An optimizer together with its states."""
+
+import pickle
+from typing import Any
+
+from mxnet import _states
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer._base import Optimizer, Stock
+from reglue.core.devices import Context
+from reglue.core.errors import entry_point
+from reglue.core.modes import state as modes
+from reglue.core.modes import switched
+from reglue.formats import files
+
+__all__ = ["Updater", "get_updater"]
+
+
+class Updater:
+    """Applies an optimizer, and keeps its state for each parameter."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.states: dict[Any, Any] = {}
+        self.states_synced: dict[Any, bool] = {}
+        self.aggregate_updates = optimizer.aggregate_num > 0
+
+    def __call__(self, index: Any, grad: Any, weight: Any) -> None:
+        """Update a weight from its gradient, or lists of them. This is never recorded for autograd."""
+        if modes.recording:
+            with switched(recording=False):
+                return Updater.__call__(self, index, grad, weight)
+        indices, grads, weights = (
+            (index, grad, weight) if isinstance(index, list | tuple) else ([index], [grad], [weight])
+        )
+        if not indices:
+            return None
+        optimizer, synced = self.optimizer, self.states_synced
+        optimizer._set_current_context(weights[0].context.device_id)
+        states = [
+            self.states[i] if synced.get(i) and i in self.states else self._state(i, w)
+            for i, w in zip(indices, weights)
+        ]
+        size = optimizer._batch_size()
+        if size <= 0:
+            for each in zip(indices, weights, grads, states):
+                optimizer.update_multi_precision(*each)
+        elif size == Stock.ALL:
+            optimizer.update_multi_precision(indices, weights, grads, states)
+        else:
+            by_dtype: dict[Any, list[Any]] = {}
+            for each in zip(indices, weights, grads, states):
+                by_dtype.setdefault(each[1].dtype, []).append(each)
+            for rows in by_dtype.values():
+                for start in range(0, len(rows), size):
+                    optimizer.update_multi_precision(*zip(*rows[start : start + size]))
+        return None
+
+    def _state(self, index: Any, weight: Any) -> Any:
+        if index in self.states:
+            self.states[index] = self.sync_state_context(self.states[index], weight.context)
+        else:
+            self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
+        self.states_synced[index] = True
+        return self.states[index]
+
+    def sync_state_context(self, state: Any, context: Context) -> Any:
+        """Return ``state`` with each of its arrays on ``context``."""
+        if isinstance(state, tuple | list):
+            moved = [self.sync_state_context(each, context) for each in state]
+            return moved if isinstance(state, list) else tuple(moved)
+        return state.as_in_context(context) if isinstance(state, NDArray) else state
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        """Return the states as bytes, with the optimizer's settings and counts if ``dump_optimizer``."""
+        return pickle.dumps((self.states, self.optimizer) if dump_optimizer else self.states, protocol=4)
+
+    @entry_point
+    def set_states(self, states: bytes) -> None:
+        """Take over what ``get_states`` returned. Nothing in the bytes is run as code."""
+        self._restore(states, "the optimizer states")
+
+    def _restore(self, content: bytes, source: str) -> None:
+        self.states, optimizer = _states.loads(content, source, Optimizer)
+        self.optimizer = optimizer or self.optimizer
+        self.states_synced = dict.fromkeys(self.states, False)
+
+    def _save(self, path: files.Path, dump_optimizer: bool = False) -> None:
+        with files.replacing(path) as file:
+            file.write(self.get_states(dump_optimizer))
+
+    def _load(self, path: files.Path) -> None:
+        parameters = self.optimizer.param_dict
+        self._restore(files.read_bytes(path), str(path))
+        self.optimizer.param_dict = parameters
+
+
+def get_updater(optimizer: Optimizer) -> Updater:
+    """Return an ``Updater`` that has no states yet."""
+    return Updater(optimizer)

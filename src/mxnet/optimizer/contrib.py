@@ -1,0 +1,33 @@
+"""Less common optimizers."""
+
+from typing import Any
+
+from mxnet import ndarray as nd
+from mxnet._checks import require
+from mxnet.optimizer._base import Stock, register
+from reglue.ops import formulas
+from reglue.ops.formulas import Step
+
+__all__ = ["GroupAdaGrad"]
+
+
+@register
+class GroupAdaGrad(Stock):
+    """AdaGrad with one accumulator for each row of a matrix, such as an embedding. It has no weight decay."""
+
+    def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.float_stable_eps = eps
+
+    def _state_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        require(len(shape) == 2, f"GroupAdaGrad updates matrices, but a parameter is {shape}.")
+        return shape[0], 1
+
+    def create_state(self, index: Any, weight: Any) -> Any:
+        """Return a column of zeros."""
+        return nd.zeros(self._state_shape(weight.shape), weight.context, weight.dtype)
+
+    def _apply(self, step: Step, t: int, *row: Any) -> None:
+        require(not step.wd, f"GroupAdaGrad has no weight decay, but wd is {step.wd}.")
+        weight, grad, history = row
+        formulas.group_adagrad(weight, grad, history, step, self.float_stable_eps)
