@@ -222,6 +222,11 @@ class Constant(Initializer):
     def _init_weight(self, name: Any, arr: Any) -> None:
         arr[...] = self.value
 
+    def dumps(self) -> str:
+        """Return JSON from which ``create`` makes an equal initializer."""
+        self._kwargs["value"] = np.asarray(self.value).tolist()
+        return super().dumps()
+
 
 @register
 class Uniform(Initializer):

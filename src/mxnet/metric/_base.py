@@ -40,7 +40,7 @@ def pairs(labels: Any, preds: Any) -> Iterator[tuple[Values, Values]]:
 class EvalMetric:
     """A running average over batches. A subclass writes ``update``, which adds to ``sum_metric`` and ``num_inst``.
 
-    ``output_names`` and ``label_names`` pick the arrays for ``update_dict``. The global figures outlast ``reset_local``.
+    ``output_names`` and ``label_names`` pick the arrays for ``update_dict``. Global figures outlast ``reset_local``.
     """
 
     def __init__(self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
