@@ -1,0 +1,18 @@
+"""Data sets, and the loader that makes batches of them."""
+
+from mxnet.gluon.data import dataloader, dataset, sampler
+from mxnet.gluon.data.dataloader import DataLoader
+from mxnet.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from mxnet.gluon.data.sampler import BatchSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
+
+__all__ = [
+    "ArrayDataset",
+    "BatchSampler",
+    "DataLoader",
+    "Dataset",
+    "FilterSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SimpleDataset",
+]

@@ -1,0 +1,167 @@
+"""Turns a data set into batches."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from mxnet import ndarray as nd
+from mxnet._checks import require
+from mxnet.gluon.data import _workers
+from mxnet.gluon.data.dataset import ArrayDataset
+from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core import dtypes
+from reglue.core.devices import Context, current_context
+
+__all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
+
+
+def default_batchify_fn(data: Sequence[Any]) -> Any:
+    """Stack samples along a new first axis. Tuples give a list with a batch for each field."""
+    if isinstance(data[0], tuple):
+        return [default_batchify_fn(field) for field in zip(*data)]
+    if isinstance(data[0], NDArray):
+        return nd.stack(*data)
+    values = np.asarray(data)
+    return nd.array(values, dtype=values.dtype)
+
+
+default_mp_batchify_fn = default_batchify_fn  # a worker puts any batch in shared memory as it sends it
+
+
+def _is_plain(column: Any) -> bool:
+    if type(column) is NDArray:
+        return column._tape is None
+    return type(column) is np.ndarray and column.dtype in _NUMBERS
+
+
+_NUMBERS = {np.dtype(kind) for kind in dtypes.TO_NUMPY.values()}
+
+
+def _rows(column: Any, indices: np.ndarray[Any, Any]) -> Any:
+    if type(column) is not NDArray:
+        ctx = current_context()
+        return NDArray._wrap(dtypes.from_numpy(column.take(indices, 0)).to(ctx.device).contiguous(), ctx)
+    data = column._read()
+    if data.is_cuda:
+        return NDArray._wrap(data[torch.from_numpy(np.arange(len(data))[indices])], column._ctx)
+    return NDArray._wrap(dtypes.from_numpy(dtypes.to_numpy(data).take(indices, 0)), column._ctx)
+
+
+class _Fetch:
+    """Makes the batch for a list of indices."""
+
+    def __init__(self, dataset: Any, batchify: Callable[[Any], Any]) -> None:
+        self._dataset, self._batchify = dataset, batchify
+        self._gathers = type(dataset).__getitem__ is ArrayDataset.__getitem__ and batchify is default_batchify_fn
+
+    def __call__(self, indices: Any) -> Any:
+        if self._gathers and all(map(_is_plain, columns := self._dataset._data)):
+            rows = np.asarray(indices)
+            if rows.ndim == 1 and rows.dtype.kind == "i":
+                fields = [_rows(column, rows) for column in columns]
+                return fields if len(fields) > 1 else fields[0]
+        return self._batchify([self._dataset[index] for index in indices])
+
+
+def _as_in_context(data: Any, ctx: Context) -> Any:
+    if isinstance(data, list | tuple):
+        return [_as_in_context(each, ctx) for each in data]
+    return data.as_in_context(ctx) if isinstance(data, NDArray) else data
+
+
+class DataLoader:
+    """Iterates over ``dataset`` in batches, which ``batchify_fn`` makes from lists of samples.
+
+    The order comes from ``batch_sampler``, or from ``batch_size`` with ``shuffle`` or ``sampler`` and ``last_batch``.
+    ``num_workers`` processes, or threads with ``thread_pool``, keep ``prefetch`` batches ready (two each by default),
+    and may take ``timeout`` seconds for one. With ``auto_reload`` they begin the next pass as soon as one ends.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        prefetch: int | None = None,
+        thread_pool: bool = False,
+        timeout: float = 120,
+        auto_reload: bool = False,
+    ) -> None:
+        require(timeout > 0, f"timeout must be above 0, but it is {timeout}.")
+        if batch_sampler is not None:
+            alone = batch_size is None and not shuffle and sampler is None and last_batch is None
+            require(alone, "batch_sampler takes the place of batch_size, shuffle, sampler and last_batch.")
+        else:
+            require(batch_size is not None, "DataLoader needs a batch_size or a batch_sampler.")
+            require(sampler is None or not shuffle, "sampler decides the order, so shuffle cannot be set with it.")
+            if sampler is None:
+                sampler = (RandomSampler if shuffle else SequentialSampler)(len(dataset))
+            batch_sampler = BatchSampler(sampler, batch_size or 0, last_batch or "keep")
+        self._dataset, self._batch_sampler = dataset, batch_sampler
+        self._batchify_fn = batchify_fn or default_batchify_fn
+        self._pinned = Context("cpu_pinned", pin_device_id) if pin_memory else None
+        self._num_workers, self._timeout, self.auto_reload = max(num_workers, 0), timeout, auto_reload
+        self._prefetch = max(2 * num_workers if prefetch is None else int(prefetch), 0)
+        self._worker_pool: Any = None
+        if num_workers > 0:
+            pool = _workers.Threads if thread_pool else _workers.Processes
+            self._worker_pool = pool(_Fetch(dataset, self._batchify_fn), num_workers)
+        self._iter: Iterator[Any] | None = None
+        if auto_reload:
+            self.refresh()
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        batches, self._iter = self._iter or self._begin(), None
+        for batch in batches:
+            yield batch if self._pinned is None else _as_in_context(batch, self._pinned)
+        if self.auto_reload and self._iter is None:
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Begin preparing the next pass now."""
+        self._iter = self._begin()
+
+    def clean(self) -> None:
+        """Drop the batches that were prepared for the next pass."""
+        self._iter = None
+
+    def _begin(self) -> Iterator[Any]:
+        if self._worker_pool is None:
+            return map(_Fetch(self._dataset, self._batchify_fn), self._batch_sampler)
+        return _Ahead(self._worker_pool, iter(self._batch_sampler), self._prefetch, self._timeout)
+
+
+class _Ahead:
+    """One pass, with some batches always in the making."""
+
+    def __init__(self, pool: Any, jobs: Iterator[Any], prefetch: int, timeout: float) -> None:
+        self._pool, self._jobs, self._timeout = pool, jobs, timeout
+        self._pending = deque(map(pool.submit, islice(jobs, prefetch)))
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        self._pending.extend(map(self._pool.submit, islice(self._jobs, 1)))
+        if not self._pending:
+            raise StopIteration
+        return self._pool.result(self._pending.popleft(), self._timeout)
+
+
+class DataLoaderV1(DataLoader):
+    """An old name of ``DataLoader``."""

@@ -1,0 +1,106 @@
+"""Collections of samples that can be read in any order."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from mxnet._checks import require
+from mxnet.gluon.data.sampler import FilterSampler, Sampler
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core.errors import MXNetTypeError
+
+__all__ = ["ArrayDataset", "Dataset", "SimpleDataset"]
+
+
+class Dataset:
+    """The base of data sets. A subclass writes ``__getitem__`` and ``__len__``."""
+
+    def __getitem__(self, idx: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__.")
+
+    def __len__(self) -> int:
+        raise NotImplementedError(f"{type(self).__name__} must define __len__.")
+
+    def sample(self, sampler: Sampler) -> "Dataset":
+        """Return the samples that one pass of ``sampler`` picks."""
+        if not isinstance(sampler, Sampler):
+            raise MXNetTypeError(f"sampler must be a gluon.data.Sampler, but it is a {type(sampler).__name__}.")
+        return _Subset(self, iter(sampler))
+
+    def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
+        """Return the samples for which ``fn`` is true."""
+        return _Subset(self, FilterSampler(fn, self))
+
+    def take(self, count: int | None) -> "Dataset":
+        """Return at most the first ``count`` samples, or all for None."""
+        return _Subset(self, range(len(self))[:count])
+
+    def shard(self, num_shards: int, index: int) -> "Dataset":
+        """Return part ``index`` of ``num_shards`` consecutive parts. The first ones take what is left over."""
+        require(0 <= index < num_shards, f"index must be from 0 to {num_shards - 1}, but it is {index}.")
+        size, extra = divmod(len(self), num_shards)
+        return _Subset(self, range(*(part * size + min(part, extra) for part in (index, index + 1))))
+
+    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> "Dataset":
+        """Return ``fn`` of each sample, computed at each reading if ``lazy``. A tuple is spread over the arguments."""
+        mapped = _LazyTransformDataset(self, fn)
+        return mapped if lazy else SimpleDataset([mapped[index] for index in range(len(self))])
+
+    def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> "Dataset":
+        """``transform`` only the first field of each sample, and leave the label as it is."""
+        return self.transform(functools.partial(_on_first, fn), lazy)
+
+
+def _on_first(fn: Callable[[Any], Any], first: Any, *rest: Any) -> Any:
+    return (fn(first), *rest) if rest else fn(first)
+
+
+class SimpleDataset(Dataset):
+    """Makes a data set of a list, or of anything else with a length and items."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._data[idx]
+
+
+class _LazyTransformDataset(SimpleDataset):
+    def __init__(self, data: Any, fn: Callable[..., Any]) -> None:
+        self._data, self._fn = data, fn
+
+    def __getitem__(self, idx: Any) -> Any:
+        sample = self._data[idx]
+        return self._fn(*sample) if isinstance(sample, tuple) else self._fn(sample)
+
+
+class _Subset(Dataset):
+    def __init__(self, dataset: Dataset, indices: Iterable[int]) -> None:
+        self._dataset, self._indices = dataset, list(indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._dataset[self._indices[idx]]
+
+
+class ArrayDataset(Dataset):
+    """Pairs up arrays, lists or data sets of one length: sample ``i`` is ``(a[i], b[i], ...)``."""
+
+    def __init__(self, *args: Any) -> None:
+        lengths = [len(column) for column in args]
+        require(len(set(lengths)) == 1, f"ArrayDataset takes arrays of one length, but their lengths are {lengths}.")
+        self._length = lengths[0]
+        # An element of a vector would have the shape (1,), so labels are kept in NumPy.
+        self._data = [each.asnumpy() if isinstance(each, NDArray) and each.ndim == 1 else each for each in args]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, idx: Any) -> Any:
+        fields = tuple([column[idx] for column in self._data])
+        return fields if len(fields) > 1 else fields[0]

@@ -1,0 +1,190 @@
+"""Applies an optimizer to Gluon parameters."""
+
+from typing import Any
+
+from mxnet import optimizer as optimizers
+from mxnet._checks import require
+from mxnet.gluon.parameter import Parameter
+from mxnet.kvstore import _choice
+from reglue.core.errors import MXNetValueError, entry_point
+from reglue.formats import files
+
+__all__ = ["Trainer"]
+
+
+class Trainer:
+    """Updates ``params`` from their gradients, which it first sums over their contexts through ``kvstore``.
+
+    ``optimizer`` is an ``Optimizer``, or a name that goes with ``optimizer_params``. With ``update_on_kvstore`` the
+    store updates one copy of each weight and hands it out; without, each context updates its own.
+    """
+
+    _amp_loss_scaler: Any = None
+
+    @entry_point
+    def __init__(
+        self,
+        params: Any,
+        optimizer: Any,
+        optimizer_params: dict[str, Any] | None = None,
+        kvstore: Any = "device",
+        compression_params: dict[str, Any] | None = None,
+        update_on_kvstore: bool | None = None,
+    ) -> None:
+        # Saved states know a parameter by its place in this order.
+        listed = [params[name] for name in sorted(params.keys())] if hasattr(params, "keys") else params
+        if not isinstance(listed, list | tuple) or not all(isinstance(each, Parameter) for each in listed):
+            raise MXNetValueError(f"params must be Parameters, as from collect_params(), but it is {params!r:.200}.")
+        self._params: list[Any] = list(listed)
+        self._param2idx = {param.name: index for index, param in enumerate(self._params)}
+        self._contexts = self._params[0].list_ctx() if self._params else []
+        for param in self._params:
+            contexts = param.list_ctx()
+            require(contexts == self._contexts, f"{param.name} is on {contexts}, but others are on {self._contexts}.")
+            param._set_trainer(self)
+        if isinstance(optimizer, optimizers.Optimizer):
+            require(not optimizer_params, "optimizer_params go with the name of an optimizer, not with an instance.")
+            optimizer.param_dict = dict(enumerate(self._params))
+        else:
+            optimizer = optimizers.create(optimizer, param_dict=dict(enumerate(self._params)), **optimizer_params or {})
+        self._optimizer: Any = optimizer
+        self._updaters = [optimizers.get_updater(optimizer) for _ in self._contexts]
+        self._scale = optimizer.rescale_grad
+        self._compression_params = compression_params
+        self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
+        self._reset_kvstore()
+
+    @property
+    def optimizer(self) -> Any:
+        """The optimizer in use."""
+        return self._optimizer
+
+    @property
+    def learning_rate(self) -> Any:
+        """The optimizer's present rate."""
+        return self._optimizer.learning_rate
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Change the rate. This is refused if a scheduler sets it."""
+        self._optimizer.set_learning_rate(lr)
+
+    # The store. It is made at the first step, when parameters with deferred shapes have values.
+
+    def _reset_kvstore(self) -> None:
+        self._kvstore: Any = None
+        self._update_on_kvstore: bool | None = None
+        self._kv_initialized = False
+        self._params_to_init = list(self._params)
+
+    def _init_kvstore(self) -> None:
+        arrays = {param.name: param.list_data()[0] for param in self._params if not param._deferred_init}
+        store, updates = _choice.choose(self._kvstore_params["kvstore"], len(self._contexts), arrays)
+        if store is not None:
+            wanted = self._kvstore_params["update_on_kvstore"]
+            if wanted and not store.is_capable(store.OPTIMIZER):
+                raise MXNetValueError(f"A {store.type} store cannot run an optimizer. Pass update_on_kvstore=False.")
+            self._kvstore, self._update_on_kvstore = store, updates if wanted is None else wanted
+            if self._compression_params:
+                store.set_gradient_compression(self._compression_params)
+            if self._update_on_kvstore:
+                store.set_optimizer(self._optimizer)
+        self._kv_initialized = True
+
+    def _init_params(self) -> None:
+        waiting = []
+        for param in self._params_to_init if self._kvstore is not None else ():
+            if param._deferred_init:
+                waiting.append(param)
+            else:
+                copies = param.list_data()
+                self._kvstore.broadcast(self._param2idx[param.name], copies[0], copies)
+        self._params_to_init = waiting
+
+    def _prepare(self) -> None:
+        if not self._kv_initialized:
+            self._init_kvstore()
+        if self._params_to_init:
+            self._init_params()
+
+    def _prepare_half_step(self, name: str) -> None:
+        self._prepare()
+        require(not self._update_on_kvstore, f"{name}() needs a Trainer that was made with update_on_kvstore=False.")
+
+    # Steps
+
+    @entry_point
+    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """Sum the gradients over the contexts, divide by ``batch_size``, and update the parameters.
+
+        A gradient that no ``backward`` has written since the last step is an error, unless ``ignore_stale_grad``.
+        """
+        self._optimizer.rescale_grad = self._scale / batch_size
+        self._prepare()
+        self._allreduce_grads()
+        self._update(ignore_stale_grad)
+
+    @entry_point
+    def allreduce_grads(self) -> None:
+        """The first half of ``step``: leave the sum over the contexts in each gradient."""
+        self._prepare_half_step("allreduce_grads")
+        self._allreduce_grads()
+
+    @entry_point
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """The second half of ``step``: update the parameters from the gradients as they are."""
+        self._prepare_half_step("update")
+        self._optimizer.rescale_grad = self._scale / batch_size
+        self._update(ignore_stale_grad)
+
+    def _allreduce_grads(self) -> None:
+        for index, param in enumerate(self._params if self._kvstore is not None else ()):
+            if param.grad_req != "null":
+                out = param.list_data() if self._update_on_kvstore else None
+                self._kvstore.pushpull(index, param.list_grad(), out=out, priority=-index)
+
+    def _update(self, ignore_stale_grad: bool = False) -> None:
+        if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
+            return
+        work: list[list[Any]] = [[] for _ in self._updaters]
+        for index, param in enumerate(self._params):
+            if param.grad_req != "null":
+                for rows, weight, grad in zip(work, param.list_data(), param.list_grad()):
+                    if weight._fresh_grad:
+                        rows.append((index, grad, weight))
+                    elif not ignore_stale_grad:
+                        raise UserWarning(
+                            f"The gradient of parameter {param.name!r} on {weight.context} has not been updated by "
+                            "backward since the last step, so the loss does not depend on it. If that is intended, "
+                            "pass ignore_stale_grad=True to leave such parameters as they are."
+                        )
+        if self._update_on_kvstore:
+            return
+        for updater, rows in zip(self._updaters, work):
+            if rows:
+                indices, grads, weights = zip(*rows)
+                for weight in weights:
+                    weight._fresh_grad = False
+                updater(indices, grads, weights)
+
+    # Checkpoints
+
+    @entry_point
+    def save_states(self, fname: files.Path) -> None:
+        """Write the optimizer with its states. Each parameter's ``lr_mult`` and ``wd_mult`` are not included."""
+        self._prepare()
+        if self._update_on_kvstore:
+            self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
+        else:
+            self._updaters[0]._save(fname, dump_optimizer=True)
+
+    @entry_point
+    def load_states(self, fname: files.Path) -> None:
+        """Take over the optimizer and the states that ``save_states`` wrote."""
+        self._prepare()
+        updaters = [self._kvstore._updater] if self._update_on_kvstore else self._updaters
+        for updater in updaters:
+            updater._load(fname)
+            self._optimizer = updater.optimizer = updaters[0].optimizer
+        counts = self._optimizer._all_index_update_counts
+        for ctx in self._contexts:  # which may be other devices than those that saved
+            counts.setdefault(ctx.device_id, dict(self._optimizer._index_update_count))
