@@ -1,5 +1,6 @@
 """Applies an optimizer to Gluon parameters."""
 
+import weakref
 from typing import Any
 
 from mxnet import optimizer as optimizers
@@ -41,7 +42,7 @@ class Trainer:
         for param in self._params:
             contexts = param.list_ctx()
             require(contexts == self._contexts, f"{param.name} is on {contexts}, but others are on {self._contexts}.")
-            param._set_trainer(self)
+            param._trainer = weakref.ref(self)
         if isinstance(optimizer, optimizers.Optimizer):
             require(not optimizer_params, "optimizer_params go with the name of an optimizer, not with an instance.")
             optimizer.param_dict = dict(enumerate(self._params))
@@ -75,6 +76,11 @@ class Trainer:
         self._update_on_kvstore: bool | None = None
         self._kv_initialized = False
         self._params_to_init = list(self._params)
+
+    def _parameter_was_set(self, param: Parameter) -> None:
+        """A store that updates weights has its own copies, which are now out of date."""
+        if self._update_on_kvstore and param not in self._params_to_init:
+            self._reset_kvstore()
 
     def _init_kvstore(self) -> None:
         arrays = {param.name: param.list_data()[0] for param in self._params if not param._deferred_init}

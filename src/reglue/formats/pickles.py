@@ -99,7 +99,7 @@ class _Unpickler(pickle._Unpickler):
         target = self.stack[-2]
         if isinstance(target, type | FunctionType | np.ndarray | np.generic) and not isinstance(target, _Values):
             raise Malformed("it tries to change a class or a function")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
 
 
 def _measuring(make_tuple: Callable[[Any], None]) -> Callable[[Any], None]:

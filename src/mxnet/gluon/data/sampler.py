@@ -46,7 +46,8 @@ class RandomSampler(_Listed):
         super().__init__(range(length))
 
     def __iter__(self) -> Iterator[int]:
-        return iter(np.random.permutation(self._length).tolist())
+        order: list[int] = np.random.permutation(self._length).tolist()
+        return iter(order)
 
 
 class FilterSampler(_Listed):
