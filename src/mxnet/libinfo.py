@@ -1,0 +1,20 @@
+"""The version. MXNet also found its native library here, but there is none."""
+
+from typing import NoReturn
+
+from reglue.core.errors import MXNetError
+
+__all__ = ["__version__", "find_conf_path", "find_include_path", "find_lib_path"]
+
+__version__ = "1.9.1"
+
+
+def find_lib_path(prefix: str = "libmxnet") -> NoReturn:
+    """Raise an error: there is no native library."""
+    raise MXNetError(
+        f"There is no {prefix}, and so no C API or headers: reglue is Python on PyTorch. "
+        "Write an operator with mx.operator.CustomOp, or export the model to ONNX to run it from another language."
+    )
+
+
+find_conf_path = find_include_path = find_lib_path

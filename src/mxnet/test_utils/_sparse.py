@@ -1,0 +1,98 @@
+"""Random sparse inputs. They are drawn densely, and then converted with ``tostype``."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+
+__all__ = ["create_sparse_array", "create_sparse_array_zd", "rand_sparse_ndarray", "shuffle_csr_column_indices"]
+
+Modifier = Callable[[Any], Any] | None
+
+
+def _stored(shape: Sequence[int], stype: str, density: float, distribution: str, rows: Any) -> Any:
+    """The mask of the elements that are not zero."""
+    if distribution not in (("uniform", "powerlaw") if stype == "csr" else ("uniform",)):
+        raise ValueError(f"A {stype} array cannot have the distribution {distribution!r}.")
+    mask = np.zeros(shape, bool)
+    if stype == "row_sparse":
+        mask[np.random.rand(shape[0]) < density if rows is None else np.asarray(rows, int)] = True
+    elif distribution == "uniform":
+        mask.flat[np.random.permutation(mask.size)[: round(density * mask.size)]] = True
+    else:  # each row has twice the elements of the one before, until they are used up
+        lengths = np.minimum(2.0 ** np.arange(shape[0]).clip(max=62), shape[1])
+        mask = np.arange(shape[1]) < lengths[:, None]
+        mask &= mask.cumsum().reshape(shape) <= density * mask.size
+    return mask
+
+
+def rand_sparse_ndarray(
+    shape: Sequence[int],
+    stype: str,
+    density: float | None = None,
+    dtype: Any = None,
+    distribution: str | None = None,
+    data_init: float | None = None,
+    rsp_indices: Any = None,
+    modifier_func: Modifier = None,
+    shuffle_csr_indices: bool = False,
+    ctx: Any = None,
+) -> tuple[Any, tuple[Any, ...]]:
+    """Return a random sparse array, and its parts: (data, indices) for row_sparse, (indptr, indices, data) for csr.
+
+    The stored values are ``data_init``, or else from 0 to 1, and then go through ``modifier_func``.
+    """
+    if stype not in ("csr", "row_sparse"):
+        raise ValueError(f"stype must be 'csr' or 'row_sparse', but it is {stype!r}.")
+    density = np.random.rand() if density is None else density
+    mask = _stored(shape, stype, density, distribution or "uniform", rsp_indices)
+    values = np.random.rand(mask.sum()) if data_init is None else np.full(mask.sum(), data_init)
+    dense = np.zeros(shape)
+    dense[mask] = values if modifier_func is None else [modifier_func(value) for value in values]
+    array = nd.array(dense, ctx, dtype).tostype(stype)
+    if stype == "row_sparse":
+        return array, (array.data.asnumpy(), array.indices.asnumpy())
+    if shuffle_csr_indices:
+        shuffle_csr_column_indices(array)
+    return array, (array.indptr, array.indices, array.data)
+
+
+def shuffle_csr_column_indices(csr: Any) -> None:
+    """Put the column indices of each row of a CSR matrix in a random order."""
+    bounds, indices = csr.indptr.tolist() if isinstance(csr.indptr, np.ndarray) else csr.indptr.asnumpy(), csr.indices
+    rows = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    if len(rows):
+        indices[:] = indices[np.lexsort((np.random.rand(len(rows)), rows))]
+
+
+def create_sparse_array(
+    shape: Sequence[int],
+    stype: str,
+    data_init: float | None = None,
+    rsp_indices: Any = None,
+    dtype: Any = None,
+    modifier_func: Modifier = None,
+    density: float = 0.5,
+    shuffle_csr_indices: bool = False,
+) -> Any:
+    """Return the array that ``rand_sparse_ndarray`` makes, without its parts."""
+    return rand_sparse_ndarray(
+        shape, stype, density, dtype, None, data_init, rsp_indices, modifier_func, shuffle_csr_indices
+    )[0]
+
+
+def create_sparse_array_zd(
+    shape: Sequence[int],
+    stype: str,
+    density: float,
+    data_init: float | None = None,
+    rsp_indices: Any = None,
+    dtype: Any = None,
+    modifier_func: Modifier = None,
+    shuffle_csr_indices: bool = False,
+) -> Any:
+    """As ``create_sparse_array``, but in a row_sparse array only the rows ``rsp_indices`` are stored."""
+    density = 0.0 if stype == "row_sparse" else density
+    return create_sparse_array(shape, stype, data_init, rsp_indices, dtype, modifier_func, density, shuffle_csr_indices)

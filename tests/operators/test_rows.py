@@ -1,0 +1,98 @@
+"""The checks that every row of the operator tables goes through."""
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from operators import modes
+from operators.expected import expected
+from operators.rows import Case, Rejects, families, rows_of
+from reglue.ops.registry import lookup
+
+ROWS = [row for family in families() for row in rows_of(family)]
+CASES = [row for row in ROWS if isinstance(row, Case)]
+EXACT = [case for case in CASES if case.moments is None]
+TOLERANCES = {"float16": 1e-2, "float32": 2e-5, "float64": 1e-7}
+
+pytestmark = pytest.mark.usefixtures("device")
+each_mode = pytest.mark.parametrize("mode", modes.MODES, ids=lambda mode: mode.__name__)
+
+
+def each(rows, compares=False):
+    def parameter(row):
+        known = [pytest.mark.xfail(reason=row.difference, raises=AssertionError)] if compares and row.difference else []
+        return pytest.param(row, id=f"{row.family}-{row.id}", marks=known)
+
+    return pytest.mark.parametrize("row", [parameter(row) for row in rows])
+
+
+def assert_same(row, got, want, what):
+    assert (got.shape, got.dtype) == (want.shape, want.dtype), what
+    if want.dtype.kind == "f":
+        tolerance = row.tolerance or TOLERANCES[want.dtype.name]
+        np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, err_msg=what)
+    else:
+        np.testing.assert_array_equal(got, want, err_msg=what)
+
+
+@each_mode
+@each(EXACT, compares=True)
+def test_gives_the_expected_values_and_gradients(row, mode):
+    for with_gradients in (False, True) if row.has_gradients else (False,):
+        run, want = mode(row), expected(row, with_gradients)
+        # The first hybridized call traces, and the second runs the plan.
+        for got in [run(with_gradients) for _ in range(2 if mode is modes.hybridized else 1)]:
+            for position, (output, wanted) in enumerate(zip(got.outputs, want.outputs, strict=True)):
+                assert_same(row, output, wanted, f"output {position}")
+            assert list(got.gradients) == list(want.gradients)
+            for name, gradient in got.gradients.items():
+                assert_same(row, gradient, want.gradients[name], f"gradient of {name}")
+            for name, values in got.inputs.items():
+                assert_same(row, values, want.inputs[name], f"input {name} after the call")
+
+
+@each_mode
+@each([case for case in CASES if case.moments is not None])
+def test_draws_have_their_moments_and_follow_the_seed(row, mode):
+    run, (mean, variance) = mode(row), row.moments
+    mx.random.seed(1)
+    first, second = run(False).outputs[0], run(False).outputs[0]
+    mx.random.seed(1)
+    np.testing.assert_array_equal(run(False).outputs[0], first)
+    assert not np.array_equal(first, second)
+    for output in (first, second):
+        samples = output.reshape(*mean.shape, -1).astype(float)
+        assert samples.shape[-1] >= 1000, "too few samples to tell"
+        for values, want in ((samples, mean), ((samples - mean[..., None]) ** 2, variance)):
+            standard_error = values.std(-1) / np.sqrt(values.shape[-1])
+            assert np.all(abs(values.mean(-1) - want) <= 5 * standard_error + 1e-6), (values.mean(-1), want)
+
+
+@each([case for case in CASES if not lookup(case.operator).dynamic])
+def test_inference_agrees_with_the_outputs(row):
+    symbol, outputs = modes.symbol_of(row), modes.eager(row)(False).outputs
+    with mx.np_shape(any(0 in x.shape or not x.shape for x in (*row.inputs.values(), *outputs))):
+        assert symbol.infer_shape(**{name: x.shape for name, x in row.inputs.items()})[1] == [y.shape for y in outputs]
+    if lookup(row.operator).dtype is not None:
+        assert symbol.infer_type(**{name: x.dtype for name, x in row.inputs.items()})[1] == [y.dtype for y in outputs]
+
+
+@each(CASES)
+def test_out_receives_the_outputs(row):
+    mx.random.seed(1)
+    outputs = modes.eager(row)(False).outputs
+    targets = [mx.nd.full(output.shape, 7, dtype=output.dtype) for output in outputs]
+    out = targets[0] if len(targets) == 1 else targets
+    mx.random.seed(1)
+    with mx.autograd.pause(train_mode=row.is_training):
+        assert row.call(mx.nd, list(modes.arrays_of(row).values()), out=out) is out
+    for target, output in zip(targets, outputs):
+        assert_same(row, target.asnumpy(), output, "out")
+
+
+@each_mode
+@each([row for row in ROWS if isinstance(row, Rejects)])
+def test_bad_calls_are_explained(row, mode):
+    with pytest.raises(mx.MXNetError) as caught:
+        mode(row)(False)
+    assert row.says in str(caught.value)
