@@ -5,10 +5,14 @@ from mxnet import (
     autograd,
     base,
     context,
+    engine,
+    error,
     executor,
     gluon,
     initializer,
     kvstore,
+    libinfo,
+    log,
     lr_scheduler,
     metric,
     name,
@@ -17,7 +21,9 @@ from mxnet import (
     optimizer,
     random,
     registry,
+    runtime,
     symbol,
+    test_utils,
     util,
 )
 from mxnet import initializer as init
@@ -28,9 +34,8 @@ from mxnet import symbol as sym
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from mxnet.libinfo import __version__
 from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 from reglue.core.forking import make_fork_safe
-
-__version__ = "1.9.1"  # the level of the API, which clients check; reglue.__version__ is ours
 
 make_fork_safe()

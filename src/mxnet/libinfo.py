@@ -6,7 +6,7 @@ from reglue.core.errors import MXNetError
 
 __all__ = ["__version__", "find_conf_path", "find_include_path", "find_lib_path"]
 
-__version__ = "1.9.1"
+__version__ = "1.9.1"  # the level of the API, which clients check; reglue.__version__ is ours
 
 
 def find_lib_path(prefix: str = "libmxnet") -> NoReturn:

@@ -17,6 +17,9 @@ from reglue.core.modes import state
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
+py_slice = slice  # MXNet's name for the builtin, which the operator ``slice`` hid there
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+
 
 class NDArray(Methods, Array):
     """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator."""
@@ -167,6 +170,11 @@ class NDArray(Methods, Array):
     def as_in_context(self, context: Context) -> Any:
         """Return the array itself if it is on ``context``, or else a copy that is."""
         return self if context == self._ctx else self.copyto(context)
+
+    @entry_point
+    def tostype(self, stype: str) -> Any:
+        """Return a copy with the storage type ``stype``."""
+        return self._apply("cast_storage", stype=stype)
 
     def as_nd_ndarray(self) -> Self:
         """Return the array itself."""

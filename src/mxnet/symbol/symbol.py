@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from mxnet.ndarray.ndarray import _STORAGE_TYPE_STR_TO_ID as STORAGE_CODES
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _inference
 from mxnet.symbol._traced import Traced
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from mxnet.executor import Executor
 
 __all__ = ["Group", "Symbol", "Variable", "load", "load_json", "var"]
-
-STORAGE_CODES = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 
 
 class Symbol(Traced):

@@ -1,10 +1,12 @@
 """Operators that keep the values: copies, casts, and the ends of gradients."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor
 
+from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.gradients import with_gradient
@@ -40,6 +42,14 @@ def detach(data: Tensor) -> Tensor:
 def cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""
     return data.to(dtype)
+
+
+@op("cast_storage", aliases=["_sparse_cast_storage"], shape=rules.same_shape)
+def cast_storage(data: Tensor, *, stype: Literal["csr", "default", "row_sparse"]) -> Tensor:
+    """Return a copy of ``data`` with the storage type ``stype``."""
+    if stype != "default":
+        raise Invalid(f"storage type {stype!r} is not supported.")
+    return data
 
 
 @op("_contrib_gradientmultiplier", shape=rules.same_shape)
