@@ -61,7 +61,7 @@ def rand_sparse_ndarray(
 
 def shuffle_csr_column_indices(csr: Any) -> None:
     """Put the column indices of each row of a CSR matrix in a random order."""
-    bounds, indices = csr.indptr.tolist() if isinstance(csr.indptr, np.ndarray) else csr.indptr.asnumpy(), csr.indices
+    bounds, indices = csr.indptr.asnumpy(), csr.indices
     rows = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     if len(rows):
         indices[:] = indices[np.lexsort((np.random.rand(len(rows)), rows))]

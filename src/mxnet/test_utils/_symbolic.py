@@ -267,7 +267,7 @@ def check_speed(
     typ: str = "whole",
     **kwargs: Any,
 ) -> float:
-    """Return the mean seconds of a 'forward' pass, or of the 'whole' with backward. Keywords give random inputs' shapes."""
+    """Return the mean seconds of a 'forward' pass, or of the 'whole' with backward. Keywords are input shapes."""
     if typ not in ("whole", "forward"):
         raise ValueError(f"typ must be 'whole' or 'forward', but it is {typ!r}.")
     shapes = {name: values.shape for name, values in (location or {}).items()} | kwargs
