@@ -5,6 +5,7 @@ from mxnet import (
     autograd,
     base,
     context,
+    debug,
     engine,
     error,
     executor,
@@ -19,18 +20,21 @@ from mxnet import (
     ndarray,
     operator,
     optimizer,
+    profiler,
     random,
     registry,
     runtime,
     symbol,
     test_utils,
     util,
+    visualization,
 )
 from mxnet import initializer as init
 from mxnet import kvstore as kv
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym
+from mxnet import visualization as viz
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu

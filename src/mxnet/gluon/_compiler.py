@@ -155,11 +155,14 @@ class Compiler:
         if len(self.replays) > _KEYS_KEPT:
             self.replays.popitem(last=False)
 
+    def kept(self, arguments: Arguments) -> Replay | None:
+        """Return the trace that a call with these arguments would replay."""
+        return None if arguments.opaque else self._find(self._key(arguments), arguments.leaves)
+
     def dry(self, block: Any, arguments: Arguments, purpose: str) -> Replay:
         """Return the trace for these arguments, making it without side effects if there is none."""
         with self._lock:
-            key = self._key(arguments)
-            replay = None if arguments.opaque else self._find(key, arguments.leaves)
+            replay = self.kept(arguments)
             if replay is None:
                 run = TracedRun(block, dry=True, on_abandon=refusal(f"Cannot {purpose} {block.name}"))
                 replay = self._run(block, arguments, run)[1]

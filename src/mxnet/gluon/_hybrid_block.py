@@ -165,7 +165,7 @@ class HybridBlock(Block):
         return arguments
 
     def _compiled(self, arguments: Arguments) -> Any:
-        if self._compiler is None or not (self._active and self._compiles_alone):
+        if self._compiler is None or not (self._active and self._compiles_alone and state.compiling):
             return NOT_COMPILED
         if self._op_hook is None:
             return self._compiler(self, arguments)

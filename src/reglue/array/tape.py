@@ -1,7 +1,7 @@
 """MXNet's autograd, kept on torch's tape."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import torch
@@ -287,3 +287,16 @@ def gradients(
             put_on_tape(result, dense if dense.requires_grad else tie(dense, tensors))
         results.append(result)
     return results
+
+
+def steps_between(inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[tuple[Any, list[int]]]:
+    """Yield the nodes of torch's tape that one operator made, each with its edges that lead to the inputs."""
+    ends = {array._tape.grad_fn for array in inputs if array._tape is not None}
+    pending, seen = [array._tape.grad_fn for array in outputs if array._tape is not None], set()
+    while pending:
+        step = pending.pop()
+        if step is not None and step not in seen and step not in ends and not hasattr(step, "variable"):
+            seen.add(step)
+            following = [each for each, _ in step.next_functions]
+            yield step, [i for i, e in enumerate(following) if e is not None and (e in ends or hasattr(e, "variable"))]
+            pending += following

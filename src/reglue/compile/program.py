@@ -50,7 +50,7 @@ class Program:
                     if tensor.dtype is not tensors[position].dtype:
                         return self._interpret(inputs, ctx, classes)
                     tensors[position] = tensor
-        plan = self.plans.get(key) or self._plan(key, inputs, ctx, tracked)
+        plan = self.plans.get(key) or self.plan(key, self.setting(inputs, ctx, any(tracked)), tracked)
         if plan.differentiates_integers:
             return self._interpret(inputs, ctx, classes)
         values = [*inputs, *plan(tensors, classes)]
@@ -60,12 +60,11 @@ class Program:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
         return Setting(dict(zip(self.graph.variables, specs, strict=True)), state.training, recording, ctx)
 
-    def _plan(self, key: Any, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool]) -> Plan:
-        setting = self.setting(inputs, ctx, any(tracked))
+    def plan(self, key: Any, setting: Setting, tracked: Sequence[bool]) -> Plan:
         graph = self.partitioned
         if setting.training or setting.recording:
             graph = inline_regions(self.graph)
-        plan = Plan(graph, setting, tracked or [False] * len(inputs))
+        plan = Plan(graph, setting, tracked or [False] * len(graph.variables))
         with self._lock:
             if len(self.plans) >= _PLANS_KEPT:
                 del self.plans[next(iter(self.plans))]

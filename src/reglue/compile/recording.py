@@ -1,5 +1,6 @@
 """A finished trace: a graph, where its inputs come from, and the conditions under which it may be replayed."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from reglue.graph.graph import Graph
 from reglue.graph.inference import infer
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import Shapes, Spec
+from reglue.passes.rewrite import Setting
 
 _VERDICTS_KEPT = 256
 
@@ -51,6 +53,7 @@ class Recording:
         self._versions = [(trace.captured[node], version) for node, version in trace.captured_read.items()]
         self._types = [(weight, weight.spec().dtype) for weight in self.weights.values()] if trace.inspected else []
         self._verdicts: dict[Any, str | None] = {}
+        self._as_traced = self.specs([trace.array_of(value) for value in trace.arguments.values()]), state.training
 
     @cached_property
     def program(self) -> Program:
@@ -99,8 +102,22 @@ class Recording:
             return f"a shape that was {show_shape(expected)} has changed. It was read at {origin.location}"
         return None
 
+    def with_backend(self, backend: Choice | None) -> "Recording":
+        other = copy.copy(self)
+        other.program = Program(self.graph, backend)
+        return other
+
+    def plan_as_traced(self) -> None:
+        """Build the plan for the call that was traced."""
+        specs, training = self._as_traced
+        self.program.plan(None, Setting(specs, training, ctx=self.ctx), ())
+
+    def inputs(self, arguments: Sequence[Array]) -> list[Array]:
+        """Return the array for each variable of the graph."""
+        return [*arguments, *[fetch() for fetch in self._fetchers], *self.captured.values()]
+
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        inputs = [*arguments, *[fetch() for fetch in self._fetchers], *self.captured.values()]
+        inputs = self.inputs(arguments)
         outputs = self.program(inputs, self.ctx, self._classes)
         for position, value in zip(self._written, outputs[self.output_count :]):
             if not writes.is_recorded_variable(inputs[position]):

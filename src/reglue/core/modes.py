@@ -16,6 +16,7 @@ class State(threading.local):
     pinned_training: bool | None = None
     np_shape = False  # an axis of size 0 is empty, not unknown, and () is a scalar
     np_array = False  # blocks and parameters hold mx.np arrays
+    compiling = True  # False makes hybridized blocks run eagerly
     dry = False  # random streams and statistics must stay untouched
     trace: Any = None  # the reglue.compile.trace.Trace that is being recorded
     node: Any = None  # the reglue.graph.node.Node that is being evaluated

@@ -1,0 +1,303 @@
+"""Running a block in every mode, and finding where the modes part."""
+
+import bisect
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mxnet.gluon import HybridBlock, SymbolBlock
+from mxnet.gluon._compiler import Compiler
+from mxnet.gluon._tracing import Arguments, Replay, TracedRun, input_names
+from reglue.array import dispatch, tape
+from reglue.array.array import Array, version_of
+from reglue.backends.registry import Choice
+from reglue.compile.program import Program
+from reglue.core import random
+from reglue.core.errors import MXNetError, entry_point
+from reglue.core.modes import state, switched
+from reglue.core.report import current_origin
+from reglue.core.source import Origin
+from reglue.core.storage import writable
+from reglue.graph.graph import Graph
+from reglue.graph.node import Entry
+
+Forward = Any  # a function of the input arrays, which returns what the block does
+_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}  # of the largest magnitude; 1e-4 for other types
+
+
+@dataclass
+class Verdict:
+    """What ``check`` found. It is true if every mode that could be compared agrees with eager."""
+
+    lines: list[str] = field(default_factory=list)
+    ok: bool = True
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __contains__(self, text: str) -> bool:
+        return text in str(self)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+
+class _Step(NamedTuple):
+    operator: str
+    name: str | None
+    origin: Origin
+    outputs: list[Tensor]
+
+    def __str__(self) -> str:
+        return "\n    ".join([f"first at {self.operator}", *str(self.origin).splitlines()])
+
+
+class _Result(NamedTuple):
+    outputs: list[Tensor]
+    gradients: dict[str, Tensor]
+
+
+def _difference(got: Tensor, want: Tensor) -> str | None:
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"is {got.dtype} {tuple(got.shape)} instead of {want.dtype} {tuple(want.shape)}"
+    a, b = got.double(), want.double()
+    scale = float(b.nan_to_num(0, 0, 0).abs().max()) if b.numel() else 0
+    if torch.allclose(a, b, rtol=0, atol=_TOLERANCE.get(want.dtype, 1e-4) * scale + 1e-6, equal_nan=True):
+        return None
+    return f"differs by {float((a - b).abs().max()):.3g}, on values up to {scale:.3g}"
+
+
+def _differ(got: Sequence[Tensor], want: Sequence[Tensor]) -> bool:
+    return len(got) != len(want) or any(map(_difference, got, want))
+
+
+@contextmanager
+def _restoring(block: HybridBlock) -> Iterator[None]:
+    """Put back the attributes, the parameters and the random streams."""
+    fields = [(each, dict(vars(each))) for _, each in block._tree()]
+    arrays = [array for parameter in block.collect_params().values() for array in parameter._data or ()]
+    saved = [(array, version_of(array), array._data.clone()) for array in arrays]
+    try:
+        with random.rewinding():
+            yield
+    finally:
+        for each, before in fields:
+            vars(each).clear()
+            vars(each).update(before)
+        for array, version, values in saved:
+            if version_of(array) != version:
+                writable(array._data).copy_(values)
+
+
+class _Checker:
+    def __init__(self, block: HybridBlock, arguments: Arguments, training: bool) -> None:
+        self.block, self.arguments, self.training = block, arguments, training
+
+    @contextmanager
+    def running(self, recording: bool = False) -> Iterator[list[Any]]:
+        """Yield copies of the inputs, for a run that leaves nothing changed."""
+        copies = [each._wrap(each._data.clone(), each._ctx) for each in self.arguments.leaves]
+        for each in copies:
+            if recording and each._data.is_floating_point():
+                each.attach_grad()
+        with _restoring(self.block), switched(recording=recording, training=self.training):
+            yield copies
+
+    def eager(self, arrays: Sequence[Any]) -> Any:
+        args, kwargs = self.arguments.rebuilt(arrays)
+        with switched(compiling=False):
+            return self.block(*args, **kwargs)
+
+    def replay(self) -> Replay:
+        """Return the trace that a call would use now, since a stale one is the usual culprit, or else a new one."""
+        compiler = self.block._compiler or Compiler()
+        with self.running(recording=self.training) as arrays:
+            arguments = self.arguments._replace(leaves=arrays)
+            if kept := compiler.kept(arguments):
+                return kept
+            run = TracedRun(self.block, dry=False)
+            replay = run.run(arguments)[1]
+        if run.abandoned is not None:
+            raise _Skipped(f"it falls back to eager, because it {run.abandoned}")
+        return replay
+
+    def result(self, function: Forward, owner: Any = None) -> _Result:
+        """Run ``function``. If ``owner`` is given, also differentiate, for the inputs and its parameters."""
+        with self.running(recording=owner is not None) as arrays:
+            outputs = Arguments.of((function(arrays),), {}).leaves
+            heads = [each for each in outputs if each._tape is not None and each._data.is_floating_point()]
+            gradients = {}
+            if heads and owner is not None:
+                named = dict(zip(input_names(len(arrays)), arrays))
+                named |= {name: p._data[0] for name, p in owner.collect_params().items() if p._data is not None}
+                named = {name: each for name, each in named.items() if each._leaf is not None}
+                weights = [head._wrap(_uneven(head._data), head._ctx) for head in heads]
+                found = tape.gradients(heads, list(named.values()), weights, False, False, self.training)
+                gradients = {name: each._data for name, each in zip(named, found)}
+        return _Result([each._data for each in outputs], gradients)
+
+    def steps(self, function: Forward) -> list[_Step]:
+        steps = []
+
+        def note(call: Any, inputs: Sequence[Array], compute: Callable[[], list[Any]]) -> list[Any]:
+            outputs, node = compute(), state.node
+            origin = current_origin(node and node.origin)
+            steps.append(_Step(call.op.title, node and node.name, origin, [each._data.clone() for each in outputs]))
+            return outputs
+
+        with self.running(recording=self.training) as arrays, dispatch.observing(note):
+            function(arrays)
+        return steps
+
+    def parting_from_eager(self, replay: Replay) -> _Step | None:
+        """Pair each node with the next eager operator of its kind and line."""
+        eager, position = self.steps(self.eager), 0
+        for step in self.steps(replay):
+            for index in range(position, len(eager)):
+                same_line = step.origin.location == eager[index].origin.location
+                if eager[index].operator == step.operator and (same_line or step.origin.location is None):
+                    position = index + 1
+                    if _differ(step.outputs, eager[index].outputs):
+                        return step
+                    break
+            else:
+                if step.operator not in ("_detach", "_copy", "Cast", "assignment", "reshape_like"):
+                    return step  # eager code took another way
+        return None
+
+    def parting_by_name(self, replay: Replay, other: Forward) -> _Step | None:
+        theirs = {step.name: step for step in self.steps(other)}
+        named = (step for step in self.steps(replay) if step.name in theirs)
+        return next((step for step in named if _differ(theirs[step.name].outputs, step.outputs)), None)
+
+    def parting_when_compiled(self, replay: Replay, backend: Choice | None) -> _Step | None:
+        """Compile the graph up to one node at a time, and close in on one that is wrong though its inputs are right."""
+        recording = replay.recording
+        nodes = recording.graph.pruned().operators
+
+        def is_wrong(node: Any) -> bool:
+            graph, results = Graph(recording.graph.nodes, node.outputs), []
+            for choice, observers in ((backend, ()), (None, (lambda call, inputs, compute: compute(),))):
+                with self.running() as arrays, switched(observers=observers):
+                    outputs = Program(graph, choice)(
+                        recording.inputs(arrays), recording.ctx, [type(arrays[0])] * len(node.outputs)
+                    )
+                results.append([each._data for each in outputs])
+            return _differ(*results)
+
+        start = bisect.bisect_left(nodes, True, key=is_wrong)
+        suspects = [*nodes[start : start + 1], *(head.node for head in recording.graph.heads if head.node.call)]
+        culprit = None
+        while (node := next(filter(is_wrong, suspects), None)) is not None:
+            culprit, suspects = node, [entry.node for entry in node.inputs if entry.node.call]
+        if culprit is None or culprit.call is None:
+            return None
+        return _Step(culprit.call.op.title, Entry(culprit).node.name, culprit.origin or Origin(), [])
+
+
+class _Skipped(Exception):
+    pass
+
+
+def _uneven(like: Tensor) -> Tensor:
+    """Head gradients that differ, so that errors cannot cancel."""
+    return torch.linspace(0.5, 1.5, like.numel()).reshape(like.shape).to(like)
+
+
+def _compare(got: _Result, want: _Result) -> str | None:
+    if len(got.outputs) != len(want.outputs):
+        return f"it has {len(got.outputs)} outputs instead of {len(want.outputs)}"
+    pairs = [(f"output {i}", *pair) for i, pair in enumerate(zip(got.outputs, want.outputs))]
+    pairs += [(f"the gradient of {k}", v, want.gradients[k]) for k, v in got.gradients.items() if k in want.gradients]
+    return next((f"{name} {text}" for name, a, b in pairs if (text := _difference(a, b))), None)
+
+
+def _reloaded(checker: _Checker, replay: Replay) -> SymbolBlock:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), checker.running() as arrays:
+        warnings.simplefilter("ignore")
+        block = checker.block
+        block._note_call(checker.arguments._replace(leaves=arrays))
+        graph, weights = block.export(os.path.join(folder, "model"))
+        names = [each.name for each in block._cached_graph[0]]
+        return SymbolBlock.imports(graph, names, weights, ctx=replay.recording.ctx)
+
+
+@entry_point
+def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdict:
+    """Compare the eager, hybridized, exported-and-reloaded and optimized runs of a block, with their gradients.
+
+    The verdict names the first operator and line at which a mode parts from eager. ``backend`` defaults to the block's
+    own, or else the fastest. The block, its statistics and the random state are left as they were, except that
+    parameters which were waiting for their shapes are initialized.
+    """
+    arguments, verdict = Arguments.of(inputs, {}), Verdict()
+    own = block._compiler and block._compiler.backend
+    choice = Choice(backend, {}) if backend else own or Choice("MKLDNN", {})
+    if any(parameter._deferred_init for parameter in block.collect_params().values()):
+        with random.rewinding():
+            block.infer_shape(*inputs)
+            for parameter in block.collect_params().values():
+                if parameter._is_sized:
+                    parameter._finish_deferred_init()
+
+    def judge(mode: str, run: Callable[[], _Result], want: _Result, locate: Callable[[], _Step | None]) -> None:
+        try:
+            problem = _compare(run(), want)
+        except MXNetError as error:
+            problem, locate = f"it fails: {error}", lambda: None
+        verdict.lines.append(f"{mode}: {problem or 'agrees with eager'}")
+        if problem:
+            verdict.ok = False
+            if step := locate():
+                verdict.lines.append(f"  {step}")
+
+    def compare_modes(checker: _Checker) -> None:
+        suffix = ", in training" if checker.training else ""
+        try:
+            replay = checker.replay()
+        except _Skipped as reason:
+            verdict.lines.append(f"hybridized{suffix}: not compared, as {reason}")
+            return
+        # Prediction is checked as it is really run, without a tape.
+        want = checker.result(checker.eager, block if checker.training else None)
+        judge(
+            f"hybridized{suffix}",
+            lambda: checker.result(replay, block if checker.training else None),
+            want,
+            lambda: checker.parting_from_eager(replay) or checker.parting_when_compiled(replay, own or None),
+        )
+        if checker.training:
+            return
+        optimized = replay._replace(recording=replay.recording.with_backend(choice))
+        judge(
+            f"optimized with {choice.name}",
+            lambda: checker.result(optimized),
+            want,
+            lambda: checker.parting_when_compiled(replay, choice) or checker.parting_from_eager(replay),
+        )
+        loaded: list[SymbolBlock] = []
+
+        def run_loaded(arrays: Sequence[Any]) -> Any:
+            return loaded[0](*arrays)
+
+        def load_and_run() -> _Result:
+            loaded.append(_reloaded(checker, replay))
+            return checker.result(run_loaded, None if "recording" in replay.recording.modes_read else loaded[0])
+
+        judge(
+            "exported and reloaded",
+            load_and_run,
+            want if "recording" in replay.recording.modes_read else checker.result(checker.eager, block),
+            lambda: checker.parting_by_name(replay, run_loaded) or checker.parting_from_eager(replay),
+        )
+
+    for training in (False, True):
+        compare_modes(_Checker(block, arguments, training))
+    return verdict
