@@ -173,7 +173,8 @@ def _is_narrow(dtype: Any, widen: str) -> bool:
 def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
-        if name not in op.attributes and value is not NULL:
+        # An annotation such as __layout__ describes a graph node, and says nothing to a kernel.
+        if name not in op.attributes and value is not NULL and not name[:2] == name[-2:] == "__":
             if not op.open_attributes:
                 known = [*op.inputs, *op.attributes]
                 raise Invalid(f"there is no argument {name!r}.{suggestion(name, known)} It takes {', '.join(known)}.")
