@@ -63,6 +63,11 @@ def check_sizes(name: str, sizes: Shape, rank: int, minimum: int = 1) -> None:
         raise Invalid(f"each size in {name} must be at least {minimum}, but it is {sizes}.")
 
 
+def margins(before: Shape, after: Shape) -> list[int]:
+    """The padding of the spatial axes, as ``F.pad`` takes it."""
+    return [margin for pair in zip(before[::-1], after[::-1]) for margin in pair]
+
+
 def is_channels_last(layout: str | None) -> bool:
     return layout is not None and layout[-1] == "C"
 

@@ -1,5 +1,6 @@
 """Batch normalization."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from reglue.core.modes import state
 from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
+from reglue.ops.call import as_list
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
@@ -86,6 +88,96 @@ def batch_norm(
     elif axis != 1:
         output = output.movedim(1, axis)
     return [output, mean, inverse_std] if output_mean_var else output
+
+
+@op("_contrib_BatchNormWithReLU", **BATCH_NORM)
+def batch_norm_with_relu(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    *,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    axis: int = 1,
+    cudnn_off: bool = False,
+    min_calib_range: float | None = None,
+    max_calib_range: float | None = None,
+    run: Run,
+) -> Tensor | list[Tensor]:
+    """Apply ``BatchNorm``, and then a ReLU."""
+    settings = {"eps": eps, "momentum": momentum, "fix_gamma": fix_gamma, "use_global_stats": use_global_stats}
+    output, *moments = as_list(
+        batch_norm(
+            data,
+            gamma,
+            beta,
+            moving_mean,
+            moving_var,
+            **settings,
+            output_mean_var=output_mean_var,
+            axis=axis,
+            cudnn_off=cudnn_off,
+            run=run,
+        )
+    )
+    return [output.relu(), *moments] if moments else output.relu()
+
+
+@op("BatchNorm_v1", **BATCH_NORM)
+def batch_norm_v1(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    *,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    run: Run,
+) -> Tensor | list[Tensor]:
+    """The first version of ``BatchNorm``. Its axis is 1, and its third output is the variance."""
+    settings = {"eps": eps, "momentum": momentum, "fix_gamma": fix_gamma, "use_global_stats": use_global_stats}
+    output, *moments = as_list(
+        batch_norm(data, gamma, beta, moving_mean, moving_var, **settings, output_mean_var=output_mean_var, run=run)
+    )
+    return [output, moments[0], moments[1].pow(-2) - eps] if moments else output
+
+
+@op("_contrib_SyncBatchNorm", **BATCH_NORM)
+def sync_batch_norm(
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    *,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    ndev: int = 1,
+    key: str = "",
+    run: Run,
+) -> Any:
+    """Apply ``BatchNorm_v1``. MXNet pooled the statistics of ``ndev`` devices; here each uses its own, with a warning.
+
+    Calls run one after another, so the first device's result is due before the next one's data is known.
+    """
+    if ndev > 1 and run.training and not use_global_stats and not state.dry:
+        warnings.warn(f"SyncBatchNorm normalizes each of its {ndev} devices by that device's own batch.", stacklevel=1)
+    settings = {"eps": eps, "momentum": momentum, "fix_gamma": fix_gamma, "use_global_stats": use_global_stats}
+    return batch_norm_v1(
+        data, gamma, beta, moving_mean, moving_var, **settings, output_mean_var=output_mean_var, run=run
+    )
 
 
 def _update_statistics(

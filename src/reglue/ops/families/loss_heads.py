@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.core.report import show_shape
+from reglue.core.storage import writable
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
 from reglue.ops.families.softmax import softmax_per_sample
@@ -206,3 +207,27 @@ def softmax_cross_entropy(data: Tensor, label: Tensor) -> Tensor:
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
     shapes.unify("label", shapes.ranked("data", 2)[:1])
     return (1,)
+
+
+@op("IdentityAttachKLSparseReg", mutates=["moving_avg"], initializers={"moving_avg": '["zero", {}]'})
+def attach_sparseness_penalty(
+    data: Tensor, moving_avg: Tensor, *, sparseness_target: float = 0.1, penalty: float = 0.001, momentum: float = 0.9
+) -> Tensor:
+    """Output ``data``, and add to its gradient a pull of each unit's mean activation towards ``sparseness_target``.
+
+    The means are kept in ``moving_avg``, which backward updates.
+    """
+    values = data.detach()
+
+    def backward(head: Tensor) -> Tensor:
+        mean = writable(moving_avg).lerp_(values.reshape(-1, values.shape[-1]).mean(0), 1 - momentum)
+        return head + penalty * ((1 - sparseness_target) / (1 - mean) - sparseness_target / mean)
+
+    return with_gradient(values, [data], backward)
+
+
+@attach_sparseness_penalty.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    data = shapes.same("data")
+    shapes.unify("moving_avg", shapes.ranked("data")[-1:])
+    return data

@@ -12,7 +12,7 @@ from reglue.core.errors import Invalid
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes
-from reglue.ops.windows import Layout, Window, join_shape, split_data, to_channels_first, to_layout
+from reglue.ops.windows import Layout, Window, join_shape, margins, split_data, to_channels_first, to_layout
 
 _MAX: dict[int, Callable[..., Tensor]] = {1: torch.max_pool1d, 2: torch.max_pool2d, 3: torch.max_pool3d}
 _MEAN: dict[int, Callable[..., Tensor]] = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
@@ -85,7 +85,7 @@ def pooling_v1(
     if global_pool:
         return _pool_all(data, pool_type)
     window = Window.of(kernel, stride, (), pad)
-    padded = F.pad(data, _margins(window.pad, window.pad))
+    padded = F.pad(data, margins(window.pad, window.pad))
     reduction = "max" if pool_type == "max" else "sum"
     pooled = _pool_windows(padded, Window.of(kernel, stride), reduction, pooling_convention, True)
     return pooled / math.prod(kernel) if pool_type == "avg" else pooled
@@ -102,10 +102,6 @@ def _pool_all(data: Tensor, pool_type: str) -> Tensor:
     if pool_type == "max":  # unlike amax, this sends the whole gradient to one of several equal values
         return data.flatten(2).max(2).values.reshape(data.shape[:2] + (1,) * len(axes))
     return data.mean(axes, keepdim=True) if pool_type == "avg" else data.sum(axes, keepdim=True)
-
-
-def _margins(before: Shape, after: Shape) -> list[int]:
-    return [margin for pair in zip(before[::-1], after[::-1]) for margin in pair]
 
 
 def _torch_agrees(window: Window, sizes: Shape, convention: str) -> bool:
@@ -131,11 +127,11 @@ def _pool_windows(data: Tensor, window: Window, pool_type: str, convention: str,
         for count, step, width, size, before in zip(_positions(window, sizes, convention), stride, kernel, sizes, pad)
     )
     if pool_type == "max":
-        return _MAX[rank](F.pad(data, _margins(pad, after), value=torch.finfo(data.dtype).min), kernel, stride)
-    pooled = _MEAN[rank](F.pad(data, _margins(pad, after)), kernel, stride)
+        return _MAX[rank](F.pad(data, margins(pad, after), value=torch.finfo(data.dtype).min), kernel, stride)
+    pooled = _MEAN[rank](F.pad(data, margins(pad, after)), kernel, stride)
     if pool_type != "avg":
         return pooled * math.prod(kernel)
-    counted = F.pad(data.new_ones((1, 1, *sizes)), _margins(pad, pad), value=count_pad)
-    counted = F.pad(counted, _margins((0,) * rank, tuple(end - before for end, before in zip(after, pad))))
+    counted = F.pad(data.new_ones((1, 1, *sizes)), margins(pad, pad), value=count_pad)
+    counted = F.pad(counted, margins((0,) * rank, tuple(end - before for end, before in zip(after, pad))))
     share = _MEAN[rank](counted, kernel, stride)
     return pooled / share.masked_fill(share == 0, 1)
