@@ -2,7 +2,6 @@
 
 import os
 import re
-import textwrap
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -47,7 +46,7 @@ class Block:
 
     def __repr__(self) -> str:
         children = {name: child for name, child in vars(self).items() if isinstance(child, Block)}
-        lines = [textwrap.indent(f"({name}): {child!r}", "  ") for name, child in children.items()]
+        lines = [f"  ({name}): {child!r}".replace("\n", "\n  ") for name, child in children.items()]
         return "{}(\n{}\n)".format(type(self).__name__, "\n".join(lines))
 
     def __setattr__(self, name: str, value: Any) -> None:

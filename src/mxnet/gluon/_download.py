@@ -3,8 +3,11 @@
 import hashlib
 import os
 import ssl
+import tempfile
 import uuid
 import warnings
+import zipfile
+import zlib
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
@@ -111,3 +114,45 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
         os.replace(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def cached_member(root: StrPath, name: str, sha1_hash: str, namespace: str, archive: str) -> str:
+    """Return the path of the file ``name`` in ``root``. Unless it is there and sound, it comes from a zip archive.
+
+    The archive is taken from ``root`` if it is there, and else from the repository. It is not kept.
+    """
+    folder = Path(root).expanduser()
+    target, url = folder / name, _get_repo_file_url(namespace, archive)
+    if target.exists() and check_sha1(target, sha1_hash):
+        return str(target)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        source = folder / archive
+        if not source.exists():
+            try:
+                source = Path(download(url, scratch))
+            except DownloadError as error:
+                problem = f"{target} is {'damaged' if target.exists() else 'not there'}. {str(error).splitlines()[0]}"
+                fix = f"Put {name} or {archive} into {folder}, or set MXNET_GLUON_REPO to a mirror."
+                raise DownloadError(f"{problem}\n  fix     {fix}") from error.__cause__
+        _unpack(
+            source, Path(scratch) / "files", name, sha1_hash, origin=url if source.parent != folder else str(source)
+        )
+        for file in (Path(scratch) / "files").iterdir():
+            os.replace(file, folder / file.name)
+    return str(target)
+
+
+def _unpack(archive: Path, folder: Path, name: str, sha1_hash: str, origin: str) -> None:
+    """Extract every file straight into ``folder``, whatever its path in the archive, and check the one we came for."""
+    folder.mkdir()
+    try:
+        with zipfile.ZipFile(archive) as members:
+            for member in members.infolist():
+                member.filename = os.path.basename(member.filename)
+                if member.filename.strip("."):
+                    members.extract(member, folder)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise DownloadError(f"{origin} is not a sound zip archive: {error}.") from None
+    if not ((folder / name).exists() and check_sha1(folder / name, sha1_hash)):
+        raise DownloadError(f"{origin} does not hold a file {name} with the SHA-1 checksum {sha1_hash}.")

@@ -31,6 +31,11 @@ class GatedCell(HybridRecurrentCell):
     def _project(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
         return F.FullyConnected(data, weight, bias, num_hidden=gates * self._hidden_size, name=self._at(source))
 
+    def _sum_of_projections(self, F: Any, gates: int, inputs: Any, hidden: Any, *parameters: Any) -> Any:
+        from_input = self._project(F, "i2h", gates, inputs, *parameters[0::2])
+        from_state = self._project(F, "h2h", gates, hidden, *parameters[1::2])
+        return F.elemwise_add(from_input, from_state, name=self._at("plus0"))
+
     def _at(self, name: str) -> str:
         """The name of a node in this step."""
         return f"t{self._counter}_{name}"
@@ -68,9 +73,8 @@ class RNNCell(GatedCell):
     def hybrid_forward(
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
-        from_input = self._project(F, "i2h", 1, inputs, i2h_weight, i2h_bias)
-        from_state = self._project(F, "h2h", 1, self._checked_states(states, 1)[0], h2h_weight, h2h_bias)
-        total = F.elemwise_add(from_input, from_state, name=self._at("plus0"))
+        hidden = self._checked_states(states, 1)[0]
+        total = self._sum_of_projections(F, 1, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
         hidden = self._get_activation(F, total, self._activation, name=self._at("out"))
         return hidden, [hidden]
 
@@ -139,9 +143,7 @@ class LSTMCell(GatedCell):
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden, memory = self._checked_states(states, 2)[:2]
-        from_input = self._project(F, "i2h", 4, inputs, i2h_weight, i2h_bias)
-        from_state = self._project(F, "h2h", 4, hidden, h2h_weight, h2h_bias)
-        gates = F.elemwise_add(from_input, from_state, name=self._at("plus0"))
+        gates = self._sum_of_projections(F, 4, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
         hidden, memory = lstm_step(self, F, gates, memory, (self._activation, self._recurrent_activation), "out")
         return hidden, [hidden, memory]
 

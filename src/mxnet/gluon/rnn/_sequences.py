@@ -16,8 +16,6 @@ def is_merged(sequence: Any) -> bool:
 
 
 def as_list(arrays: Any) -> list[Any]:
-    if isinstance(arrays, Symbol) and arrays._is_group:
-        return list(arrays)
     return [arrays] if is_merged(arrays) else list(arrays)
 
 

@@ -44,11 +44,8 @@ def col2im(
     numbers = torch.arange(1, pixels + 1, device=data.device).reshape(1, 1, *output_size)
     targets = _columns(numbers, Window.of(kernel, stride, dilate, pad)).flatten()
     values = data.reshape(len(data), channels, len(targets))
-    return (
-        data.new_zeros((len(data), channels, pixels + 1))
-        .index_add(2, targets, values)[..., 1:]
-        .unflatten(2, output_size)
-    )
+    sums = data.new_zeros((len(data), channels, pixels + 1)).index_add(2, targets, values)
+    return sums[..., 1:].reshape(len(data), channels, *output_size)
 
 
 @col2im.shapes

@@ -161,7 +161,7 @@ def _identity_grid(like: Tensor, size: Shape) -> Tensor:
 
 def _affine_grid(matrices: Tensor, size: Shape) -> Tensor:
     matrices = matrices.reshape(-1, 2, 3)
-    return (matrices[..., :2] @ _identity_grid(matrices, size).flatten(1) + matrices[..., 2:]).unflatten(2, size)
+    return (matrices[..., :2] @ _identity_grid(matrices, size).flatten(1) + matrices[..., 2:]).reshape(-1, 2, *size)
 
 
 @op("GridGenerator", widen="half")

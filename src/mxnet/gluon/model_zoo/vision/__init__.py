@@ -1,0 +1,32 @@
+"""Image classifiers, with MXNet's parameter names. They take batches of normalized RGB images, in the layout NCHW."""
+
+import re
+from typing import Any
+
+from mxnet._checks import one_of
+from mxnet.gluon.model_zoo.model_store import _model_sha1
+from mxnet.gluon.model_zoo.vision import densenet, inception, mobilenet, resnet, squeezenet, vgg
+from mxnet.gluon.model_zoo.vision.alexnet import AlexNet, alexnet
+from mxnet.gluon.model_zoo.vision.densenet import *
+from mxnet.gluon.model_zoo.vision.inception import *
+from mxnet.gluon.model_zoo.vision.mobilenet import *
+from mxnet.gluon.model_zoo.vision.resnet import *
+from mxnet.gluon.model_zoo.vision.squeezenet import *
+from mxnet.gluon.model_zoo.vision.vgg import *
+
+__all__ = ["AlexNet", "alexnet", "get_model"]
+__all__ += densenet.__all__
+__all__ += inception.__all__
+__all__ += mobilenet.__all__
+__all__ += resnet.__all__
+__all__ += squeezenet.__all__
+__all__ += vgg.__all__
+
+# The name of a model is that of its function, but for punctuation: "mobilenetv2_0.5" is mobilenet_v2_0_5.
+_MODELS = {name: globals()[re.sub(r"(?<=[a-z])v(?=\d)", "_v", name).replace(".", "_")] for name in _model_sha1}
+
+
+def get_model(name: str, **kwargs: Any) -> Any:
+    """Make a model by its name, such as ``"resnet50_v1"``. Keywords include ``pretrained``, ``classes`` and ``ctx``."""
+    one_of("name", name.lower(), _MODELS)
+    return _MODELS[name.lower()](**kwargs)
