@@ -1,10 +1,12 @@
 """MXNet 1.9's API, provided by reglue."""
 
 from mxnet import (
+    _retired,
     attribute,
     autograd,
     base,
     context,
+    contrib,
     debug,
     engine,
     error,
@@ -43,3 +45,13 @@ from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shap
 from reglue.core.forking import make_fork_safe
 
 make_fork_safe()
+
+_RETIRED = {
+    "library rtc space tvmop": _retired.USE_CUSTOM_OP,
+    "th torch": "Exchange arrays with PyTorch through mx.nd.from_dlpack and NDArray.to_dlpack_for_read.",
+    "notebook": "Plot from a callback in mx.callback.",
+}
+
+
+def __getattr__(name: str) -> object:
+    return _retired.lookup(__name__, name, _RETIRED)

@@ -16,6 +16,11 @@ from reglue.ops.registry import REQUIRED, Op, spellings
 # The prefix of an operator's name says which submodule holds it. The NumPy interface has its own.
 _SUBMODULES = ("_contrib_", "_linalg_", "_sparse_", "_image_", "_random_")
 _NUMPY = ("_np_", "_npi_", "_npx_")
+_RETIRED = {
+    "dgl_": "Sample graphs with DGL itself.",
+    "intgemm_": "Quantize the model with mx.contrib.quantization.",
+    "imdecode": "Use mx.image.imdecode.",
+}
 
 
 def place_of(spelling: str) -> tuple[str, str]:
@@ -117,4 +122,7 @@ def populate(namespace: MutableMapping[str, Any], cls: Any, place: str) -> None:
 
 def missing(namespace: MutableMapping[str, Any], name: str) -> NoReturn:
     """The ``__getattr__`` of a module of operators."""
+    for start, advice in _RETIRED.items():
+        if name.startswith(start):
+            raise AttributeError(f"{namespace['__name__']}.{name} is not part of reglue. {advice}")
     raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}.{suggestion(name, namespace)}")

@@ -3,14 +3,16 @@
 import math
 import operator
 from collections.abc import Callable, MutableMapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from mxnet._functions import call_operator
-from mxnet._methods import NUMBERS, binary
+from mxnet._methods import NUMBERS, Methods, binary
 from reglue.core.devices import Context
-from reglue.core.errors import entry_point
+from reglue.core.dtypes import BY_NAME
+from reglue.core.errors import MXNetValueError, entry_point
 from reglue.ops.registry import lookup
 
 
@@ -28,6 +30,13 @@ class Namespace:
             if not name.startswith("_") and name != "install" and name not in namespace:
                 namespace[name] = entry_point(getattr(self, name))
                 namespace.setdefault("__all__", []).append(name)
+
+
+def share(namespace: MutableMapping[str, Any], module: ModuleType, *names: str) -> None:
+    """Put a package's functions, by default all so far, in the submodule where MXNet defined them."""
+    for name in names or namespace["__all__"]:
+        if callable(namespace[name]):
+            vars(module).setdefault(name, namespace[name])
 
 
 def _of_two(key: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
@@ -63,28 +72,28 @@ class Common(Namespace):
     logical_or = _of_two("logical_or", lambda a, b: int(bool(a or b)))
     logical_xor = _of_two("logical_xor", lambda a, b: int(bool(a) != bool(b)))
 
-    def _create(self, op: str, ctx: Any, dtype: Any, **kwargs: Any) -> Any:
-        if ctx is not None and not isinstance(
-            ctx, Context | str
-        ):  # sym has no ctx, so its dtype comes one place earlier
-            ctx, dtype = None, ctx
-        if isinstance(ctx, str) and "(" not in ctx:
+    def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
+        # In the place of nd's ctx, sym has the name of a range, or else the dtype.
+        if isinstance(ctx, str) and "(" not in ctx and ctx not in BY_NAME and op in ("_arange", "_linspace"):
+            ctx, kwargs["name"] = None, ctx
+        elif ctx is not None and not (isinstance(ctx, Context) or (isinstance(ctx, str) and "(" in ctx)):
             ctx, dtype = None, ctx
         if dtype is None and kwargs.get("out") is None:
             dtype = np.float32
-        return self._call(op, ctx=ctx, dtype=dtype, **kwargs)
+        result = self._call(op, ctx=ctx, dtype=dtype, **kwargs)
+        return result if stype in (None, "default") else self._call("cast_storage", result, stype=stype)
 
-    def zeros(self, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+    def zeros(self, shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
         """Return an array of zeros, float32 by default."""
-        return self._create("_zeros", ctx, dtype, shape=shape, **kwargs)
+        return self._create("_zeros", ctx, dtype, stype, shape=shape, **kwargs)
 
     def ones(self, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
         """Return an array of ones, float32 by default."""
         return self._create("_ones", ctx, dtype, shape=shape, **kwargs)
 
-    def full(self, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+    def full(self, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, out: Any = None, **kwargs: Any) -> Any:
         """Return an array in which every element is ``val``."""
-        return self._create("_full", ctx, dtype, shape=shape, value=val, **kwargs)
+        return self._create("_full", ctx, dtype, shape=shape, value=val, out=out, **kwargs)
 
     def eye(self, N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
         """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
@@ -117,3 +126,68 @@ class Common(Namespace):
     ) -> Any:
         """Return ``num`` evenly spaced values from ``start`` to ``stop``."""
         return self._create("_linspace", ctx, dtype, start=start, stop=stop, num=num, endpoint=endpoint, **kwargs)
+
+    def split_v2(self, ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+        """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
+        return ary.split_v2(indices_or_sections, axis, squeeze_axis)
+
+    def histogram(self, a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:
+        """Return the counts and the edges of bins, which are given by their edges or by their number.
+
+        That many equal bins span ``range``, by default from the smallest element to the largest.
+        """
+        if isinstance(bins, Methods):
+            return self._call("_histogram", a, bins, **kwargs)
+        if range is None:
+            if not hasattr(a, "shape"):
+                raise MXNetValueError("A Symbol has no values to take a range from. Give range=(low, high).")
+            range = a.min().asscalar(), a.max().asscalar()
+        return self._call("_histogram", a, bin_cnt=bins, range=range, **kwargs)
+
+    def concatenate(self, arrays: Any, axis: int = 0, always_copy: bool = True) -> Any:
+        """Join a list of arrays along ``axis``. Without ``always_copy``, a single one is returned itself."""
+        return arrays[0] if len(arrays) == 1 and not always_copy else self._call("concat", *arrays, dim=axis)
+
+    def moveaxis(self, tensor: Any, source: Any, destination: Any) -> Any:
+        """Move one axis, or several, to new places. The others keep their order."""
+        # NumPy checks the arguments and works out the order, on a stand-in whose sizes number the axes.
+        order = np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape
+        return self._call("transpose", tensor, axes=order)
+
+
+class OnArrays(Common):
+    def onehot_encode(self, indices: Any, out: Any) -> Any:
+        """Fill the matrix ``out`` with 1 in column ``indices[i]`` of row ``i``, and 0 elsewhere."""
+        return self._call("_onehot_encode", indices, out, out=out)
+
+
+class Contrib(Namespace):
+    def isnan(self, data: Any) -> Any:
+        """Return 1 for each NaN, and 0 elsewhere."""
+        return data != data
+
+    def isinf(self, data: Any) -> Any:
+        """Return 1 for each infinite element, and 0 elsewhere."""
+        return (data * 0 != 0) * (data == data)
+
+    def isfinite(self, data: Any) -> Any:
+        """Return 1 for each element that is neither infinite nor NaN, and 0 elsewhere."""
+        return data * 0 == 0
+
+    def rand_zipfian(self, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None) -> tuple[Any, ...]:
+        """Draw int64 classes below ``range_max``, log-uniformly and with replacement.
+
+        Also return how often each of ``true_classes``, and each drawn class, is expected among them.
+        """
+        span = math.log(range_max + 1)
+
+        def expected_count(classes: Any) -> Any:
+            return (1 / (classes.astype("float64") + 1)).log1p() * (num_sampled / span)
+
+        points = self._call("_random_uniform", high=span, shape=num_sampled, dtype="float64", ctx=ctx)
+        drawn = points.expm1().astype("int64") % range_max
+        return (
+            drawn,
+            expected_count(true_classes if ctx is None else true_classes.as_in_context(ctx)),
+            expected_count(drawn),
+        )

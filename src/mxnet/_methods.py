@@ -11,11 +11,11 @@ from mxnet._indexing import parse_key
 from reglue.array import writes
 from reglue.array.array import Array
 from reglue.core.devices import Context
-from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
+from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
 from reglue.ops.call import bind
 from reglue.ops.families.arithmetic import FORMS
-from reglue.ops.registry import spellings
+from reglue.ops.registry import lookup
 
 NUMBERS = (int, float, np.generic)
 
@@ -132,6 +132,16 @@ class Methods:
             return self
         return self._apply("cast", dtype=dtype, **kwargs)
 
+    @entry_point
+    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+        """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
+        if isinstance(indices_or_sections, tuple | list):
+            return self._apply("_split_v2", indices=(0, *indices_or_sections), axis=axis, squeeze_axis=squeeze_axis)
+        try:
+            return self._apply("split", num_outputs=indices_or_sections, axis=axis, squeeze_axis=squeeze_axis)
+        except MXNetError as error:
+            raise MXNetValueError(*error.args) from None
+
     def _has_dtype(self, dtype: Any) -> bool:
         return False
 
@@ -165,7 +175,7 @@ def _add_fluent_methods() -> None:
     """``x.sum(axis=1)`` is ``sum(x, axis=1)``."""
 
     def fluent(name: str) -> Callable[..., Any]:
-        op = registered[name]
+        op = lookup(name)
 
         def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
             return call_operator(self._result_class, op, name, (self, *args), kwargs)
@@ -173,10 +183,8 @@ def _add_fluent_methods() -> None:
         method.__name__, method.__qualname__, method.__doc__ = name, f"Methods.{name}", op.doc
         return entry_point(method)
 
-    registered = dict(spellings())
     for name in _FLUENT.split():
-        if name in registered and name not in vars(Methods):
-            setattr(Methods, name, fluent(name))
+        setattr(Methods, name, fluent(name))
 
 
 _add_fluent_methods()

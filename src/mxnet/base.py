@@ -1,5 +1,6 @@
 """The error types and type tuples that the rest of MXNet's API refers to."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _retired
 from reglue.core.errors import MXNetError
 from reglue.ops.attributes import NULL as _Null
 
@@ -26,6 +28,8 @@ __all__ = [
 integer_types = (int, np.integer)
 numeric_types = (float, int, np.generic)
 string_types = (str,)
+mx_real_t = np.float32
+NDArrayHandle = SymbolHandle = ctypes.c_void_p  # programs import these for their calls to the C API
 
 
 class _Unavailable(MXNetError):
@@ -72,3 +76,11 @@ def data_dir() -> str:
 
 def _as_list(obj: Any) -> Any:
     return obj if isinstance(obj, list | tuple) else [obj]
+
+
+_C_API = """_LIB MXCallbackList c_array c_array_buf c_handle_array c_str c_str_array check_call ctypes2buffer
+    ctypes2numpy_shared mx_float mx_float_p mx_int mx_uint"""
+
+
+def __getattr__(name: str) -> Any:
+    return _retired.lookup(__name__, name, {_C_API: _retired.NO_C_API})

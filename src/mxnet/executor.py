@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from mxnet.ndarray._custom import keeping_operators
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol._inference import split_variables
 from mxnet.symbol.symbol import Symbol
@@ -38,7 +39,7 @@ class Executor:
         self._symbol, self._ctx, self._grad_req = symbol, ctx, grad_req
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
         graph = symbol._graph
-        self._program = Program(graph)
+        self._program = Program(keeping_operators(graph))
         arguments, auxiliary = split_variables(graph)
         self.arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
         self.grad_dict = {node.name: array for node, array in zip(arguments, grad_arrays)}

@@ -1,12 +1,109 @@
 """Operators written in Python, and what there is to know about the built-in ones."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from mxnet import _retired
+from mxnet.ndarray import _custom
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core.devices import Context
 from reglue.core.errors import Invalid, entry_point
 from reglue.core.report import operator_error
 from reglue.ops import registry
+from reglue.ops.call import forget_calls
 
-__all__ = ["OperatorArguments", "get_all_registered_operators", "get_operator_arguments"]
+__all__ = [
+    "CustomOp",
+    "CustomOpProp",
+    "NDArray",
+    "OperatorArguments",
+    "get_all_registered_operators",
+    "get_operator_arguments",
+    "register",
+]
+
+Prop = TypeVar("Prop", bound=Callable[..., "CustomOpProp"])
+Items = Sequence[Any]
+
+
+class CustomOp:
+    """The computation of an operator. Both passes get lists of NDArrays, and write their results with ``assign``."""
+
+    def forward(self, is_train: bool, req: Items, in_data: Items, out_data: Items, aux: Items) -> None:
+        """Fill ``out_data``, which starts as zeros."""
+
+    def backward(
+        self, req: Items, out_grad: Items, in_data: Items, out_data: Items, in_grad: Items, aux: Items
+    ) -> None:
+        """Fill ``in_grad``, which starts as zeros."""
+
+    def assign(self, dst: Any, req: str, src: Any) -> None:
+        """Write ``src`` to ``dst``, add it, or do nothing, as ``req`` asks."""
+        if req == "add":
+            dst[...] += src
+        elif req != "null":
+            dst[...] = src
+
+
+class CustomOpProp:
+    """Describes an operator. Its constructor gets the keywords of the ``Custom`` call, as strings."""
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def list_arguments(self) -> list[str]:
+        """Return the names of the inputs."""
+        return ["data"]
+
+    def list_outputs(self) -> list[str]:
+        """Return the names of the outputs."""
+        return ["output"]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """Return the names of the inputs that the operator updates, and that have no gradient."""
+        return []
+
+    def _spread(self, value: Any) -> tuple[list[Any], list[Any]]:
+        return [value] * len(self.list_outputs()), [value] * len(self.list_auxiliary_states())
+
+    def infer_shape(self, in_shape: Items) -> tuple[Items, ...]:
+        """Return the shapes of the inputs, outputs and states. By default, outputs are like the first input."""
+        return in_shape, self._spread(in_shape[0])[0], ()
+
+    def infer_type(self, in_type: Items) -> tuple[Items, ...]:
+        """Return the dtypes of the inputs, outputs and states. By default, the last two are that of the first input."""
+        return in_type, *self._spread(in_type[0] if in_type else np.float32)
+
+    def infer_storage_type(self, in_stype: Items) -> tuple[Items, ...]:
+        """Return the storage types of the inputs, outputs and states. By default the last two are dense."""
+        return in_stype, *self._spread("default")
+
+    def infer_storage_type_backward(
+        self, ograd_stype: Items, in_stype: Items, out_stype: Items, igrad_stype: Items, aux_stype: Items
+    ) -> tuple[Items, ...]:
+        """Return the storage types of each group of arrays in the backward pass. By default all are dense."""
+        return tuple(["default"] * len(group) for group in (ograd_stype, in_stype, out_stype, igrad_stype, aux_stype))
+
+    def declare_backward_dependency(self, out_grad: Items, in_data: Items, out_data: Items) -> list[Any]:
+        """Return those of the ids that backward needs. MXNet freed the other arrays early; here all are kept."""
+        return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
+
+    def create_operator(self, ctx: Context, in_shapes: Items, in_dtypes: Items) -> CustomOp:
+        """Return the ``CustomOp`` for inputs of these shapes and dtypes."""
+        return CustomOp()
+
+
+def register(reg_name: str) -> Callable[[Prop], Prop]:
+    """Decorate a ``CustomOpProp`` class, so that ``Custom(..., op_type=reg_name)`` runs it."""
+
+    def decorate(prop_cls: Prop) -> Prop:
+        _custom.registered[reg_name] = prop_cls
+        forget_calls()
+        return prop_cls
+
+    return decorate
 
 
 class OperatorArguments(NamedTuple):
@@ -36,3 +133,7 @@ def get_operator_arguments(op_name: str) -> OperatorArguments:
         kind = f"{{{', '.join(map(repr, sorted(parser.choices)))}}}" if parser.choices else parser.expects
         types[name] = f"{kind}, required" if default is registry.REQUIRED else f"{kind}, optional, default={default!r}"
     return OperatorArguments(len(types), list(types), list(types.values()))
+
+
+def __getattr__(name: str) -> Any:
+    return _retired.lookup(__name__, name, {"NDArrayOp NumpyOp PythonOp": _retired.USE_CUSTOM_OP})

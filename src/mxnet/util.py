@@ -64,6 +64,10 @@ class _NumpyShapeScope(_ModeScope):
 class _NumpyArrayScope(_ModeScope):
     _mode = "np_array"
 
+    @property
+    def _is_np_array(self) -> bool:
+        return self._active
+
 
 def np_shape(active: bool = True) -> _NumpyShapeScope:
     """Within this scope, an axis of size 0 is empty, () is the shape of a scalar, and -1 is an unknown size."""

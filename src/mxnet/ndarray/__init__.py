@@ -3,18 +3,23 @@
 from typing import Any
 
 from mxnet import _functions, _helpers
-from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, random, utils
+from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, utils
+from mxnet.ndarray._cached_op import CachedOp
+from mxnet.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from mxnet.ndarray._updates import all_finite, multi_all_finite
 from mxnet.ndarray.ndarray import NDArray, array, empty, waitall
 from mxnet.ndarray.utils import load, load_frombuffer, save
 
 __all__ = [
+    "CachedOp",
     "NDArray",
     "_internal",
     "all_finite",
     "array",
     "contrib",
     "empty",
+    "from_dlpack",
+    "from_numpy",
     "image",
     "linalg",
     "load",
@@ -24,11 +29,15 @@ __all__ = [
     "op",
     "random",
     "save",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
     "utils",
     "waitall",
 ]
 
-_helpers.Common(NDArray).install(globals())
+_helpers.OnArrays(NDArray).install(globals())
+_helpers.share(globals(), ndarray)
+_helpers.share(globals(), utils, "array", "empty", "zeros")
 _functions.populate(globals(), NDArray, "op")
 
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from mxnet import _functions
+from mxnet import _functions, _helpers
 from mxnet._control_flow import ControlFlow
 from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.ndarray import NDArray
 
+_helpers.Contrib(NDArray).install(globals())
 ControlFlow(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "contrib")
 

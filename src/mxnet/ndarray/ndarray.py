@@ -14,6 +14,7 @@ from reglue.core import dtypes
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
+from reglue.core.storage import writable
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
@@ -141,6 +142,34 @@ class NDArray(Methods, Array):
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
+
+    @entry_point
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> Any:
+        """Write ``rhs`` into the slice with these bounds, and return the array."""
+        write(self, self._apply("_slice_assign", rhs, begin=begin, end=end, step=step))
+        return self
+
+    @entry_point
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> Any:
+        """Fill the slice with these bounds with ``value``, and return the array."""
+        write(self, self._apply("_slice_assign_scalar", scalar=value, begin=begin, end=end, step=step))
+        return self
+
+    # Sharing memory
+
+    def to_dlpack_for_read(self) -> Any:
+        """Return a DLPack capsule with the array's memory, which its taker must not change."""
+        return self._read().__dlpack__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """Return a DLPack capsule with the array's memory, which its taker may change."""
+        return self.__dlpack__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return writable(self._read()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._data.__dlpack_device__()
 
     # Copies
 

@@ -23,6 +23,7 @@ __all__ = [
 ]
 
 _helpers.Common(Symbol).install(globals())
+_helpers.share(globals(), symbol)
 _functions.populate(globals(), Symbol, "op")
 
 

@@ -200,6 +200,10 @@ class Symbol(Traced):
     def _compose(self, *args: "Symbol", **kwargs: Any) -> None:
         self._values = self(*args, **kwargs)._values
 
+    def gradient(self, wrt: Sequence[str]) -> Self:
+        """Raise an error, as MXNet did: a gradient is not a symbol."""
+        raise MXNetError("A Symbol has no symbolic gradient. Bind it and call backward(), or use autograd.")
+
     def as_nd_ndarray(self) -> Self:
         """Return the symbol itself."""
         return self

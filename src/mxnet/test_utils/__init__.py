@@ -10,6 +10,7 @@ from mxnet.ndarray import array
 from mxnet.runtime import Features
 from mxnet.symbol import Symbol
 from mxnet.test_utils._comparison import *
+from mxnet.test_utils._downloads import *
 from mxnet.test_utils._inputs import *
 from mxnet.test_utils._settings import *
 from mxnet.test_utils._sparse import *

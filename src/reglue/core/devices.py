@@ -18,7 +18,18 @@ class _Current(threading.local):
         self.outer: list[Context] = []
 
 
-class Context:
+class _ContextType(type):
+    @property
+    def default_ctx(cls) -> "Context":
+        """The context in which this thread makes new arrays."""
+        return current_context()
+
+    @default_ctx.setter
+    def default_ctx(cls, ctx: "Context") -> None:
+        Context._default_ctx.value = ctx
+
+
+class Context(metaclass=_ContextType):
     """A device. As a ``with`` scope, it is where new arrays go. ``cpu(1)`` is not ``cpu(0)``."""
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}

@@ -19,7 +19,18 @@ class _Current(threading.local):
         return self.value
 
 
-class _Scope:
+class _ScopeType(type):
+    @property
+    def current(cls: Any) -> Any:
+        """The instance that is in force in this thread."""
+        return cls._current.value
+
+    @current.setter
+    def current(cls: Any, scope: Any) -> None:
+        cls._current.value = scope
+
+
+class _Scope(metaclass=_ScopeType):
     """One instance per thread is current."""
 
     _current: _Current

@@ -28,8 +28,8 @@ class Entry(NamedTuple):
         call = self.node.call
         if call is None:
             return self.node.name
-        if self.output < len(call.op.output_names):
-            return f"{self.node.name}_{call.op.output_names[self.output]}"
+        if self.output < len(call.output_names):
+            return f"{self.node.name}_{call.output_names[self.output]}"
         numbered = call.output_count > 1 or call.op.splits
         return f"{self.node.name}_output{self.output if numbered else ''}"
 

@@ -38,6 +38,7 @@ class Call:
         self.attrs: Any = SimpleNamespace(**self.values)
         self.input_names = self._name_inputs(input_count)
         self.output_count: int = self._fact(op.outputs)
+        self.output_names: Sequence[str] = self._fact(op.output_names)
         self.differentiable: bool = self._fact(op.differentiable)
         self.random: bool = self._fact(op.random)
         self.mutated = self._positions(self._fact(op.mutates))
@@ -195,6 +196,11 @@ def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 _calls: dict[tuple[Any, ...], Call] = {}
+
+
+def forget_calls() -> None:
+    """Make ``bind`` start afresh, after a change to what an operator does."""
+    _calls.clear()
 
 
 def bind(op: Op | str, given: Mapping[str, Any], input_count: int | None = None) -> Call:

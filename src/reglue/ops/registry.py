@@ -56,7 +56,7 @@ class Op:
     dtype: DTypeRule | None = rules.same_dtype
     outputs: PerCall[int] = 1
     splits: bool = False  # the outputs are the parts of one array: a group, even if there is only one
-    output_names: Sequence[str] = ()
+    output_names: PerCall[Sequence[str]] = ()
     # When each optional input is there. One that is not listed is there if the caller gives it.
     present: Mapping[str, Callable[[Attrs], bool]] = field(default_factory=dict)
     # The names of a variable list of inputs, where the attributes decide them.
