@@ -53,5 +53,5 @@ _RETIRED = {
 }
 
 
-def __getattr__(name: str) -> object:
-    return _retired.lookup(__name__, name, _RETIRED)
+def __getattr__(key: str) -> object:
+    return _retired.lookup(__name__, key, _RETIRED)
