@@ -111,7 +111,13 @@ class Common(Namespace):
         **kwargs: Any,
     ) -> Any:
         """Count from ``start`` up to ``stop``, giving each value ``repeat`` times."""
-        attrs = {"start": start, "stop": stop, "step": step, "repeat": repeat, "infer_range": bool(infer_range)}
+        attrs: dict[str, Any] = {
+            "start": start,
+            "stop": stop,
+            "step": step,
+            "repeat": repeat,
+            "infer_range": bool(infer_range),
+        }
         return self._create("_arange", ctx, dtype, **attrs, **kwargs)
 
     def linspace(

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import importlib
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-import mxnet
 from mxnet.gluon import _download
 
 __all__ = [
@@ -105,7 +105,9 @@ def get_mnist_iterator(batch_size: int, input_shape: Any, num_parts: int = 1, pa
         "part_index": part_index,
     }
     train, test = (
-        mxnet.io.MNISTIter(image=f"data/{_MNIST[f'{part}_data']}", label=f"data/{_MNIST[f'{part}_label']}", **options)
+        importlib.import_module("mxnet.io").MNISTIter(
+            image=f"data/{_MNIST[f'{part}_data']}", label=f"data/{_MNIST[f'{part}_label']}", **options
+        )
         for part in ("train", "test")
     )
     return train, test

@@ -256,7 +256,7 @@ def _outer_side(count: int, offset: int) -> int:
 def maketrian(A: Tensor, *, offset: int = 0, lower: bool = True) -> Tensor:
     """Undo ``extracttrian``, with zeros outside the triangle."""
     side = _outer_side(A.shape[-1], offset)
-    flat = A.new_zeros(*A.shape[:-1], side * side).index_copy(-1, _triangle(side, offset, lower, A.device), A)
+    flat: Tensor = A.new_zeros(*A.shape[:-1], side * side).index_copy(-1, _triangle(side, offset, lower, A.device), A)
     return flat.reshape(*A.shape[:-1], side, side)
 
 
