@@ -12,7 +12,9 @@ from mxnet._functions import call_operator
 from mxnet._methods import NUMBERS, Methods, binary
 from reglue.core.devices import Context
 from reglue.core.dtypes import BY_NAME
-from reglue.core.errors import MXNetValueError, entry_point
+from reglue.core.errors import Invalid, MXNetValueError, entry_point
+from reglue.core.modes import state
+from reglue.core.report import operator_error
 from reglue.ops.registry import lookup
 
 
@@ -162,6 +164,16 @@ class Common(Namespace):
 
 
 class OnArrays(Common):
+    def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
+        result = super()._create(op, ctx, dtype, stype, **kwargs)
+        if op in ("_zeros", "_ones") and not state.np_shape and not min(result._data.shape, default=0):
+            problem = Invalid(
+                f"shape {kwargs['shape']} is not fully known: a size of 0, and the shape (), stand for unknown ones.",
+                fix="Give every size, or allow empty arrays and scalars with mx.np_shape().",
+            )
+            raise operator_error(op, problem)
+        return result
+
     def onehot_encode(self, indices: Any, out: Any) -> Any:
         """Fill the matrix ``out`` with 1 in column ``indices[i]`` of row ``i``, and 0 elsewhere."""
         return self._call("_onehot_encode", indices, out, out=out)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mxnet._dispatch import Symbolic
 from mxnet.base import _as_list
+from mxnet.ndarray.ndarray import NDArray
 from reglue.array import tape
 from reglue.array.array import Array
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
@@ -15,6 +16,7 @@ from reglue.core.modes import state
 
 __all__ = [
     "Function",
+    "NDArray",
     "backward",
     "grad",
     "is_recording",

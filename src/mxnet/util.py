@@ -12,7 +12,7 @@ import torch
 from mxnet.context import gpu_memory_info
 from reglue.core.devices import Context, num_gpus
 from reglue.core.errors import MXNetValueError
-from reglue.core.modes import state, switched
+from reglue.core.modes import State, state, switched
 
 __all__ = [
     "get_cuda_compute_capability",
@@ -89,11 +89,12 @@ def is_np_array() -> bool:
     return state.np_array
 
 
-def set_np_shape(active: bool) -> bool:
-    """Switch NumPy's rules for shapes on or off, and return what they were."""
+def set_np_shape(active: int) -> bool:
+    """Switch NumPy's rules for shapes on or off, and return what they were. With 2, they are on in every thread."""
     if state.np_array and not active:
         raise MXNetValueError("NumPy arrays need NumPy shapes. Switch both off with reset_np().")
     previous, state.np_shape = state.np_shape, bool(active)
+    State.np_shape = int(active) == 2
     return previous
 
 

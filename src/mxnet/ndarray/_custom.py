@@ -131,6 +131,7 @@ class _Bridge(torch.autograd.Function):
     output_names=lambda attrs: _prop(attrs).list_outputs(),
     mutates=lambda attrs: _prop(attrs).list_auxiliary_states(),
     random=True,  # for all we know: no pass may fold or merge its calls
+    differentiates_integers=False,  # that would run the user's code again, on floats
     open_attributes=True,
 )
 def custom(*data: Tensor, op_type: str, run: Run, **options: Any) -> Any:

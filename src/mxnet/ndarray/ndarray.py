@@ -37,8 +37,6 @@ class NDArray(Methods, Array):
             values = np.array(source, np.float32 if wanted is torch.bfloat16 else dtype, order="C")
         except (TypeError, ValueError) as error:
             raise MXNetTypeError(f"Cannot make an array from this {type(source).__name__}: {error}") from error
-        if not values.ndim and not state.np_shape:
-            values = values.reshape(1)
         array = cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
         if state.trace is not None:
             state.trace.constant(array)

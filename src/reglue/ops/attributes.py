@@ -85,6 +85,8 @@ def _bool(value: Any) -> bool:
 
 
 def _dtype(value: Any) -> torch.dtype:
+    if value is None:  # NumPy would read it as float64
+        raise TypeError
     if isinstance(value, str) and value.isdigit():
         return dtypes.BY_CODE[int(value)]
     return dtypes.as_torch(value)

@@ -66,6 +66,7 @@ class Op:
     # The ``__init__`` attribute of a variable that is made for a missing input.
     initializers: Mapping[str, str] = field(default_factory=dict)
     differentiable: PerCall[bool] = True
+    differentiates_integers: bool = True
     no_gradient: Sequence[str] = ()  # inputs such as indices and labels, whose gradient is zero
     random: PerCall[bool] = False
     dynamic: bool = False  # the values of the inputs decide the shape of the output

@@ -157,7 +157,7 @@ _declare("mul", torch.mul, "{} * {}", *_arithmetic("mul", "Mul"), _scalar("mul")
 _declare("div", divide, "{} / {}", *_arithmetic("div", "Div"), _scalar("div"), _scalar("div", True))
 _declare(
     "mod", modulo, "{} % {}", ["_mod", "_Mod"], ["broadcast_mod"], _scalar("mod"), _scalar("mod", True),
-    takes_numbers=False,
+    takes_numbers=False, differentiates_integers=False,
 )  # fmt: skip
 _declare(
     "power", power, "{} ** {}", ["_power", "_Power"], ["broadcast_power"], _scalar("power"), _scalar("power", True)

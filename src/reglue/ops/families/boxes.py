@@ -76,7 +76,9 @@ def greedy_matches(scores: Tensor, floor: float) -> Tensor:
 def encoded(boxes: Tensor, anchors: Tensor) -> Tensor:
     """The offsets that lead from corner anchors to corner boxes."""
     boxes, anchors = converted(boxes, "corner", "center"), converted(anchors, "corner", "center")
-    return torch.cat([(boxes[..., :2] - anchors[..., :2]) / anchors[..., 2:], (boxes[..., 2:] / anchors[..., 2:]).log()], -1)
+    return torch.cat(
+        [(boxes[..., :2] - anchors[..., :2]) / anchors[..., 2:], (boxes[..., 2:] / anchors[..., 2:]).log()], -1
+    )
 
 
 def decoded(offsets: Tensor, anchors: Tensor) -> Tensor:
@@ -134,7 +136,9 @@ def box_nms(
         classes = None if force_suppress or id_index < 0 else rows[:, id_index].long()
         corners = converted(rows.detach()[:, coordinates], in_format, "corner")
         rows = rows[survivors(corners, classes, lambda overlap: overlap > overlap_thresh)]
-        rows = rows.slice_scatter(converted(rows[:, coordinates], in_format, out_format), 1, coord_start, coord_start + 4)
+        rows = rows.slice_scatter(
+            converted(rows[:, coordinates], in_format, out_format), 1, coord_start, coord_start + 4
+        )
         images.append(torch.nn.functional.pad(rows, (0, 0, 0, data.shape[-2] - len(rows)), value=-1))
     return torch.stack(images).reshape(data.shape)
 
@@ -180,7 +184,9 @@ def box_encode(
     """
     chosen = positions(matches, refs.shape[1], "clip").unsqueeze(-1).expand(-1, -1, 4)
     positive = (samples > 0.5).unsqueeze(-1).expand(-1, -1, 4)
-    return torch.where(positive, (encoded(refs.gather(1, chosen), anchors) - means) / stds, 0), positive.to(anchors.dtype)
+    return torch.where(positive, (encoded(refs.gather(1, chosen), anchors) - means) / stds, 0), positive.to(
+        anchors.dtype
+    )
 
 
 @box_encode.shapes

@@ -234,6 +234,8 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @where.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
+    if shapes["condition"] is not None:
+        shapes.known("condition")
     values, condition = shapes.same("x", "y"), shapes["condition"]
     if condition is None or len(condition) != 1:
         return shapes.same(fix="The condition must have the shape of x and y, or one element for each of their rows.")

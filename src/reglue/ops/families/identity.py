@@ -38,6 +38,12 @@ def detach(data: Tensor) -> Tensor:
     return data
 
 
+@op("_identity_with_attr_like_rhs", shape=rules.same_shape, no_gradient=["rhs"])
+def identity_like(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """Return ``lhs``, and tell inference that it has the shape and dtype of ``rhs``."""
+    return lhs
+
+
 @op("Cast", aliases=["cast", "_npi_cast", "_npx_cast"], shape=rules.same_shape, dtype=rules.dtype_attribute)
 def cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""

@@ -257,7 +257,7 @@ def maketrian(A: Tensor, *, offset: int = 0, lower: bool = True) -> Tensor:
     """Undo ``extracttrian``, with zeros outside the triangle."""
     side = _outer_side(A.shape[-1], offset)
     flat: Tensor = A.new_zeros(*A.shape[:-1], side * side).index_copy(-1, _triangle(side, offset, lower, A.device), A)
-    return flat.reshape(*A.shape[:-1], side, side)
+    return flat.reshape((*A.shape[:-1], side, side))
 
 
 @maketrian.shapes

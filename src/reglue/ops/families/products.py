@@ -9,7 +9,7 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops.attributes import Shape
 from reglue.ops.registry import op
-from reglue.ops.rules import Attrs, Shapes, size_of
+from reglue.ops.rules import Attrs, NotYet, Shapes, size_of
 
 Storage = Literal["csr", "default", "row_sparse"]
 
@@ -81,7 +81,10 @@ def batch_dot(
 
 @batch_dot.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
-    return product_shape(shapes.ranked(0), shapes.ranked(1), attrs.transpose_a, attrs.transpose_b, ("lhs", "rhs"))
+    lhs, rhs = shapes.ranked("lhs"), shapes.ranked("rhs")
+    if -1 in lhs[1:] + rhs[1:]:
+        raise NotYet
+    return product_shape(lhs, rhs, attrs.transpose_a, attrs.transpose_b, ("lhs", "rhs"))
 
 
 @op("khatri_rao")

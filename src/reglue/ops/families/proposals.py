@@ -61,7 +61,9 @@ def propose(
     edges = anchors.new_tensor([0, 0, 1, 1])  # from the last pixel inside to the first outside
     all_scores = cls_prob[:, anchors.shape[2] :].permute(0, 2, 3, 1)
     offsets = bbox_pred.permute(0, 2, 3, 1).reshape(-1, *anchors.shape)
-    all_boxes = anchors + offsets if iou_loss else decoded(offsets, converted(anchors + edges, "corner", "center")) - edges
+    all_boxes = (
+        anchors + offsets if iou_loss else decoded(offsets, converted(anchors + edges, "corner", "center")) - edges
+    )
     found = []
     for number, (boxes, scores, (height, width, scale)) in enumerate(zip(all_boxes, all_scores, im_info.tolist())):
         boxes = boxes.minimum(boxes.new_tensor([width - 1, height - 1] * 2)).clamp(min=0)
@@ -71,7 +73,9 @@ def propose(
         scores = scores.masked_fill(small, -1)
         scores[int(height / feature_stride) :] = scores[:, int(width / feature_stride) :] = -1  # over the padding
         scores = scores.reshape(-1, 1)
-        best = scores[:, 0].argsort(stable=True, descending=True)[: rpn_pre_nms_top_n if rpn_pre_nms_top_n > 0 else None]
+        best = scores[:, 0].argsort(stable=True, descending=True)[
+            : rpn_pre_nms_top_n if rpn_pre_nms_top_n > 0 else None
+        ]
         best = best[survivors(boxes[best] + edges, None, lambda overlap: overlap > threshold, rpn_post_nms_top_n)]
         best = best[torch.arange(rpn_post_nms_top_n, device=best.device) % len(best)]
         found.append(torch.cat([torch.full_like(scores[best], number), boxes[best], scores[best]], 1))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
+from reglue.core.modes import state
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Positive, Shape
@@ -80,6 +81,8 @@ def tile(data: Tensor, *, reps: tuple[Count, ...]) -> Tensor:
 @tile.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
     data, reps = shapes.ranked("data"), attrs.reps
+    if 0 in reps and not state.np_shape:
+        raise Invalid(f"reps must be positive outside NumPy mode, but it is {reps}.")
     pairs = zip((1,) * (len(reps) - len(data)) + data, (1,) * (len(data) - len(reps)) + reps)
     return tuple(map(size_of, pairs))
 
@@ -127,6 +130,12 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return tuple(-1 if size == -1 else size + before + after for size, before, after in pairs)
 
 
+def _images(shapes: Shapes) -> Shape:
+    if 0 in (shape := shapes.ranked("data", 4)):
+        raise Invalid(f"data must not be empty, but its shape is {shape}.")
+    return shape
+
+
 def _divided(size: int, by: int, what: str) -> int:
     if size != -1 and size % by:
         raise Invalid(f"{what} is {size}, which does not divide by {by}.")
@@ -142,7 +151,7 @@ def depth_to_space(data: Tensor, *, block_size: Positive) -> Tensor:
 
 @depth_to_space.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
-    (batch, channels, height, width), side = shapes.ranked("data", 4), attrs.block_size
+    (batch, channels, height, width), side = _images(shapes), attrs.block_size
     return batch, _divided(channels, side**2, "the number of channels"), size_of((height, side)), size_of((width, side))
 
 
@@ -155,7 +164,7 @@ def space_to_depth(data: Tensor, *, block_size: Positive) -> Tensor:
 
 @space_to_depth.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
-    (batch, channels, height, width), side = shapes.ranked("data", 4), attrs.block_size
+    (batch, channels, height, width), side = _images(shapes), attrs.block_size
     depth = size_of((channels, side, side))
     return batch, depth, _divided(height, side, "the height"), _divided(width, side, "the width")
 

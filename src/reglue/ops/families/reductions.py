@@ -188,13 +188,13 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
 @op("_contrib_allclose", differentiable=False)
 def all_close(a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Tensor:
     """Return 1 if ``abs(a - b) <= atol + rtol * abs(b)`` for every element, else 0."""
-    return torch.isclose(a, b, rtol, atol, equal_nan).all().to(torch.int32).reshape(1)
+    return torch.isclose(a, b, rtol, atol, equal_nan).all().to(torch.int32)
 
 
 @all_close.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
     shapes.same(output=False)
-    return (1,)
+    return ()
 
 
 @all_close.dtypes

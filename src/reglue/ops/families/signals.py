@@ -61,7 +61,14 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     no_gradient=["state", "lags", "marks", "valid_length", "max_time"],
 )
 def hawkes_log_likelihood(
-    lda: Tensor, alpha: Tensor, beta: Tensor, state: Tensor, lags: Tensor, marks: Tensor, valid_length: Tensor, max_time: Tensor
+    lda: Tensor,
+    alpha: Tensor,
+    beta: Tensor,
+    state: Tensor,
+    lags: Tensor,
+    marks: Tensor,
+    valid_length: Tensor,
+    max_time: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Return the log-likelihood of each sequence under a Hawkes process for each mark, and the state at ``max_time``.
 
