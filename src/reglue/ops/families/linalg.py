@@ -230,7 +230,8 @@ def _triangle(side: int, offset: int, lower: bool, device: torch.device) -> Tens
     """The places, row by row, of a triangle in a flattened matrix."""
     find = torch.tril_indices if offset < 0 or (offset == 0 and lower) else torch.triu_indices
     rows, columns = find(side, side, offset, device=device)
-    return rows * side + columns
+    places: Tensor = rows * side + columns
+    return places
 
 
 @_linalg("extracttrian")

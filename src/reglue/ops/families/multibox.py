@@ -107,7 +107,7 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     if 0 <= width < 5:
         raise Invalid(f"a row of label must have a class and 4 coordinates, but it has {width} elements.")
     shapes.unify("cls_pred", (batch, -1, count))
-    return [(batch, size_of((count, 4)))] * 2 + [(batch, count)]
+    return [(batch, size_of((count, each))) for each in (4, 4, 1)]
 
 
 @op("_contrib_MultiBoxDetection", aliases=["_npx_multibox_detection"], differentiable=False, widen="half")

@@ -33,7 +33,7 @@ def _proposal_shapes(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     shapes.unify("bbox_pred", (batch, 4 * anchors, height, width))
     shapes.unify("im_info", (batch, 3))
     rows = size_of((batch, attrs.rpn_post_nms_top_n))
-    return [(rows, 5), (rows, 1)][: len(shapes.outputs)]
+    return [(rows, width) for width in (5, 1)[: len(shapes.outputs)]]
 
 
 def propose(
