@@ -12,6 +12,7 @@ from reglue.compile.trace import Value
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.graph.graph import Graph, walk
+from reglue.graph.naming import next_subgraph_name
 from reglue.graph.node import Entry, Node
 from reglue.passes.partition import cut
 
@@ -64,6 +65,7 @@ class _Subgraph:
         self, cls: Any, name: str, operands: Sequence[Any], function: Callable[..., Sequence[Any]], sliced: int = 0
     ) -> None:
         trace, start = state.trace, Node(None, "").serial
+        name = next_subgraph_name(name)
         nodes = [Node(None, f"{name}_input{i}") for i in range(len(operands))]
         with trace.subgraph() if trace else nullcontext():
             if trace is None:
@@ -256,8 +258,8 @@ class ControlFlow(Namespace):
             return forms[-1].leaves
 
         def on_symbols(cls: Any) -> Any:
-            functions = (lambda _: [pred], lambda _: branch(then_func), lambda _: branch(else_func))
-            graphs, outers, _ = zip(*(self._traced(cls, name, [], function).finish() for function in functions))
+            parts = {"pred": lambda _: [pred], "then": lambda _: branch(then_func), "else": lambda _: branch(else_func)}
+            graphs, outers, _ = zip(*(self._traced(cls, f"{name}_{key}", [], parts[key]).finish() for key in parts))
             if len(forms[0]) != len(forms[1]):
                 raise MXNetValueError(f"The branches of {name} return {len(forms[0])} and {len(forms[1])} outputs.")
             inputs = list(dict.fromkeys(entry for outer in outers for entry in outer))

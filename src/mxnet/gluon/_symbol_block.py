@@ -104,7 +104,8 @@ class SymbolBlock(HybridBlock):
         outputs = symbol.load(symbol_file)
         names = [input_names] if isinstance(input_names, str) else list(input_names)
         known = outputs.list_inputs()
-        if not set(names) & set(known):
+        # An input that the graph does not use is not in the file, so only a near miss is surely a mistake.
+        if names and not set(names) & set(known) and suggestion(names[0], known):
             raise MXNetValueError(f"{os.fspath(symbol_file)} has no input {names[0]!r}.{suggestion(names[0], known)}")
         block = SymbolBlock(outputs, [symbol.var(name) for name in names])
         if param_file is not None:

@@ -10,8 +10,10 @@ from reglue.backends.regions import inline_regions
 from reglue.backends.registry import Choice
 from reglue.compile.plan import Plan, checked
 from reglue.core.devices import Context
+from reglue.core.errors import MXNetError
 from reglue.core.modes import state
 from reglue.graph.graph import Graph
+from reglue.graph.inference import has_open_shape
 from reglue.graph.interpreter import evaluate, run_node
 from reglue.graph.node import Entry
 from reglue.ops.rules import Spec
@@ -50,7 +52,7 @@ class Program:
                     if tensor.dtype is not tensors[position].dtype:
                         return self._interpret(inputs, ctx, classes)
                     tensors[position] = tensor
-        plan = self.plans.get(key) or self.plan(key, self.setting(inputs, ctx, any(tracked)), tracked)
+        plan = self.plans.get(key) or self._plan_or_explain(key, inputs, ctx, classes, tracked)
         if plan.differentiates_integers:
             return self._interpret(inputs, ctx, classes)
         values = [*inputs, *plan(tensors, classes)]
@@ -59,6 +61,20 @@ class Program:
     def setting(self, inputs: Sequence[A], ctx: Context, recording: bool = False) -> Setting:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
         return Setting(dict(zip(self.graph.variables, specs, strict=True)), state.training, recording, ctx)
+
+    def _plan_or_explain(
+        self, key: Any, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]], tracked: Sequence[bool]
+    ) -> Plan:
+        try:
+            return self.plan(key, self.setting(inputs, ctx, any(tracked)), tracked)
+        except MXNetError as error:
+            refusal = error
+        # Inference may have run ahead of where eager code would stop. The nodes themselves give that very error.
+        graph = inline_regions(self.graph)
+        if not any(has_open_shape(node) for node in graph.operators):
+            with ctx:
+                evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
+        raise refusal
 
     def plan(self, key: Any, setting: Setting, tracked: Sequence[bool]) -> Plan:
         graph = self.partitioned

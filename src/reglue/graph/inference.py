@@ -129,6 +129,15 @@ def infer(graph: Graph, given: Mapping[Node, Spec], shapes: bool = True, dtypes:
     return inference.settle()
 
 
+def has_open_shape(node: Node) -> bool:
+    """Does the node wait for its uses to tell it its shape?"""
+    if node.call is None or node.call.op.sized_by_use is None:
+        return False
+    shapes: list[Any] = [None] * node.call.output_count
+    node.call.infer_shapes([None] * len(node.inputs), shapes, not state.np_shape)
+    return not is_known(shapes[0])
+
+
 def sized(node: Node, inference: Inference) -> Node:
     """Return the node with attributes that give the shape which its uses asked for, if they left it open."""
     call = node.call

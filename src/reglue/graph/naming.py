@@ -1,6 +1,7 @@
 """The scopes that give new nodes their names and annotations."""
 
 import threading
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -77,6 +78,7 @@ class AttrScope(_Scope):
     """Adds its keywords as annotations to every node made in its scope."""
 
     _current = _Current(lambda: AttrScope())
+    _subgraph_names: Counter[str] = Counter()  # how many subgraphs have had each name
 
     def __init__(self, **kwargs: str) -> None:
         if not all(isinstance(value, str) for value in kwargs.values()):
@@ -98,6 +100,12 @@ BARE_ANNOTATIONS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirro
 
 def next_name(name: str | None, hint: str) -> str:
     return str(NameManager._current.value.get(name, hint))
+
+
+def next_subgraph_name(name: str) -> str:
+    """Number the subgraphs of one name, so that the variables of nested ones differ."""
+    AttrScope._subgraph_names[name] += 1
+    return f"{name}{AttrScope._subgraph_names[name] - 1}"
 
 
 def annotations(given: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -10,7 +10,7 @@ from reglue.graph.inference import Inference, infer
 from reglue.graph.node import Entry, Node
 from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, spelled_out
-from reglue.ops.rules import Spec, is_known, size_of
+from reglue.ops.rules import Spec, is_known
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Replacement, Setting, Site, rewrite_pass, rule
 
@@ -83,16 +83,14 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
     if not indices:
         fitted = site.add("reshape_like", filled, site.add("slice", data, **_bounds(key)))
         return site.add("_slice_assign", data, fitted, **_bounds(key))
-    if not is_known(shape):
-        raise MXNetError(f"Cannot export the assignment at {node.origin}\nThe shape of its target is unknown.")
-    numbered = site.add("reshape_like", site.add("_arange", start=0, stop=size_of(shape), dtype="int32"), data)
-    places = site.add("Reshape", _select(site, numbered, len(shape), key, indices), shape=(1, -1))
-    flat = site.add("Reshape", filled, shape=(-1,))
-    mask, scattered = (
-        site.add("reshape_like", site.add("scatter_nd", each, places, shape=(size_of(shape),)), data)
-        for each in (site.add("ones_like", flat), flat)
+    # Number the elements, and select among the numbers to learn where the values go.
+    flat = site.add("Reshape", data, shape=(-1,))
+    numbers = site.add("_contrib_arange_like", site.add("Cast", site.add("zeros_like", flat), dtype="int32"))
+    places = _select(site, site.add("reshape_like", numbers, data), len(shape), key, indices)
+    written = site.add(
+        "_contrib_index_copy", flat, *(site.add("Reshape", each, shape=(-1,)) for each in (places, filled))
     )
-    return site.add("where", mask, scattered, data)
+    return site.add("reshape_like", written, data)
 
 
 @rule(P("_detach")().named("node"))
@@ -140,25 +138,25 @@ def _same_shape(specs: Inference, a: Entry, b: Entry) -> bool:
     return is_known(specs[a].shape) and specs[a].shape == specs[b].shape
 
 
-def _spell(
-    graph: Graph, given: Mapping[Node, Spec], resized: Mapping[Node, Spec], inferred_back: Container[str]
-) -> Graph:
-    now, other = infer(graph, given), _infer_leniently(graph, resized)
+def _spell(graph: Graph, sizes: Sequence[Mapping[Node, Spec]], inferred_back: Container[str]) -> Graph:
+    """``sizes`` has the specs of the variables as they were traced, and then at other batch sizes."""
+    now, *others = inferences = [infer(graph, sizes[0]), *(_infer_leniently(graph, each) for each in sizes[1:])]
     replacements = {}
     for node in graph.operators:
         if forms := _BY_NEUTRAL.get(node.op):
-            strict = _same_shape(now, *node.inputs) and (node.name in inferred_back or _same_shape(other, *node.inputs))
+            checks = [now] if node.name in inferred_back else [now, *others]
+            strict = all(_same_shape(specs, *node.inputs) for specs in checks)
             spelled = Node.of(forms.elementwise if strict else forms.broadcast, node.name, node.inputs, node.origin)
             spelled.attrs.update(node.attrs)
             replacements[node] = spelled.outputs
         elif node.subgraphs:
-            inputs = (subgraph_inputs(node, [specs[entry] for entry in node.inputs]) for specs in (now, other))
+            inputs = (subgraph_inputs(node, [specs[entry] for entry in node.inputs]) for specs in inferences)
             bodies = tuple(
-                _spell(body, dict(zip(body.variables, first)), dict(zip(body.variables, second)), inferred_back)
-                for body, first, second in zip(node.subgraphs, *inputs)
+                _spell(body, [dict(zip(body.variables, specs)) for specs in each_size], inferred_back)
+                for body, *each_size in zip(node.subgraphs, *inputs)
             )
             replacements[node] = node.replace(subgraphs=bodies).outputs
-    return _spell_internal(graph.substitute(replacements), Setting(given))
+    return _spell_internal(graph.substitute(replacements), Setting(sizes[0]))
 
 
 def portable(
@@ -167,10 +165,13 @@ def portable(
     """Return the graph in MXNet's operators. ``arguments`` are the variables that have a batch axis.
 
     ``a * b`` becomes ``elemwise_mul`` if it is among the nodes that had to size an operand, ``inferred_back``, or if
-    the shapes also match at a second batch size. Otherwise it becomes ``broadcast_mul``.
+    the shapes also match at other batch sizes. Otherwise it becomes ``broadcast_mul``.
     """
-    resized = {
-        node: Spec((spec.shape[0] + 1, *spec.shape[1:]), spec.dtype) if node in arguments and spec.shape else spec
-        for node, spec in given.items()
-    }
-    return _spell(graph, given, resized, inferred_back)
+
+    def grown(extra: int) -> dict[Node, Spec]:
+        return {
+            node: Spec((shape[0] + extra, *shape[1:]) if node in arguments and shape else shape, dtype)
+            for node, (shape, dtype) in given.items()
+        }
+
+    return _spell(graph, [given, grown(1), grown(1001)], inferred_back)
