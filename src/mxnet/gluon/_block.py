@@ -140,16 +140,17 @@ class Block:
         return found
 
     def _check_container_with_block(self) -> None:
-        def holds_stranger(item: Any) -> bool:
-            if isinstance(item, Block):
-                return not any(item is child for child in self._children.values())
-            items = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
-            return any(map(holds_stranger, items))
-
         for name, value in vars(self).items():
-            if isinstance(value, list | tuple | dict) and not name.startswith("__") and holds_stranger(value):
+            listed = isinstance(value, list | tuple | dict) and not name.startswith("__") and name != "_children"
+            if listed and self._holds_stranger(value):
                 advice = "Its parameters are not collected: use register_child() or a Sequential."
                 warnings.warn(f"{type(self).__name__}.{name} holds a block that is not a child. {advice}", stacklevel=3)
+
+    def _holds_stranger(self, item: Any) -> bool:
+        if isinstance(item, Block):
+            return not any(item is child for child in self._children.values())
+        items = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+        return any(map(self._holds_stranger, items))
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Return the parameters by attribute path, as in ``features.0.weight``."""

@@ -1,0 +1,121 @@
+"""The rewrite driver, and each rule: that it applies, that it keeps values and gradients, and when it must not."""
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from hybridize.helpers import close, sample, with_gradients
+from mxnet import autograd, gluon
+from reglue.graph.graph import Graph
+from reglue.passes.patterns import P
+from reglue.passes.rewrite import Decline, Setting, rewrite_pass, rule, run_passes
+
+
+def planned(function, *inputs, training=False):
+    """Check the plan against eager code, and return its operators."""
+    net = gluon.nn.HybridLambda(function)
+
+    def run():
+        mx.random.seed(0)
+        return with_gradients(net, *inputs) if training else [net(*inputs)]
+
+    want = run()
+    net.hybridize()
+    for _ in range(3):
+        for got, expected in zip(run(), want, strict=True):
+            close(got, expected)
+    ((plan,),) = (replay.recording.program.plans.values() for replay in net._compiler)
+    return [node.op for node in plan.graph.operators]
+
+
+def test_dropout_goes_in_prediction_only():
+    assert planned(lambda F, x: F.Dropout(x, p=0.5) + 1, sample(9)) == ["_plus_scalar"]
+    assert "Dropout" in planned(lambda F, x: F.Dropout(x, p=0.5) + 1, sample(9), training=True)
+    assert "Dropout" in planned(lambda F, x: F.Dropout(x, p=0.5, mode="always") + 1, sample(9))
+
+
+def test_dropout_stays_where_a_scope_asks_for_training():
+    def always(F, x):
+        with autograd.train_mode():
+            return F.Dropout(x, p=0.5)
+
+    assert planned(always, sample(9)) == ["Dropout"]
+
+
+def test_gradient_stops_go_only_when_nothing_is_recorded():
+    assert planned(lambda F, x: F.identity(F.BlockGrad(x)) * x, sample(3)) == ["_python_mul"]
+    assert "BlockGrad" in planned(lambda F, x: F.identity(F.BlockGrad(x)) * x, sample(3), training=True)
+
+
+def test_output_is_a_copy_even_if_nothing_is_left_to_compute():
+    net, x = gluon.nn.HybridLambda(lambda F, x: [F.identity(x), F.identity(x)]), mx.nd.ones(2)
+    net.hybridize()
+    for _ in range(3):
+        first, second = net(x)
+        first[:] = 0
+        assert x.asnumpy().all() and second.asnumpy().all()
+
+
+@pytest.mark.parametrize(("second", "left"), [((2, 0, 1), []), ((1, 0, 2), ["transpose"]), ((), ["transpose"])])
+def test_transposes_merge(second, left):
+    ops = planned(lambda F, x: x.transpose((1, 2, 0)).transpose(second).exp(), sample(2, 3, 4), training=True)
+    assert ops == [*left, "exp"]
+
+
+def test_common_subexpressions_merge_unless_they_are_random():
+    assert planned(lambda F, x: x.exp().sin() + x.exp().sin(), sample(3), training=True) == [
+        "exp",
+        "sin",
+        "_python_add",
+    ]
+    ops = planned(lambda F, x: F.Dropout(x, p=0.5) - F.Dropout(x, p=0.5), sample(30), training=True)
+    assert ops.count("Dropout") == 2
+
+
+def test_constants_fold_unless_they_are_random():
+    assert planned(lambda F, x: x + F.arange(3).exp(), sample(3)) == ["_constant", "_python_add"]
+    assert "_random_uniform" in planned(lambda F, x: x + F.random.uniform(shape=3), sample(3))
+
+
+@rule(P.exp(P.log().used_once().named("log")))
+def cancel(site, log):
+    return Decline("it is marked") if log.name == "marked" else site.add("_copy", *log.inputs)
+
+
+def cancelled(symbol, setting=None):
+    return run_passes(symbol._graph, [rewrite_pass("cancel", cancel)], setting or Setting())
+
+
+def test_driver_rewires_keeps_names_and_origins_and_leaves_its_input_alone():
+    symbol = mx.sym.exp(mx.sym.log(mx.sym.exp(mx.sym.log(mx.sym.var("x")))), name="result")
+    graph = cancelled(symbol)
+    assert [node.op for node in graph.operators] == ["_copy", "_copy"]
+    assert graph.heads[0].name == "result_output"
+    assert graph.heads[0].node.origin.location.filename == __file__
+    assert len(symbol._graph.operators) == 4
+
+
+def test_pattern_declines_a_value_with_two_users_or_that_is_an_output():
+    log = mx.sym.log(mx.sym.var("x"))
+    for symbol in (log.exp() + log, mx.sym.Group([log.exp(), log])):
+        assert "_copy" not in [node.op for node in cancelled(symbol).operators]
+
+
+def test_reason_for_declining_is_kept():
+    setting = Setting()
+    cancelled(mx.sym.exp(mx.sym.log(mx.sym.var("x"), name="marked"), name="e"), setting)
+    assert setting.remarks == ["cancel declined e: it is marked"]
+
+
+def test_pass_that_breaks_the_graph_is_named():
+    def backwards(graph, setting):
+        return Graph(graph.nodes[::-1], graph.heads)
+
+    with pytest.raises(mx.MXNetError, match="Pass backwards broke the graph"):
+        run_passes(mx.sym.var("x").exp()._graph, [backwards], Setting())
+
+
+def test_shapes_and_types_are_inferred_backwards():
+    total = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=4, name="fc") + mx.sym.var("y", shape=(5, 0))
+    assert total.infer_shape(x=(0, 3))[0] == [(5, 3), (4, 3), (4,), (5, 4)]
+    assert total.infer_type(y="float64")[0] == [np.float64] * 4
