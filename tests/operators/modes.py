@@ -84,12 +84,12 @@ def symbol(row):
 
 def hybridized(row):
     class Block(mx.gluon.HybridBlock):
-        def hybrid_forward(self, F, unused, *operands):  # a block needs an input, and not every operator has one
-            return row.call(F, operands)
+        def hybrid_forward(self, F, x, *operands):  # a block needs an input, and not every operator has one
+            return row.call(F, operands), -x
 
     block = Block()
     block.hybridize()
-    return _on_tape(row, lambda arrays: block(mx.nd.zeros(1), *arrays))
+    return _on_tape(row, lambda arrays: block(mx.nd.zeros(1), *arrays)[0])
 
 
 def saved_and_loaded(row):
@@ -99,4 +99,4 @@ def saved_and_loaded(row):
         return _bound(row, mx.sym.load(path))
 
 
-MODES = [eager, symbol, *([hybridized] if hasattr(getattr(mx, "gluon", None), "HybridBlock") else []), saved_and_loaded]
+MODES = [eager, symbol, hybridized, saved_and_loaded]

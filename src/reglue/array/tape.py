@@ -164,6 +164,7 @@ def run_recorded(
     results = paths = call.run(tensors, run)
     if (
         call.differentiable
+        and call.op.differentiates_integers
         and "subgraphs" not in call.values
         and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point()))
     ):

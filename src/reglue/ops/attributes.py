@@ -84,11 +84,11 @@ def _bool(value: Any) -> bool:
     return {0: False, 1: True}[_int(value)]
 
 
-def _dtype(value: Any) -> torch.dtype:
+def _dtype(value: Any) -> torch.dtype | None:
     if value is None:  # NumPy would read it as float64
         raise TypeError
-    if isinstance(value, str) and value.isdigit():
-        return dtypes.BY_CODE[int(value)]
+    if isinstance(value, str | int) and str(value).removeprefix("-").isdigit():
+        return None if int(value) == -1 else dtypes.BY_CODE[int(value)]
     return dtypes.as_torch(value)
 
 

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from reglue.core.devices import Context
-from reglue.core.dtypes import BY_CODE
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Positive, Scalar, Shape
 from reglue.ops.registry import Run, op
-from reglue.ops.rules import Attrs, DTypes, Shapes
+from reglue.ops.rules import Attrs, Shapes
 
 
 def _shape_attribute(shapes: Shapes, attrs: Attrs) -> Shape | None:
@@ -39,14 +38,11 @@ def zeros(*, shape: Shape = (), ctx: Context | None = None, dtype: torch.dtype =
 
 
 @op("_zeros_without_dtype", **FROM_ATTRIBUTES)
-def zeros_without_dtype(*, shape: Shape = (), ctx: Context | None = None, dtype: int = -1, run: Run) -> Tensor:
+def zeros_without_dtype(
+    *, shape: Shape = (), ctx: Context | None = None, dtype: torch.dtype | None = None, run: Run
+) -> Tensor:
     """Return float32 zeros, or zeros of the type with the code ``dtype``."""
-    return torch.zeros(shape, dtype=BY_CODE.get(dtype, torch.float32), device=run.device)
-
-
-@zeros_without_dtype.dtypes
-def _(types: DTypes, attrs: Attrs) -> torch.dtype:
-    return BY_CODE.get(attrs.dtype, torch.float32)
+    return torch.zeros(shape, dtype=dtype or torch.float32, device=run.device)
 
 
 @op("_ones", **FROM_ATTRIBUTES)

@@ -85,6 +85,7 @@ def _common_types(types: Sequence[torch.dtype], narrowest: bool) -> list[torch.d
 @op(
     "amp_multicast",
     outputs=lambda attrs: attrs.num_outputs,
+    splits=True,
     input_names=lambda attrs: [f"data_{i}" for i in range(attrs.num_outputs)],
     dtype=lambda types, attrs: _common_types([types.known(i) for i in range(len(types))], attrs.cast_narrow),
 )

@@ -227,10 +227,9 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 
 def _triangle(side: int, offset: int, lower: bool, device: torch.device) -> Tensor:
-    """The places, row by row, of a triangle in a flattened matrix."""
-    find = torch.tril_indices if offset < 0 or (offset == 0 and lower) else torch.triu_indices
-    rows, columns = find(side, side, offset, device=device)
-    places: Tensor = rows * side + columns
+    """The places of a triangle in a flattened matrix: a lower one row by row, an upper one column by column."""
+    outer, inner = torch.tril_indices(side, side, -abs(offset), device=device)
+    places: Tensor = outer * side + inner if offset < 0 or (offset == 0 and lower) else inner * side + outer
     return places
 
 

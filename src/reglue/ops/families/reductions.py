@@ -188,7 +188,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
 @op("_contrib_allclose", differentiable=False)
 def all_close(a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Tensor:
     """Return 1 if ``abs(a - b) <= atol + rtol * abs(b)`` for every element, else 0."""
-    return torch.isclose(a, b, rtol, atol, equal_nan).all().to(torch.int32)
+    return torch.isclose(a, b, rtol, atol, equal_nan).all().to(torch.uint8)
 
 
 @all_close.shapes
@@ -200,7 +200,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 @all_close.dtypes
 def _(types: DTypes, attrs: Attrs) -> torch.dtype:
     types.same(output=False)
-    return torch.int32
+    return torch.uint8
 
 
 @op(

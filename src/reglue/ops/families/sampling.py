@@ -187,7 +187,7 @@ def randint(
 )
 def multinomial(
     data: Tensor, *, shape: tuple[Count, ...] = (), get_prob: bool = False, dtype: torch.dtype = torch.int32, run: Run
-) -> list[Tensor]:
+) -> Tensor | tuple[Tensor, Tensor]:
     """Draw positions on the last axis, whose elements are their probabilities: an array of ``shape`` for each row.
 
     With ``get_prob``, a second output has the logarithm of the probability of each draw.
@@ -196,8 +196,8 @@ def multinomial(
     edges = rows.detach().cumsum(1, dtype=torch.float64)
     points = edges.new_empty(len(rows), math.prod(shape)).uniform_(generator=run.generator) * edges[:, -1:]
     drawn = torch.searchsorted(edges, points, right=True).clamp_max(rows.shape[1] - 1)
-    outputs = [as_positions(drawn, rows.shape[1], dtype), *([rows.gather(1, drawn).log()] if get_prob else [])]
-    return [each.reshape(data.shape[:-1] + shape or (1,)) for each in outputs]
+    found = as_positions(drawn, rows.shape[1], dtype).reshape(data.shape[:-1] + shape or (1,))
+    return (found, rows.gather(1, drawn).log().reshape(found.shape)) if get_prob else found
 
 
 @multinomial.shapes
