@@ -5,6 +5,7 @@ from typing import Any
 from mxnet._helpers import Namespace
 from mxnet._methods import Methods
 from reglue.core.errors import MXNetTypeError, MXNetValueError
+from reglue.core.modes import state
 from reglue.ops.attributes import NULL
 
 
@@ -14,6 +15,8 @@ class Samplers(Namespace):
     def _draw(self, name: str, parameters: dict[str, Any], shape: Any, dtype: Any, ctx: Any, **kwargs: Any) -> Any:
         arrays = [each for each in parameters.values() if isinstance(each, Methods)]
         if not arrays:
+            if shape is NULL and state.trace is not None and kwargs.get("out") is None:
+                shape = (1,)  # as in eager code; only a plain Symbol takes its shape from its uses
             return self._call(f"_random_{name}", **parameters, shape=shape, dtype=dtype, ctx=ctx, **kwargs)
         if len(arrays) < len(parameters):
             kinds = " and ".join(f"{key} is a {type(value).__name__}" for key, value in parameters.items())

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mxnet import _retired
 from mxnet._dispatch import Symbolic
 from mxnet.base import _as_list
 from mxnet.ndarray.ndarray import NDArray
@@ -177,3 +178,8 @@ class _Bridge(torch.autograd.Function):
             None,
             *(None if g is None or dtype is None else g._data.to(dtype) for g, dtype in zip(found, ctx.types)),
         )
+
+
+def __getattr__(name: str) -> Any:
+    advice = "The tape keeps no graph of operators. Call a HybridBlock on mx.sym.var('data'), or export() it."
+    return _retired.lookup(__name__, name, {"get_symbol": advice})

@@ -1,0 +1,74 @@
+"""What rows cannot show: large inputs, second derivatives, and shapes that flow backwards."""
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet import autograd, nd
+from mxnet.test_utils import check_numeric_gradient
+from operators.tables.signals import HAWKES
+
+
+def test_suppression_of_many_boxes_is_the_greedy_one():
+    stream = np.random.RandomState(0)
+    corners = stream.rand(900, 2)
+    rows = np.hstack([np.linspace(1, 0.1, 900)[:, None], corners, corners + 0.1])
+    kept = []
+    for row in rows:
+        shared = [np.prod(np.maximum(0.1 - abs(row[1:3] - other[1:3]), 0)) for other in kept]
+        if all(area / (0.02 - area) <= 0.3 for area in shared):
+            kept.append(row)
+    got = nd.contrib.box_nms(nd.array(rows, dtype="float64"), overlap_thresh=0.3, score_index=0, coord_start=1)
+    np.testing.assert_array_equal(got.asnumpy(), kept + [[-1] * 5] * (900 - len(kept)))
+
+
+def test_hawkes_gradients_are_the_derivatives():
+    (row,) = HAWKES
+    inputs = {k: nd.array(x, dtype=x.dtype if k == "marks" else "float64") for k, x in row.inputs.items()}
+    likelihood = row.call(mx.sym, [mx.sym.var(name) for name in inputs])[0]
+    check_numeric_gradient(likelihood, inputs, grad_nodes=["lda", "alpha", "beta"], atol=1e-6, dtype=np.float64)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [nd.arcsinh, nd.rcbrt, nd.gamma, nd.prod, lambda x: nd.max(x * x), lambda x: nd.linalg.det(nd.diag(x).exp())],
+)
+def test_second_derivatives(function):
+    def derivatives(values):
+        x = nd.array(values, dtype="float64")
+        x.attach_grad()
+        with autograd.record():
+            (slope,) = autograd.grad(function(x), [x], create_graph=True)
+        slope.backward()
+        return slope.asnumpy().sum(), x.grad.asnumpy()
+
+    point = np.array([0.7, 1.9])
+    differences = [(derivatives(point + step)[0] - derivatives(point - step)[0]) / 2e-5 for step in np.eye(2) * 1e-5]
+    np.testing.assert_allclose(derivatives(point)[1], differences, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("build", "output", "wanted"),
+    [
+        (lambda x: x.transpose(axes=(1, 0)), (2, 3), (3, 2)),
+        (lambda x: mx.sym.stack(x, x, axis=1), (3, 2), (3,)),
+        (lambda x: x.split(num_outputs=3, squeeze_axis=True)[0], (2,), (2, 3)),
+        (lambda x: mx.sym._internal._rnn_param_concat(x, mx.sym.ones(3), dim=0), (7,), (4,)),
+        (lambda x: x + mx.sym.random.normal(), (2, 3), (2, 3)),
+    ],
+)
+def test_shapes_flow_backwards(build, output, wanted):
+    total = build(mx.sym.var("x")) + mx.sym.var("y", shape=output)
+    assert total.infer_shape()[0][0] == wanted
+
+
+def test_a_sampler_without_a_shape_gives_one_value_when_hybridized():
+    class Noisy(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            return F.broadcast_add(x, F.random.uniform(1, 2))
+
+    block = Noisy()
+    block.hybridize()
+    draws = [set(block(nd.zeros(3)).asnumpy()) for _ in range(3)]
+    assert [len(each) for each in draws] == [1, 1, 1]
+    assert len(set.union(*draws)) == 3
