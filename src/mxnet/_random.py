@@ -49,8 +49,10 @@ class Samplers(Namespace):
         """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
         return self._draw("normal", {"loc": loc, "scale": scale}, shape, dtype, ctx, out=out, **kwargs)
 
-    def randn(self, *shape: int, **kwargs: Any) -> Any:
-        """As ``normal``, with the shape as separate arguments."""
+    def randn(self, *shape: int, data: Any = None, **kwargs: Any) -> Any:
+        """As ``normal``, with the shape as separate arguments, or else that of ``data``."""
+        if data is not None and not shape:
+            return self._call("_random_normal_like", data.astype(kwargs.pop("dtype", None) or "float32"), **kwargs)
         return self.normal(shape=shape or NULL, **kwargs)
 
     def gamma(

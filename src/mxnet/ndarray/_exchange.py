@@ -41,7 +41,9 @@ def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True, array_cls:
         return array_cls._from(ndarray, CPU, ndarray.dtype)
     if not ndarray.flags.c_contiguous:
         raise MXNetValueError("Only C-contiguous memory can be shared. Pass zero_copy=False for a copy.")
-    if not ndarray.flags.writeable:
+    try:
+        ndarray.flags.writeable = True
+    except ValueError:  # the memory itself is read-only, and an NDArray can always be written
         return array_cls._from(ndarray, CPU, ndarray.dtype)
     array = array_cls._wrap(dtypes.from_numpy(ndarray), CPU)
     ndarray.flags.writeable = False

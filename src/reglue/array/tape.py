@@ -13,7 +13,7 @@ from reglue.core.modes import state, switched
 from reglue.core.report import Operand, operator_error
 from reglue.core.storage import share_storage, writable
 from reglue.ops.call import Call, as_list
-from reglue.ops.gradients import tie, with_gradient
+from reglue.ops.gradients import is_only_tied, tie, with_gradient
 from reglue.ops.registry import Run
 
 _era = 0  # counts the backward passes that freed their graph
@@ -209,7 +209,7 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
                 fix="Compute it under autograd.record(), from arrays that have had attach_grad(). "
                 "To go through one graph twice, pass retain_graph=True the first time.",
             )
-        if given is None or head._severed:
+        if given is None or head._severed or is_only_tied(root):
             seed = torch.ones_like(root)
         elif given._data.numel() != root.numel():
             raise Invalid(f"the head is {tuple(root.shape)}, but its gradient is {tuple(given._data.shape)}.")

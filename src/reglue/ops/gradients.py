@@ -47,3 +47,9 @@ def tie(value: Tensor, others: Sequence[Tensor]) -> Tensor:
     """Return ``value``, on a tape that also reaches ``others`` and gives them a gradient of zero."""
     tracked = [tensor for tensor in others if tensor.requires_grad]
     return _Tie.apply(value, *tracked) if tracked else value  # type: ignore[no-untyped-call]
+
+
+def is_only_tied(tensor: Tensor) -> bool:
+    """Whether ``tie`` alone put ``tensor`` on the tape, so that its own gradient goes nowhere."""
+    node = tensor.grad_fn
+    return node is not None and node.name() == "_TieBackward" and node.next_functions[0][0] is None

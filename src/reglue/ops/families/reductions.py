@@ -213,7 +213,8 @@ def histogram(
     if bins is None:
         assert range and bin_cnt
         low, high = range if range[0] < range[1] else (range[0] - 0.5, range[1] + 0.5)
-        bins = torch.linspace(low, high, bin_cnt + 1, dtype=torch.float64, device=data.device)
+        bins = torch.arange(bin_cnt + 1, dtype=torch.float64, device=data.device) * ((high - low) / bin_cnt) + low
+        bins[-1] = high
     # Elements are compared with the edges that are returned, unless those are cut down to integers.
     edges, values = (bins.to(data.dtype) if data.is_floating_point() else bins).double(), data.reshape(-1).double()
     places = torch.bucketize(values, edges.contiguous(), right=True) - (values == edges[-1]).long()
