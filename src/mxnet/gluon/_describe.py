@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def with_children(block: Any) -> str:
+def with_children(block: Any, indent: str = "  ") -> str:
     """A container's name, then one numbered entry for each child."""
-    entries = (f"  ({key}): {child!r}".replace("\n", "\n  ") for key, child in block._children.items())
+    entries = (f"{indent}({key}): {child!r}".replace("\n", "\n  ") for key, child in block._children.items())
     return "{}(\n{}\n)".format(type(block).__name__, "\n".join(entries))
 
 

@@ -1,6 +1,7 @@
 """An operator with its attributes parsed: the unit that is checked once and then run many times."""
 
 import functools
+import warnings
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -176,6 +177,9 @@ def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         # An annotation such as __layout__ describes a graph node, and says nothing to a kernel.
         if name not in op.attributes and value is not NULL and not name[:2] == name[-2:] == "__":
+            if not (op.attributes or op.open_attributes):  # MXNet did not look, so programs and files have these
+                warnings.warn(f"{op.title} has no argument {name!r}, so it is ignored.", stacklevel=1)
+                continue
             if not op.open_attributes:
                 known = [*op.inputs, *op.attributes]
                 raise Invalid(f"there is no argument {name!r}.{suggestion(name, known)} It takes {', '.join(known)}.")

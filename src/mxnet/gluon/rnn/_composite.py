@@ -77,7 +77,7 @@ class _Stack(_Composite):
         return len(self._children)
 
     def __repr__(self) -> str:
-        return with_children(self)
+        return with_children(self, indent="")
 
 
 class SequentialRNNCell(_Stack):

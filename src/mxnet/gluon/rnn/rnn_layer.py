@@ -5,12 +5,14 @@ Call one with a sequence to get the outputs, or with a sequence and states to ge
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from mxnet import ndarray
 from mxnet._checks import one_of, require
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
+from mxnet.gluon.rnn import rnn_cell
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
 
@@ -102,6 +104,21 @@ class _RNNLayer(HybridBlock):
         for cell, place, shape in network.pieces(features):
             yield self._name_of(cell, place), vector[start : start + math.prod(shape)].reshape(shape)
             start += math.prod(shape)
+
+    def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
+        """Return a stack of cells that shares this layer's parameters, and computes the same a step at a time."""
+        plain = not self._projection_size and self._clipping[:2] == (None, None)
+        require(plain, "A layer with projection or state clipping has no equivalent in cells.")
+        kinds: dict[str, Any] = {"lstm": rnn_cell.LSTMCell, "gru": rnn_cell.GRUCell}
+        make = kinds.get(self._mode) or partial(rnn_cell.RNNCell, activation=self._mode.removeprefix("rnn_"))
+        stack = rnn_cell.HybridSequentialRNNCell(prefix=self.prefix, params=self.params)
+        with stack.name_scope():
+            for layer in range(self._num_layers):
+                if layer and self._dropout:
+                    stack.add(rnn_cell.DropoutCell(self._dropout))
+                cells = [make(self._hidden_size, prefix=f"{side}{layer}_") for side in "lr"[: self._dir]]
+                stack.add(rnn_cell.BidirectionalCell(*cells) if self._dir == 2 else cells[0])
+        return stack
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """Return the ``shape``, ``__layout__`` and ``dtype`` of each state."""

@@ -21,7 +21,7 @@ from reglue.ops.rules import Attrs, Shapes
         "data_lengths": lambda attrs: attrs.use_data_lengths,
         "label_lengths": lambda attrs: attrs.use_label_lengths,
     },
-    output_names=["out"],
+    output_names=["output0"],
     no_gradient=["label", "data_lengths", "label_lengths"],
     dtype=rules.dtype_with_labels("data"),
     widen="half",

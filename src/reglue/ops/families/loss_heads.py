@@ -11,7 +11,6 @@ from reglue.core.report import show_shape
 from reglue.core.storage import writable
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
-from reglue.ops.families.softmax import softmax_per_sample
 from reglue.ops.gradients import with_gradient
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, size_of
@@ -50,7 +49,7 @@ def softmax_output(
     if multi_output or preserve_shape:
         output = torch.softmax(scores, 1 if multi_output else -1)
     else:
-        output = softmax_per_sample(scores)
+        output = torch.softmax(scores.reshape(len(scores), size_of(scores.shape[1:])), 1).reshape(scores.shape)
 
     def against_classes() -> Tensor:
         if multi_output:

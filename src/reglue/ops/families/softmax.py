@@ -97,14 +97,7 @@ def softmin(
     return torch.softmax(-_logits(data, temperature, dtype), axis).to(dtype or data.dtype)
 
 
-def softmax_per_sample(data: Tensor) -> Tensor:
-    """Softmax over all the axes after the first."""
-    if data.dim() == 2:
-        return torch.softmax(data, 1)
-    return torch.softmax(data.reshape(len(data), rules.size_of(data.shape[1:])), 1).reshape(data.shape)
-
-
 @op("SoftmaxActivation", shape=rules.same_shape)
 def softmax_activation(data: Tensor, *, mode: Literal["instance", "channel"] = "instance") -> Tensor:
-    """Apply softmax to each sample as a whole, or across the channels at each position."""
-    return softmax_per_sample(data) if mode == "instance" else torch.softmax(data, 1)
+    """Apply softmax along the last axis, or across the channels at each position."""
+    return torch.softmax(data, -1 if mode == "instance" else 1)

@@ -5,7 +5,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxnet import metric
 from mxnet._checks import require
@@ -20,14 +20,16 @@ from reglue.core.errors import MXNetValueError
 
 __all__ = ["Estimator"]
 
-_LISTENERS = {
-    "train_begin": events.TrainBegin,
-    "train_end": events.TrainEnd,
-    "epoch_begin": events.EpochBegin,
-    "epoch_end": events.EpochEnd,
-    "batch_begin": events.BatchBegin,
-    "batch_end": events.BatchEnd,
-}
+
+class _Listeners(NamedTuple):
+    """The handlers that hear of each event."""
+
+    train_begin: list[Any]
+    epoch_begin: list[Any]
+    batch_begin: list[Any]
+    batch_end: list[Any]
+    epoch_end: list[Any]
+    train_end: list[Any]
 
 
 class Estimator:
@@ -95,7 +97,7 @@ class Estimator:
         _instance("val_data", val_data, DataLoader)
         for each in self.val_metrics:
             each.reset()
-        handlers = self._prepare_default_validation_handlers(event_handlers)
+        handlers = self._categorize_handlers(self._prepare_default_validation_handlers(event_handlers))
         self._run_epoch(handlers, val_data, self.batch_processor.evaluate_batch, batch_axis)
 
     def fit(
@@ -115,13 +117,13 @@ class Estimator:
         if bool(epochs) == bool(batches):
             raise MXNetValueError(f"Give either epochs or batches, but they are {epochs} and {batches}.")
         self.max_epoch, self.max_batch, self.batch_axis = epochs, batches, batch_axis
-        handlers = self._prepare_default_handlers(val_data, event_handlers)
+        handlers = self._categorize_handlers(self._prepare_default_handlers(val_data, event_handlers))
         self._announce(handlers, "train_begin")
         while not self._run_epoch(handlers, train_data, self.batch_processor.fit_batch, batch_axis):
             pass
         self._announce(handlers, "train_end")
 
-    def _run_epoch(self, handlers: Sequence[Any], data: Any, process: Callable[..., Any], batch_axis: int) -> bool:
+    def _run_epoch(self, handlers: _Listeners, data: Any, process: Callable[..., Any], batch_axis: int) -> bool:
         self._announce(handlers, "epoch_begin")
         for batch in data:
             self._announce(handlers, "batch_begin", batch=batch)
@@ -130,9 +132,13 @@ class Estimator:
                 break
         return self._announce(handlers, "epoch_end")
 
-    def _announce(self, handlers: Sequence[Any], event: str, **facts: Any) -> bool:
+    def _categorize_handlers(self, event_handlers: Sequence[Any]) -> _Listeners:
+        kinds = (getattr(events, event.title().replace("_", "")) for event in _Listeners._fields)
+        return _Listeners(*([each for each in event_handlers if isinstance(each, kind)] for kind in kinds))
+
+    def _announce(self, handlers: _Listeners, event: str, **facts: Any) -> bool:
         """Call every handler of an event, and tell whether any of them asks to stop."""
-        answers = [getattr(each, event)(self, **facts) for each in handlers if isinstance(each, _LISTENERS[event])]
+        answers = [getattr(each, event)(self, **facts) for each in getattr(handlers, event)]
         return any(answers)
 
     def _prepare_default_handlers(self, val_data: Any, event_handlers: Any) -> list[Any]:
