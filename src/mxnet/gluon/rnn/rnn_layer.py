@@ -117,7 +117,7 @@ class _RNNLayer(HybridBlock):
                 if layer and self._dropout:
                     stack.add(rnn_cell.DropoutCell(self._dropout))
                 cells = [make(self._hidden_size, prefix=f"{side}{layer}_") for side in "lr"[: self._dir]]
-                stack.add(rnn_cell.BidirectionalCell(*cells) if self._dir == 2 else cells[0])
+                stack.add(rnn_cell.BidirectionalCell(cells[0], cells[1]) if self._dir == 2 else cells[0])
         return stack
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
