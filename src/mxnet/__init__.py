@@ -5,19 +5,25 @@ from mxnet import (
     attribute,
     autograd,
     base,
+    callback,
     context,
     contrib,
     debug,
     engine,
     error,
     executor,
+    executor_manager,
     gluon,
     initializer,
+    io,
     kvstore,
     libinfo,
     log,
     lr_scheduler,
     metric,
+    model,
+    module,
+    monitor,
     name,
     ndarray,
     operator,
@@ -26,6 +32,7 @@ from mxnet import (
     random,
     registry,
     runtime,
+    rnn,
     symbol,
     test_utils,
     util,
@@ -33,6 +40,8 @@ from mxnet import (
 )
 from mxnet import initializer as init
 from mxnet import kvstore as kv
+from mxnet import module as mod
+from mxnet import monitor as mon
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym

@@ -1,27 +1,33 @@
 """A symbol bound to arrays."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-import torch
+import numpy as np
 
 from mxnet.ndarray._custom import keeping_operators
+from mxnet import _binding, _stepping
+from mxnet._binding import infer_for_binding, within
+from mxnet._checks import require
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol._inference import split_variables
 from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
+from reglue.backends.regions import inline_regions
+from reglue.compile.plan import Plan, checked
 from reglue.compile.program import Program
-from reglue.core import dtypes
 from reglue.core.devices import Context
-from reglue.core.errors import MXNetError, MXNetValueError, entry_point
-from reglue.core.modes import state, switched
+from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, suggestion
+from reglue.core.modes import switched
 from reglue.core.storage import writable
-from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference, infer
-from reglue.graph.node import Entry, Node, open_shape
-from reglue.ops.rules import Spec, is_known
+from reglue.graph.inference import infer
+from reglue.graph.node import Entry, Node
+from reglue.ops.rules import Spec
 
 __all__ = ["Executor"]
+
+Groups = Mapping[str, Context] | None
 
 
 class Executor:
@@ -31,15 +37,21 @@ class Executor:
         self,
         symbol: Symbol,
         ctx: Context,
-        arg_arrays: list[NDArray],
-        grad_arrays: list[NDArray | None],
+        arg_arrays: list[Any],
+        grad_arrays: list[Any],
         grad_req: list[str],
-        aux_arrays: list[NDArray],
+        aux_arrays: list[Any],
+        group2ctx: Groups = None,
+        like: "Executor | None" = None,
     ) -> None:
-        self._symbol, self._ctx, self._grad_req = symbol, ctx, grad_req
+        """``like`` is an executor of the same symbol, whose plans and whose memory for outputs are used again."""
+        if not isinstance(ctx, Context):
+            raise MXNetTypeError(f"ctx must be a context such as mx.cpu(), but it is {ctx!r}.")
+        self._symbol, self._ctx, self._grad_req, self._group2ctx = symbol, ctx, grad_req, group2ctx
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
-        graph = symbol._graph
-        self._program = Program(keeping_operators(graph))
+        self._program: Program = like._program if like else Program(keeping_operators(symbol._graph))
+        self._watcher: _stepping.Watcher | None = like._watcher if like else None
+        graph = self._program.graph
         arguments, auxiliary = split_variables(graph)
         self.arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
         self.grad_dict = {node.name: array for node, array in zip(arguments, grad_arrays)}
@@ -47,12 +59,26 @@ class Executor:
         # The tape goes through aliases, so that the caller's own arrays do not become variables.
         bound = dict(zip(auxiliary, aux_arrays))
         for node, array, gradient, request in zip(arguments, arg_arrays, grad_arrays, grad_req):
+            fits = gradient is None or request == "null" or gradient.shape == array.shape
+            require(fits, f"The gradient of {node.name} must have its shape, {array.shape}.")
             bound[node] = array._alias(type(array))
             tape.mark_variable(bound[node], gradient, request)
         self._inputs = [bound[node] for node in graph.variables]
         self._differentiable = any(array._leaf for array in self._inputs)
+        places = _binding.placement(graph, ctx, group2ctx)
+        self._spread = any(place.device != ctx.device for place in set(places.values()))
+        for node, array in bound.items():
+            at_hand = self._spread or array._data.device == ctx.device
+            require(at_hand, f"{node.name} is on {array.context}, but the executor is on {ctx}.")
         specs = infer(graph, self._program.setting(self._inputs, ctx).inputs)
-        self.outputs = [_zeros(specs[head] if specs[head].is_known else Spec((0,)), ctx) for head in graph.heads]
+        self.outputs = [
+            within(
+                like.outputs[i] if like else None,
+                specs[head] if specs[head].is_known else Spec((0,)),
+                places[head.node],
+            )
+            for i, head in enumerate(graph.heads)
+        ]
         self._heads: list[NDArray] | None = None
 
     @property
@@ -62,23 +88,30 @@ class Executor:
 
     def _run(self, training: bool, recording: bool) -> list[NDArray]:
         with switched(recording=recording, training=training):
-            return self._program(self._inputs, self._ctx, [NDArray] * len(self.outputs))
+            if self._watcher is None and not self._spread:
+                return self._program(self._inputs, self._ctx, [NDArray] * len(self.outputs))
+            graph = checked(inline_regions(self._program.graph), self._program.setting(self._inputs, self._ctx))
+            places = _binding.placement(graph, self._ctx, self._group2ctx)
+            return _stepping.run(graph, self._inputs, places.__getitem__, self._watcher)
 
     @entry_point
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy the keywords into the arguments of those names, and compute ``outputs``."""
         for name, value in kwargs.items():
             if name not in self.arg_dict:
-                raise MXNetValueError(f"There is no argument {name!r}. The arguments are {list(self.arg_dict)}.")
-            if tuple(value.shape) != self.arg_dict[name].shape:
+                raise MXNetTypeError(f"There is no argument {name!r}.{suggestion(name, self.arg_dict)}")
+            if not isinstance(value, NDArray | np.ndarray):
+                raise MXNetValueError(f"{name} must be an NDArray or a NumPy array, not a {type(value).__name__}.")
+            if value.shape != self.arg_dict[name].shape:
                 raise MXNetValueError(f"{name} was bound with shape {self.arg_dict[name].shape}, not {value.shape}.")
-            self.arg_dict[name][:] = value
+            with switched(recording=False):
+                self.arg_dict[name][...] = value
         recording = bool(is_train) and self._differentiable
         self._heads = None
         results = self._run(bool(is_train), recording)
         self._heads = results if recording else None
         for output, result in zip(self.outputs, results):
-            if output._data.shape == result._data.shape:
+            if output._data.shape == result._data.shape and output._data.dtype is result._data.dtype:
                 writable(output._data).copy_(result._data)
             else:  # its shape depends on values
                 output._data = result._data.clone()
@@ -87,37 +120,90 @@ class Executor:
     @entry_point
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Compute the gradients of the last forward, weighted by ``out_grads``."""
-        if not self._differentiable:
-            return
         if isinstance(out_grads, dict):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
-        given = [out_grads] if isinstance(out_grads, NDArray) else list(out_grads or ())
+        given = [out_grads] if isinstance(out_grads, NDArray) else [] if out_grads is None else list(out_grads)
+        if not all(isinstance(each, NDArray) for each in given):
+            raise MXNetTypeError("out_grads must be NDArrays.")
+        if not self._differentiable:
+            return
         heads = self._heads or self._run(training=False, recording=True)
-        pairs = [(head, g) for head, g in zip(heads, given + [None] * len(heads)) if head._tape is not None]
+        pairs = [(head, g) for head, g in zip(heads, [*given, *[None] * len(heads)]) if head._tape is not None]
         if pairs:
-            tape.backward(*zip(*pairs), retain_graph=True, train_mode=is_train)  # type: ignore[misc]
+            tape.backward([head for head, _ in pairs], [g for _, g in pairs], retain_graph=True, train_mode=is_train)
 
+    @entry_point
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, Any],
+        aux_params: Mapping[str, Any] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the arguments and auxiliary states of the same names. If one does not fit, none is."""
+        copies = []
+        for given, own, kind in (
+            (arg_params, self.arg_dict, "argument"),
+            (aux_params, self.aux_dict, "auxiliary state"),
+        ):
+            for name, array in (given or {}).items():
+                if name in own:
+                    require(array.shape == own[name].shape, f"{name} is bound as {own[name].shape}, not {array.shape}.")
+                    copies.append((array, own[name]))
+                elif not allow_extra_params:
+                    raise MXNetValueError(f"There is no {kind} {name!r}.{suggestion(name, own)}")
+        with switched(recording=False):
+            for array, target in copies:
+                array.copyto(target)
 
-def _zeros(spec: Spec, ctx: Context) -> NDArray:
-    return NDArray._wrap(torch.zeros(spec.shape or (), dtype=spec.dtype, device=ctx.device), ctx)
+    @entry_point
+    def reshape(self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any) -> "Executor":
+        """Return an executor for other shapes, which shares this one's memory wherever there is room.
 
+        An array may grow only with ``allow_up_sizing``, and change without being named only with ``partial_shaping``.
+        """
+        return self._reshaped(kwargs, {**self.arg_dict, **self.aux_dict} if partial_shaping else (), allow_up_sizing)
 
-def _in_order(what: str, given: Any, nodes: Sequence[Node], default: Any = ...) -> list[Any]:
-    """Return one item for each variable, from a list or a dict by name."""
-    names = [node.name for node in nodes]
-    if isinstance(given, Mapping):
-        if default is ... and (missing := [name for name in names if name not in given]):
-            raise MXNetValueError(f"{what} lacks {', '.join(missing)}.")
-        return [given.get(name, default) for name in names]
-    if len(given) != len(names):
-        raise MXNetValueError(f"{what} has {len(given)} items, but there must be one for each of {names}.")
-    return list(given)
+    def _reshaped(self, shapes: Mapping[str, Any], may_follow: Collection[str], may_grow: bool) -> "Executor":
+        graph, arrays = self._program.graph, {**self.arg_dict, **self.aux_dict}
+        for name in shapes:
+            require(name in arrays, f"There is no argument {name!r}.{suggestion(name, arrays)}")
+        types = {name: array.dtype for name, array in arrays.items()}
+        try:
+            specs = infer_for_binding(graph, shapes, types)
+        except MXNetError:  # an argument that nothing else decides keeps its shape
+            partial = infer(graph, {node: Spec(shapes.get(node.name)) for node in graph.variables}, dtypes=False)
+            kept = {v.name: arrays[v.name].shape for v in graph.variables if partial[Entry(v)].shape is None}
+            specs = infer_for_binding(graph, {**kept, **shapes}, types)
 
+        def resized(node: Node, array: Any) -> Any:
+            spec = specs[Entry(node)]
+            if array is None or array.shape == spec.shape:
+                return array
+            change = f"{node.name} would change from {array.shape} to {spec.shape}."
+            require(node.name in shapes or node.name in may_follow, f"{change} Name it, or pass partial_shaping=True.")
+            require(may_grow or math.prod(spec.shape or ()) <= array.size, f"{change} Pass allow_up_sizing=True.")
+            return within(array, spec, array.context)
 
-def _requests(grad_req: Any, arguments: Sequence[Node]) -> list[str]:
-    return (
-        [grad_req] * len(arguments) if isinstance(grad_req, str) else _in_order("grad_req", grad_req, arguments, "null")
-    )
+        arguments, auxiliary = split_variables(graph)
+        args, grads = (list(map(resized, arguments, each)) for each in (self.arg_arrays, self.grad_arrays))
+        aux = list(map(resized, auxiliary, self.aux_arrays))
+        return Executor(self._symbol, self._ctx, args, grads, self._grad_req, aux, self._group2ctx, like=self)
+
+    def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
+        """Call ``callback(name, array)`` for each output and gradient, and with ``monitor_all`` each input too."""
+        self._watcher = _stepping.Watcher(callback, monitor_all)
+
+    def get_optimized_symbol(self) -> Symbol:
+        """Return the graph that runs for prediction, after its rewrites."""
+        with switched(training=False):
+            setting = self._program.setting(self._inputs, self._ctx)
+        return Symbol._of_entries(Plan(self._program.partitioned, setting, [False] * len(self._inputs)).graph.heads)
+
+    def debug_str(self) -> str:
+        """Return the graph as text, and the size of the arrays that are bound."""
+        arrays = (*self.arg_arrays, *self.grad_arrays, *self.aux_arrays, *self.outputs)
+        size = sum(array._data.nbytes for array in arrays if array is not None)
+        return f"{self._program.graph}\nTotal {size >> 20} MB allocated\n"
 
 
 def bind(
@@ -127,37 +213,20 @@ def bind(
     args_grad: Any,
     grad_req: Any,
     aux_states: Any,
-    group2ctx: Any,
-    shared_exec: Any,
+    group2ctx: Groups,
+    shared_exec: Executor | None,
 ) -> Executor:
+    """Intermediate values are freed as they die, so all executors share memory as ``shared_exec`` asks."""
     arguments, auxiliary = split_variables(symbol._graph)
     return Executor(
         symbol,
         ctx,
-        _in_order("args", args, arguments),
-        _in_order("args_grad", args_grad or {}, arguments, None),
-        _requests(grad_req, arguments),
-        _in_order("aux_states", aux_states or {}, auxiliary),
+        _binding.arrays_in_order("args", args, arguments),
+        _binding.arrays_in_order("args_grad", args_grad or {}, arguments, None),
+        _binding.requests(grad_req, arguments),
+        _binding.arrays_in_order("aux_states", aux_states or {}, auxiliary),
+        group2ctx,
     )
-
-
-def infer_for_binding(graph: Graph, shapes: Mapping[str, Any], types: Mapping[str, Any]) -> Inference:
-    """Infer every variable's shape and dtype. One whose dtype nothing decides is float32."""
-    given = {
-        node: Spec(
-            open_shape(shapes.get(node.name), state.np_shape),
-            dtypes.as_torch(types[node.name]) if node.name in types else None,
-        )
-        for node in graph.variables
-    }
-    specs = infer(graph, given)
-    for node in graph.variables:
-        if (spec := specs[Entry(node)]).dtype is None:
-            specs.learn(Entry(node), Spec(spec.shape, torch.float32))
-            specs.settle()
-    if unknown := [node.name for node in graph.variables if not is_known(specs[Entry(node)].shape)]:
-        raise MXNetError(f"The shapes {dict(shapes)} are not enough to infer those of {', '.join(unknown)}.")
-    return specs
 
 
 def simple_bind(
@@ -166,21 +235,41 @@ def simple_bind(
     grad_req: Any,
     type_dict: Any,
     stype_dict: Any,
-    group2ctx: Any,
-    shared_arg_names: Any,
-    shared_exec: Any,
-    shared_buffer: Any,
+    group2ctx: Groups,
+    shared_arg_names: Sequence[str] | None,
+    shared_exec: Executor | None,
+    shared_buffer: dict[str, NDArray] | None,
     shapes: Mapping[str, Any],
 ) -> Executor:
+    for stype in (stype_dict or {}).values():
+        require(stype == "default", f"Storage type {stype!r} is not supported.")
     graph = symbol._graph
     specs = infer_for_binding(graph, shapes, type_dict or {})
+    places = _binding.placement(graph, ctx, group2ctx)
     arguments, auxiliary = split_variables(graph)
-    requests = _requests(grad_req, arguments)
-    return Executor(
-        symbol,
-        ctx,
-        [_zeros(specs[Entry(node)], ctx) for node in arguments],
-        [None if request == "null" else _zeros(specs[Entry(node)], ctx) for node, request in zip(arguments, requests)],
-        requests,
-        [_zeros(specs[Entry(node)], ctx) for node in auxiliary],
-    )
+    shared = set(shared_arg_names or ())
+
+    def make(node: Node, table: str, buffer_key: str | None) -> NDArray:
+        spec = specs[Entry(node)]
+        if node.name in shared or buffer_key is None:
+            theirs: NDArray | None = getattr(shared_exec, table, {}).get(node.name)
+            if theirs is not None:
+                fits = Spec(theirs.shape, theirs._data.dtype) == spec
+                require(
+                    fits, f"{node.name} is {spec.shape} here, but {theirs.shape} in shared_exec, or of another dtype."
+                )
+                return theirs
+        elif shared_buffer is not None:
+            array = within(old := shared_buffer.get(buffer_key), spec, places[node])
+            if old is None or old.size < array.size:
+                shared_buffer[buffer_key] = array
+            return array
+        return _binding.zeros(spec, places[node])
+
+    requests = _binding.requests(grad_req, arguments)
+    args = [make(node, "arg_dict", node.name) for node in arguments]
+    grads = [
+        None if req == "null" else make(node, "grad_dict", f"grad of {node.name}")
+        for node, req in zip(arguments, requests)
+    ]
+    return Executor(symbol, ctx, args, grads, requests, [make(node, "aux_dict", None) for node in auxiliary], group2ctx)

@@ -11,10 +11,11 @@ from mxnet._methods import Methods
 from reglue.array import tape
 from reglue.array.array import Array
 from reglue.core import dtypes
-from reglue.core.devices import Context, current_context
+from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
 from reglue.core.storage import writable
+from reglue.formats import params
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
@@ -177,6 +178,26 @@ class NDArray(Methods, Array):
 
     def __copy__(self) -> Any:
         return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (None,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"handle": params.array_to_bytes(self._stored(), state.np_shape)}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(vars(self._restored(params.array_from_bytes(fields["handle"]))))
+
+    def _stored(self) -> params.Stored:
+        return params.Stored(self._read(), self._ctx)
+
+    @classmethod
+    def _restored(cls, stored: params.Stored) -> Any:
+        """Make an array that was read from a file. One from a GPU that is not here goes to the CPU."""
+        if stored.stype != "default":
+            raise MXNetValueError(f"Storage type {stored.stype!r} is not supported.")
+        ctx = stored.ctx if stored.ctx.device_type == "gpu" and stored.ctx.device_id < num_gpus() else CPU
+        return cls._wrap(stored.data.to(ctx.device), ctx)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self._wrap(self._read().clone(), self._ctx)

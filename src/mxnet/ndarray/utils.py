@@ -1,10 +1,9 @@
 """Saving and loading arrays."""
 
-import os
-from typing import Any
+import io
+from typing import Any, BinaryIO
 
 from mxnet.ndarray.ndarray import NDArray
-from reglue.core.devices import CPU, num_gpus
 from reglue.core.errors import MXNetTypeError, entry_point
 from reglue.core.modes import state
 from reglue.formats import files, params
@@ -23,26 +22,25 @@ def save(fname: files.Path, data: Any) -> None:
                 f"save takes NDArrays, with strings as names, but {key!r} is a {type(value).__name__}."
             )
     with files.replacing(fname) as file:
-        params.write(file, [params.Stored(array._read(), array._ctx) for array in arrays], names, state.np_shape)
+        params.write(file, [array._stored() for array in arrays], names, state.np_shape)
 
 
 @entry_point
 def load(fname: files.Path) -> Any:
     """Read what ``save`` wrote, as a list or a dict."""
-    return _load(files.read_bytes(fname), os.fspath(fname))
+    with files.reading(fname) as file:
+        return _load(file, fname)
 
 
 @entry_point
 def load_frombuffer(buf: bytes) -> Any:
     """Read the bytes of a file that ``save`` wrote."""
-    return _load(buf, "the buffer")
+    if not isinstance(buf, bytes | bytearray | memoryview):
+        raise MXNetTypeError(f"buf must be bytes, but it is a {type(buf).__name__}.")
+    return _load(io.BytesIO(buf), "the buffer")
 
 
-def _load(content: bytes, source: str) -> Any:
-    stored, names = params.read(content, source)
-    arrays = []
-    for data, ctx in stored:
-        if ctx.device_type != "gpu" or ctx.device_id >= num_gpus():
-            ctx = CPU
-        arrays.append(NDArray._wrap(data.to(ctx.device), ctx))
+def _load(file: BinaryIO, source: files.Path, cls: type[NDArray] = NDArray) -> Any:
+    stored, names = params.read(file, source)
+    arrays = [cls._restored(each) for each in stored]
     return dict(zip(names, arrays)) if names else arrays

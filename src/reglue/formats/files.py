@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name them."""
 
+import io
 import os
 import re
 import secrets
@@ -17,34 +18,59 @@ class FileError(MXNetError, OSError):
     """A file cannot be opened or written."""
 
 
-def read_bytes(path: Path) -> bytes:
+class MissingFile(FileError, FileNotFoundError):
+    """There is no such file or folder."""
+
+
+@contextmanager
+def reporting(verb: str, path: Path) -> Iterator[None]:
+    """Turn the system's errors into ones that name the file."""
+    name = os.fspath(path)  # which also refuses a number, as open() would take it for a descriptor
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        yield
+    except FileError:
+        raise
     except OSError as error:
-        raise FileError(f"Cannot read {os.fspath(path)}: {error.strerror}.") from error
+        kind = MissingFile if isinstance(error, FileNotFoundError) else FileError
+        remote = " Copy it to a local file first." if re.match(r"\w\w+://", str(name)) else ""
+        refused = kind(f"Cannot {verb} {name}: {error.strerror or error}.{remote}")
+        refused.errno = error.errno
+        raise refused from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file in which one can seek."""
+    with reporting("read", path), open(path, "rb") as file:
+        yield file if file.seekable() else io.BytesIO(file.read())
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path) as file:
+        return file.read()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` once it is whole. Until then the old one is untouched."""
-    target = os.path.realpath(path)
-    partial = os.path.join(os.path.dirname(target), f".{secrets.token_hex(6)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, partial)
-        os.replace(partial, target)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
+    with reporting("write", path):
+        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
+            with open(path, "wb") as file:
+                yield file
+            return
+        target = os.path.realpath(path)
+        partial = os.path.join(os.path.dirname(target), f".{secrets.token_hex(6)}.partial")
+        try:
+            with open(partial, "xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, partial)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, target)
+        finally:
+            with suppress(OSError):
+                os.remove(partial)
 
 
 class Malformed(Exception):

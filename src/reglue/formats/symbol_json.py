@@ -2,15 +2,20 @@
 
 import itertools
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from reglue.core.errors import Invalid, MXNetError
 from reglue.core.source import Origin
+from reglue.formats import fused, text, upgrades
+from reglue.formats.files import Malformed, parsing
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 from reglue.ops.call import bind
 
 _VERSION = 10901
+MAX_NESTING = 32
+MAX_OUTPUTS = 2_000_000  # of all the operators together
+_COUNTS = ("num_args", "num_arrays", "num_outputs", "num_tensors", "num_weights")
 
 
 def dumps(graph: Graph) -> str:
@@ -44,24 +49,94 @@ def _encode(graph: Graph) -> dict[str, Any]:
     }
 
 
-def loads(text: str | bytes, source: str | None = None) -> Graph:
-    """Read a graph. ``source`` names the file, in errors now and in those of its nodes later."""
-    try:
-        return _decode(json.loads(text), Origin(file=source))
-    except (ValueError, KeyError, IndexError, TypeError, Invalid) as error:
-        raise MXNetError(f"Cannot load {source or 'the symbol JSON'}: {error}") from None
+def loads(content: str | bytes, source: str | None = None) -> Graph:
+    """Read a graph of any age. ``source`` names the file, in errors now and in those of its nodes later."""
+    raw = content.encode(errors="replace") if isinstance(content, str) else content
+    with parsing(source or "the symbol JSON", raw, "JSON"):
+        try:
+            fields = json.loads(text.decode(raw).strip(), strict=False)
+        except RecursionError:
+            raise Malformed(
+                f"it nests too deeply. Subgraphs may nest {MAX_NESTING} deep, and attributes are flat"
+            ) from None
+        except ValueError as error:
+            raise Malformed(f"it is cut short or not JSON ({error})") from None
+        return _Decoder(_version(fields), Origin(file=source)).graph(fields, 0)
 
 
-def _decode(fields: dict[str, Any], origin: Origin) -> Graph:
-    nodes: list[Node] = []
-    for each in fields["nodes"]:
-        attrs = each.get("attrs", {})
-        inputs = [Entry(nodes[index], output) for index, output, *_ in each["inputs"]]
-        call = None
-        if each["op"] != "null":
-            given = {key: value for key, value in attrs.items() if not key.startswith("__")}
-            if "subgraphs" in each:
-                given["subgraphs"] = tuple(_decode(subgraph, origin) for subgraph in each["subgraphs"])
-            call = bind(each["op"], given, len(inputs))
-        nodes.append(Node(call, each["name"], inputs, attrs, origin))
-    return Graph.of([Entry(nodes[index], output) for index, output, *_ in fields["heads"]])
+def _version(fields: Any) -> int:
+    match fields:
+        case {"attrs": {"mxnet_version": [_, int(version)]}}:
+            return version
+    return 800
+
+
+def _list(fields: Any, key: str) -> list[Any]:
+    if not isinstance(fields, dict) or not isinstance(found := fields.get(key), list):
+        raise Malformed(f"it is JSON, but not an MXNet graph: there is no list of {key}")
+    return found
+
+
+def _strings(fields: dict[str, Any], key: str) -> dict[str, str]:
+    attrs = fields.get(key, {})
+    if not isinstance(attrs, dict) or any(isinstance(value, dict | list) for value in attrs.values()):
+        raise Malformed(f"its {key} must be strings by name")
+    return {name: str(value) for name, value in attrs.items()}
+
+
+def _entry(item: Any, outputs: Sequence[Sequence[Entry]]) -> Entry:
+    match item:
+        case [int(node), int(output), *_] if 0 <= node < len(outputs) and 0 <= output < len(outputs[node]):
+            return outputs[node][output]
+    raise Malformed(f"{item!r:.80} is not an output of an earlier node")
+
+
+class _Decoder:
+    def __init__(self, version: int, origin: Origin) -> None:
+        self._version, self._origin = version, origin
+        self._outputs_left = MAX_OUTPUTS
+
+    def graph(self, fields: Any, depth: int) -> Graph:
+        if depth > MAX_NESTING:
+            raise Malformed(f"subgraphs nest more than {MAX_NESTING} deep")
+        outputs: list[Sequence[Entry]] = []
+        for each in _list(fields, "nodes"):
+            if not (isinstance(each, dict) and isinstance(each.get("op"), str) and isinstance(each.get("name"), str)):
+                raise Malformed(f"node {len(outputs)} lacks an op or a name")
+            try:
+                outputs.append(self._node(each, outputs, depth))
+            except Exception as error:  # an operator's own code may trip over any attribute
+                raise Malformed(f"in node {each['name']!r:.100} ({each['op']:.100}), {error}") from None
+        if not (heads := [_entry(head, outputs) for head in _list(fields, "heads")]):
+            raise Malformed("the graph has no outputs")
+        return Graph.of(heads)
+
+    def _node(self, fields: dict[str, Any], outputs: Sequence[Sequence[Entry]], depth: int) -> Sequence[Entry]:
+        name, spelling = fields["name"], fields["op"]
+        notes = _strings(fields, "attr")
+        attrs = upgrades.with_underscores({**_strings(fields, "param"), **notes, **_strings(fields, "attrs")})
+        inputs = [_entry(item, outputs) for item in _list(fields, "inputs")]
+        if spelling == "null":
+            return [Entry(Node(None, name, (), attrs, self._origin))]
+        subgraphs = tuple(self.graph(each, depth + 1) for each in fields.get("subgraphs", ()))
+        if fused.is_fused(spelling):
+            return fused.expand(name, attrs, inputs, subgraphs, self._origin)
+        op = upgrades.operator(spelling)
+        moved = upgrades.settings(op, attrs, notes if "param" in fields else {}, self._version)
+        given: dict[str, Any] = {key: value for key, value in attrs.items() if upgrades.is_setting(op, key)}
+        for key in _COUNTS:
+            if key in given and key in op.attributes and not float(given[key]) <= MAX_OUTPUTS:
+                raise Malformed(f"{key} is {given[key]:.40}, and the limit is {MAX_OUTPUTS}")
+        if subgraphs:
+            given["subgraphs"] = subgraphs
+        elif "subgraphs" in op.attributes:
+            raise Malformed("the subgraphs are missing")
+        if self._version < 900:
+            inputs += upgrades.omitted_states(op, given, name, len(inputs))
+        call = bind(op, given, len(inputs))
+        self._outputs_left -= call.output_count
+        if self._outputs_left < 0:
+            raise Malformed(f"the graph passes the limit of {MAX_OUTPUTS} outputs")
+        node = Node(call, name, inputs, attrs, self._origin)
+        upgrades.annotate_inputs(node, moved, self._version)
+        return node.outputs

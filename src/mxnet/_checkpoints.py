@@ -1,0 +1,60 @@
+"""Checkpoints: a graph in ``<prefix>-symbol.json``, and its values in ``<prefix>-<epoch>.params``."""
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from mxnet._checks import require
+from mxnet.ndarray import utils
+from mxnet.symbol.symbol import load
+from reglue.core.devices import CPU
+from reglue.core.errors import entry_point
+from reglue.formats.files import Path
+
+Arrays = dict[str, Any]
+
+
+def numbered(prefix: Path, epoch: int, extension: str = "params") -> str:
+    return f"{os.fspath(prefix)}-{int(epoch):04d}.{extension}"
+
+
+def write(path: Path, arg_params: Mapping[str, Any], aux_params: Mapping[str, Any]) -> None:
+    kinds = {"arg": arg_params, "aux": aux_params}
+    utils.save(path, {f"{kind}:{name}": a.as_in_context(CPU) for kind in kinds for name, a in kinds[kind].items()})
+
+
+def read(path: Path) -> tuple[Arrays, Arrays]:
+    saved = utils.load(path) or {}
+    require(isinstance(saved, dict), f"Cannot load {path}: it holds a list of arrays, but a checkpoint's have names.")
+    args, aux = ({key[4:]: saved[key] for key in saved if key.startswith(kind)} for kind in ("arg:", "aux:"))
+    require(args or aux or not saved, f"Cannot load {path}: no name starts with arg: or aux:. Try load_parameters.")
+    return args, aux
+
+
+@entry_point
+def save_checkpoint(
+    prefix: Path,
+    epoch: int,
+    symbol: Any,
+    arg_params: Mapping[str, Any],
+    aux_params: Mapping[str, Any],
+    remove_amp_cast: bool = True,
+) -> None:
+    """Write the values, and the graph unless ``symbol`` is None."""
+    write(numbered(prefix, epoch), arg_params, aux_params)
+    if symbol is not None:
+        symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast=remove_amp_cast)
+    logging.info('Saved checkpoint to "%s"', numbered(prefix, epoch))
+
+
+@entry_point
+def load_params(prefix: Path, epoch: int) -> tuple[Arrays, Arrays]:
+    """Return a checkpoint's arguments and auxiliary states, by name."""
+    return read(numbered(prefix, epoch))
+
+
+@entry_point
+def load_checkpoint(prefix: Path, epoch: int) -> tuple[Any, Arrays, Arrays]:
+    """Return a checkpoint's symbol, arguments and auxiliary states."""
+    return load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)

@@ -1,0 +1,185 @@
+"""Checkpoints, and ``FeedForward``, the oldest way to train a symbol."""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mxnet import io, metric
+from mxnet._checkpoints import load_checkpoint, load_params, save_checkpoint
+from mxnet._checks import require
+from mxnet.base import _as_list
+from mxnet.callback import BatchEndParam, LogValidationMetricsCallback
+from mxnet.initializer import Uniform
+from mxnet.kvstore._choice import choose as _create_kvstore
+from mxnet.module import BucketingModule, Module
+from mxnet.symbol.symbol import Symbol
+from reglue.core.devices import CPU
+
+__all__ = ["BatchEndParam", "FeedForward", "_create_kvstore", "load_checkpoint", "load_params", "save_checkpoint"]
+
+
+class FeedForward:
+    """A model with ``fit``, ``predict`` and ``score``, on NumPy arrays or iterators. Other keywords go to the optimizer.
+
+    ``symbol`` may be a function from a bucket key to a symbol. ``epoch_size`` fixes the number of batches in an epoch.
+    """
+
+    def __init__(
+        self,
+        symbol: Any,
+        ctx: Any = None,
+        num_epoch: int | None = None,
+        epoch_size: int | None = None,
+        optimizer: Any = "sgd",
+        initializer: Any = Uniform(0.01),
+        numpy_batch_size: int = 128,
+        arg_params: Any = None,
+        aux_params: Any = None,
+        allow_extra_params: bool = False,
+        begin_epoch: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        warnings.warn("mx.mod.Module replaces FeedForward.", DeprecationWarning, stacklevel=2)
+        self.symbol: Any = symbol if isinstance(symbol, Symbol) else None
+        self.sym_gen = None if isinstance(symbol, Symbol) else symbol
+        self.ctx, self.optimizer, self.initializer, self.kwargs = _as_list(ctx or CPU), optimizer, initializer, kwargs
+        self.num_epoch, self.epoch_size, self.begin_epoch = num_epoch, epoch_size, begin_epoch
+        self.arg_params, self.aux_params, self.allow_extra_params = arg_params, aux_params, allow_extra_params
+        self.numpy_batch_size = numpy_batch_size
+        self._predictor: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_predictor": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def _batches(self, X: Any, y: Any = None, training: bool = False) -> Any:
+        if not hasattr(X, "shape"):
+            return X
+        require(y is not None or not training, "Training on an array X needs the labels y.")
+        labels = np.zeros(len(X)) if y is None else y.reshape(-1) if y.size == len(y) else y
+        return io.NDArrayIter(
+            X, labels, min(len(X), self.numpy_batch_size), training, "roll_over" if training else "pad"
+        )
+
+    def _module(self, data: Any, training: bool, **settings: Any) -> Any:
+        """Return a module that is bound to ``data`` and has the parameters."""
+        inputs = [desc[0] for desc in data.provide_data], [desc[0] for desc in data.provide_label or ()]
+        module: Any
+        with warnings.catch_warnings(action="default" if training else "ignore"):  # prediction has no use for labels
+            if self.sym_gen is None:
+                module = Module(self.symbol, *inputs, **settings)
+            else:
+                generate = self.sym_gen
+                module = BucketingModule(lambda key: (generate(key), *inputs), data.default_bucket_key, **settings)
+            module.bind(data.provide_data, data.provide_label, training)
+        self.symbol = module.symbol
+        if training:
+            module.init_params(self.initializer, self.arg_params, self.aux_params, allow_missing=True)
+        else:
+            require(self.arg_params is not None, "The model has no parameters yet. Call fit or load first.")
+            module.set_params(self.arg_params, self.aux_params, True, allow_extra=self.allow_extra_params)
+        return module
+
+    def _predicting(self, data: Any) -> Any:
+        key = data.provide_data, data.provide_label, id(self.arg_params)
+        if self._predictor is None or self._predictor[0] != key:
+            self._predictor = key, self._module(data, False, context=self.ctx[0])
+        return self._predictor[1]
+
+    def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
+        """Return the outputs as NumPy arrays, and with ``return_data`` the data and the labels too."""
+        data = self._batches(X)
+        rows = []
+        for outputs, _, batch in self._predicting(data).iter_predict(data, num_batch, reset):
+            inputs = ([a[: len(a) - (batch.pad or 0)] for a in side or ()] for side in (batch.data, batch.label))
+            rows.append((outputs, *inputs) if return_data else (outputs,))
+        joined = [[np.concatenate([part.asnumpy() for part in parts]) for parts in zip(*side)] for side in zip(*rows)]
+        results = tuple(arrays[0] if len(arrays) == 1 else arrays for arrays in joined)
+        return results[0] if len(results) == 1 else results
+
+    def score(
+        self,
+        X: Any,
+        eval_metric: Any = "acc",
+        num_batch: int | None = None,
+        batch_end_callback: Any = None,
+        reset: bool = True,
+    ) -> Any:
+        """Return the value of a metric over the iterator ``X``."""
+        data, measure = self._batches(X), metric.create(eval_metric)
+        self._predicting(data).score(data, measure, num_batch, batch_end_callback, reset=reset)
+        return measure.get()[1]
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        logger: Any = None,
+        work_load_list: Any = None,
+        monitor: Any = None,
+        eval_end_callback: Any = LogValidationMetricsCallback(),
+        eval_batch_end_callback: Any = None,
+    ) -> None:
+        """Train on an iterator, or on the arrays ``X`` and ``y``. ``eval_data`` is an iterator or such a pair."""
+        data = self._batches(X, y, training=True)
+        data.reset()
+        require(self.num_epoch is not None, "fit needs a model that was made with num_epoch.")
+        if self.epoch_size is not None:
+            data = io.ResizeIter(data, self.epoch_size, reset_internal=False)
+        if isinstance(eval_data, tuple | list):
+            eval_data = self._batches(np.asarray(eval_data[0]), np.asarray(eval_data[1]))
+        module = self._module(data, True, context=self.ctx, logger=logger or logging, work_load_list=work_load_list)
+        module.init_optimizer(kvstore, self.optimizer, self.kwargs)
+        callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+        module._train(
+            data, eval_data, eval_metric, None, *callbacks, range(self.begin_epoch, self.num_epoch or 0), monitor, None
+        )
+        (self.arg_params, self.aux_params), self._predictor = module.get_params(), None
+
+    def save(self, prefix: Any, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
+        """Write a checkpoint, by default numbered ``num_epoch``."""
+        number = self.num_epoch if epoch is None else epoch
+        require(number is not None, "save needs an epoch.")
+        save_checkpoint(prefix, number or 0, self.symbol, self.arg_params, self.aux_params, remove_amp_cast)
+
+    @staticmethod
+    def load(prefix: Any, epoch: int, ctx: Any = None, **kwargs: Any) -> "FeedForward":
+        """Make a model from a checkpoint."""
+        symbol, args, aux = load_checkpoint(prefix, epoch)
+        return FeedForward(symbol, ctx, arg_params=args, aux_params=aux, begin_epoch=epoch, **kwargs)
+
+    @staticmethod
+    def create(
+        symbol: Any,
+        X: Any,
+        y: Any = None,
+        ctx: Any = None,
+        num_epoch: int | None = None,
+        epoch_size: int | None = None,
+        optimizer: Any = "sgd",
+        initializer: Any = Uniform(0.01),
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        logger: Any = None,
+        work_load_list: Any = None,
+        eval_end_callback: Any = LogValidationMetricsCallback(),
+        eval_batch_end_callback: Any = None,
+        **kwargs: Any,
+    ) -> "FeedForward":
+        """Make a model and ``fit`` it."""
+        model = FeedForward(symbol, ctx, num_epoch, epoch_size, optimizer, initializer, **kwargs)
+        settings = epoch_end_callback, batch_end_callback, kvstore, logger, work_load_list, None
+        model.fit(X, y, eval_data, eval_metric, *settings, eval_end_callback, eval_batch_end_callback)
+        return model

@@ -1,0 +1,348 @@
+"""The interface of modules, and the loops that are built on it."""
+
+import itertools
+import logging
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mxnet import _checkpoints, metric
+from mxnet import ndarray as nd
+from mxnet._checks import require
+from mxnet.base import _as_list
+from mxnet.callback import BatchEndParam
+from mxnet.initializer import Uniform
+from mxnet.io import DataBatch
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core.errors import entry_point
+from reglue.formats.files import Path
+
+__all__ = ["BaseModule"]
+
+_STAGES = {
+    "binded": "bind",
+    "params_initialized": "init_params or set_params",
+    "optimizer_initialized": "init_optimizer",
+}
+
+
+def _notify(callbacks: Any, *args: Any) -> None:
+    for callback in _as_list(callbacks or ()):
+        callback(*args)
+
+
+class BaseModule:
+    """A model that is bound to shapes, given parameters, given an optimizer, and then run batch by batch."""
+
+    def __init__(self, logger: Any = logging) -> None:
+        self.logger = logger
+        self.binded = self.params_initialized = self.optimizer_initialized = False
+        self.for_training = self.inputs_need_grad = False
+        self._symbol: Any = None
+
+    def _needs(self, stages: int) -> None:
+        """Check that the first stages of setting up are done."""
+        for flag, method in itertools.islice(_STAGES.items(), stages):
+            require(getattr(self, flag), f"The module is not ready for this. Call {method} first.")
+
+    def _is_repeat(self, flag: str, forced: bool, keyword: str) -> bool:
+        if repeat := getattr(self, flag) and not forced:
+            self.logger.warning("The call to %s is ignored, as it is a repeat. Pass %s=True.", _STAGES[flag], keyword)
+        return bool(repeat)
+
+    # Loops
+
+    def forward_backward(self, data_batch: Any) -> None:
+        """Run ``forward`` for training, then ``backward``."""
+        self.forward(data_batch, is_train=True)
+        self.backward()
+
+    def _measure(self, eval_metric: Any, batch: Any) -> None:
+        if isinstance(batch, list):
+            self.update_metric(eval_metric, [part.label for part in batch], pre_sliced=True)
+        else:
+            self.update_metric(eval_metric, batch.label)
+
+    def _predicted(self, data: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: Any) -> Iterator[Any]:
+        self._needs(2)
+        if reset:
+            data.reset()
+        for batch in itertools.islice(data, num_batch):
+            self.prepare(batch, sparse_row_id_fn=sparse_row_id_fn)
+            self.forward(batch, is_train=False)
+            yield batch
+
+    @entry_point
+    def score(
+        self,
+        eval_data: Any,
+        eval_metric: Any,
+        num_batch: int | None = None,
+        batch_end_callback: Any = None,
+        score_end_callback: Any = None,
+        reset: bool = True,
+        epoch: int = 0,
+        sparse_row_id_fn: Any = None,
+    ) -> Any:
+        """Evaluate on up to ``num_batch`` batches. Returns pairs of a metric's name and value."""
+        eval_metric = metric.create(eval_metric)
+        eval_metric.reset()
+        nbatch = -1
+        for nbatch, eval_batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
+            self._measure(eval_metric, eval_batch)
+            _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+        _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
+        return eval_metric.get_name_value()
+
+    def iter_predict(
+        self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
+    ) -> Iterator[tuple[list[Any], int, Any]]:
+        """Yield the outputs without their padding, the number of the batch, and the batch."""
+        for number, batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
+            yield [output[: len(output) - (batch.pad or 0)].copy() for output in self.get_outputs()], number, batch
+
+    @entry_point
+    def predict(
+        self,
+        eval_data: Any,
+        num_batch: int | None = None,
+        merge_batches: bool = True,
+        reset: bool = True,
+        always_output_list: bool = False,
+        sparse_row_id_fn: Any = None,
+    ) -> Any:
+        """Return the outputs for an array or an iterator: joined over the batches, or as a list for each batch."""
+        if isinstance(eval_data, NDArray | np.ndarray):
+            self.forward(DataBatch([nd.array(eval_data)]), is_train=False)
+            return self.get_outputs()[0].copy()
+        require(hasattr(eval_data, "reset"), f"eval_data must be an array or a DataIter, not a {type(eval_data)}.")
+        batches = [outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)]
+        if not merge_batches:
+            return batches
+        joined = [nd.concat(*parts, dim=0) for parts in zip(*batches, strict=True)]
+        return joined[0] if len(joined) == 1 and not always_output_list else joined
+
+    @entry_point
+    def fit(
+        self,
+        train_data: Any,
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = (("learning_rate", 0.01),),
+        eval_end_callback: Any = None,
+        eval_batch_end_callback: Any = None,
+        initializer: Any = Uniform(0.01),
+        arg_params: Any = None,
+        aux_params: Any = None,
+        allow_missing: bool = False,
+        force_rebind: bool = False,
+        force_init: bool = False,
+        begin_epoch: int = 0,
+        num_epoch: int | None = None,
+        validation_metric: Any = None,
+        monitor: Any = None,
+        sparse_row_id_fn: Any = None,
+    ) -> None:
+        """Set the module up, and train from ``begin_epoch`` to ``num_epoch``, scoring ``eval_data`` after each."""
+        require(num_epoch is not None, "fit needs num_epoch.")
+        self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
+        if force_init or not self.params_initialized or arg_params or aux_params:
+            self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
+        self.init_optimizer(kvstore, optimizer, optimizer_params)
+        callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+        epochs = range(begin_epoch, num_epoch or 0)
+        self._train(
+            train_data, eval_data, eval_metric, validation_metric, *callbacks, epochs, monitor, sparse_row_id_fn
+        )
+
+    def _train(
+        self,
+        train_data: Any,
+        eval_data: Any,
+        eval_metric: Any,
+        validation_metric: Any,
+        epoch_end_callback: Any,
+        batch_end_callback: Any,
+        eval_end_callback: Any,
+        eval_batch_end_callback: Any,
+        epochs: range,
+        monitor: Any,
+        sparse_row_id_fn: Any,
+    ) -> None:
+        """Callbacks see these variables by name, as ``param.locals``."""
+        if monitor is not None:
+            self.install_monitor(monitor)
+        eval_metric = metric.create(eval_metric)
+        for epoch in epochs:
+            started, results = time.time(), None
+            eval_metric.reset()
+            for nbatch, data_batch in enumerate(train_data):
+                self.prepare(data_batch, sparse_row_id_fn=sparse_row_id_fn)
+                if monitor is not None:
+                    monitor.tic()
+                self.forward_backward(data_batch)
+                self.update()
+                self._measure(eval_metric, data_batch)
+                if monitor is not None:
+                    monitor.toc_print()
+                results = eval_metric.get_global_name_value()  # now, since a callback may reset the metric
+                _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+            require(results is not None, "train_data gave no batch. Reset it, or use a smaller batch size.")
+            self._log(epoch, "Train", results)
+            self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - started)
+            params = self.get_params()
+            self.set_params(*params)  # the contexts' auxiliary states have drifted apart
+            _notify(epoch_end_callback, epoch, self.symbol, *params)
+            if eval_data is not None:
+                callbacks = eval_batch_end_callback, eval_end_callback
+                scores = self.score(
+                    eval_data, validation_metric or eval_metric, None, *callbacks, True, epoch, sparse_row_id_fn
+                )
+                self._log(epoch, "Validation", scores)
+            train_data.reset()
+
+    def _log(self, epoch: int, phase: str, results: Any) -> None:
+        for name, value in results:
+            self.logger.info("Epoch[%d] %s-%s=%f", epoch, phase, name, value)
+
+    # Parameters
+
+    def set_params(
+        self,
+        arg_params: Any,
+        aux_params: Any,
+        allow_missing: bool = False,
+        force_init: bool = True,
+        allow_extra: bool = False,
+    ) -> None:
+        """Give the parameters these values."""
+        self.init_params(None, arg_params, aux_params, allow_missing, force_init, allow_extra)
+
+    @entry_point
+    def save_params(self, fname: Path) -> None:
+        """Write the arguments and auxiliary states to a file."""
+        _checkpoints.write(fname, *self.get_params())
+
+    @entry_point
+    def load_params(self, fname: Path) -> None:
+        """Read what ``save_params`` wrote."""
+        self.set_params(*_checkpoints.read(fname))
+
+    def get_states(self, merge_multi_context: bool = True) -> Any:
+        """Return the arrays that are carried from batch to batch."""
+        return []
+
+    def set_states(self, states: Any = None, value: Any = None) -> None:
+        """Set the states to the arrays ``states``, or fill them with ``value``."""
+        require(not states and not value, f"A {type(self).__name__} has no states.")
+
+    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+        """Get ready for a batch. ``sparse_row_id_fn`` names the rows of row-sparse parameters that it needs."""
+        if sparse_row_id_fn is not None:
+            warnings.warn("sparse_row_id_fn is not called, as every row of every parameter is at hand.", stacklevel=2)
+
+    @property
+    def symbol(self) -> Any:
+        """The graph, if there is one."""
+        return self._symbol
+
+    # What a subclass writes
+
+    @property
+    def data_names(self) -> Any:
+        """The names of the data."""
+        raise NotImplementedError
+
+    @property
+    def output_names(self) -> Any:
+        """The names of the outputs."""
+        raise NotImplementedError
+
+    @property
+    def data_shapes(self) -> Any:
+        """The descriptions of the data that is bound."""
+        raise NotImplementedError
+
+    @property
+    def label_shapes(self) -> Any:
+        """The descriptions of the labels that are bound, or None."""
+        raise NotImplementedError
+
+    @property
+    def output_shapes(self) -> Any:
+        """The name and the shape of each output."""
+        raise NotImplementedError
+
+    def bind(
+        self,
+        data_shapes: Any,
+        label_shapes: Any = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: Any = None,
+        grad_req: Any = "write",
+    ) -> None:
+        """Make the arrays for these inputs, with gradients if ``for_training``."""
+        raise NotImplementedError
+
+    def init_params(
+        self,
+        initializer: Any = Uniform(0.01),
+        arg_params: Any = None,
+        aux_params: Any = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        """Take each parameter from the dicts, or else from ``initializer``."""
+        raise NotImplementedError
+
+    def init_optimizer(
+        self,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = (("learning_rate", 0.01),),
+        force_init: bool = False,
+    ) -> None:
+        """Set the optimizer up. By default it divides gradients by the batch size."""
+        raise NotImplementedError
+
+    def get_params(self) -> Any:
+        """Return the arguments and the auxiliary states, by name."""
+        raise NotImplementedError
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        """Compute the outputs for a batch."""
+        raise NotImplementedError
+
+    def backward(self, out_grads: Any = None) -> None:
+        """Compute the gradients of the last forward."""
+        raise NotImplementedError
+
+    def update(self) -> None:
+        """Apply the gradients."""
+        raise NotImplementedError
+
+    def get_outputs(self, merge_multi_context: bool = True) -> Any:
+        """Return the outputs, joined over the contexts or as a list for each."""
+        raise NotImplementedError
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> Any:
+        """Return the gradients of the data, joined over the contexts or as a list for each."""
+        raise NotImplementedError
+
+    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+        """Give the metric the last outputs. With ``pre_sliced``, there is a list of labels for each context."""
+        raise NotImplementedError
+
+    def install_monitor(self, mon: Any) -> None:
+        """Have ``mon`` watch the executors."""
+        raise NotImplementedError

@@ -1,0 +1,8 @@
+"""Recurrent cells for symbols. Gluon has its own, in ``gluon.rnn``."""
+
+from mxnet.rnn import io, rnn, rnn_cell
+from mxnet.rnn.io import *
+from mxnet.rnn.rnn import *
+from mxnet.rnn.rnn_cell import *
+
+__all__ = [*io.__all__, *rnn.__all__, *rnn_cell.__all__]
