@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.ndarray._custom import keeping_operators
 from mxnet import _binding, _stepping
 from mxnet._binding import infer_for_binding, within
 from mxnet._checks import require
+from mxnet.ndarray._custom import keeping_operators
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol._inference import split_variables
 from mxnet.symbol.symbol import Symbol
@@ -71,7 +71,7 @@ class Executor:
             at_hand = self._spread or array._data.device == ctx.device
             require(at_hand, f"{node.name} is on {array.context}, but the executor is on {ctx}.")
         specs = infer(graph, self._program.setting(self._inputs, ctx).inputs)
-        self.outputs = [
+        self.outputs: list[NDArray] = [
             within(
                 like.outputs[i] if like else None,
                 specs[head] if specs[head].is_known else Spec((0,)),

@@ -21,7 +21,7 @@ __all__ = ["BatchEndParam", "FeedForward", "_create_kvstore", "load_checkpoint",
 
 
 class FeedForward:
-    """A model with ``fit``, ``predict`` and ``score``, on NumPy arrays or iterators. Other keywords go to the optimizer.
+    """A model to fit, predict and score on NumPy arrays or iterators. Other keywords are the optimizer's.
 
     ``symbol`` may be a function from a bucket key to a symbol. ``epoch_size`` fixes the number of batches in an epoch.
     """

@@ -150,7 +150,7 @@ def _next_or_none(iterator: Any) -> Any:
 
 
 class ResizeIter(Relaying):
-    """Gives ``size`` batches an epoch, starting ``data_iter`` again as needed, and at each reset if ``reset_internal``."""
+    """Gives ``size`` batches an epoch. ``data_iter`` restarts when it ends, and at resets if ``reset_internal``."""
 
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
         super().__init__(data_iter.batch_size)

@@ -175,7 +175,7 @@ class Module(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Take each parameter from its dict, or else from ``initializer``: if there is no dict, or ``allow_missing``."""
+        """Take each parameter from its dict. Without a dict, or with ``allow_missing``, use ``initializer``."""
         if self.params_initialized and not force_init:
             warnings.warn("The parameters have values already. Pass force_init=True to replace them.", stacklevel=3)
             return

@@ -1,6 +1,5 @@
 """The plain, LSTM and GRU cells. Each recurrence is written once, for dense and convolutional cells alike."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,9 @@ from mxnet._fused_rnn import GATES
 from mxnet.initializer import LSTMBias
 from mxnet.rnn._base import BaseRNNCell, RNNParams
 
-_LEAKY = functools.partial(sym.LeakyReLU, act_type="leaky", slope=0.2)
+
+def _leaky(data: Any, name: str | None = None) -> Any:
+    return sym.LeakyReLU(data, act_type="leaky", slope=0.2, name=name)
 
 
 class _Gated(BaseRNNCell):
@@ -125,7 +126,7 @@ class BaseConvRNNCell(_Gated):
         h2h_weight_initializer: Any = None,
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
-        activation: Any = _LEAKY,
+        activation: Any = _leaky,
         prefix: str | None = None,
         params: RNNParams | None = None,
         conv_layout: str = "NCHW",

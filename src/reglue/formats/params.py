@@ -102,7 +102,7 @@ class _Reader:
 
 def _checked(sparse: Stored) -> Stored:
     values, shape, (*pointers, indices) = sparse.data, sparse.shape, sparse.indices
-    sound = all(each.dim() == 1 and each.dtype in (torch.int32, torch.int64) for each in sparse.indices) and shape
+    sound: Any = all(each.dim() == 1 and each.dtype in (torch.int32, torch.int64) for each in sparse.indices) and shape
     if sound and pointers:
         (starts,) = pointers
         sound = len(shape) == 2 and values.shape == indices.shape
