@@ -14,6 +14,7 @@ from mxnet import (
     executor,
     executor_manager,
     gluon,
+    image,
     initializer,
     io,
     kvstore,
@@ -30,6 +31,7 @@ from mxnet import (
     optimizer,
     profiler,
     random,
+    recordio,
     registry,
     rnn,
     runtime,
@@ -38,6 +40,7 @@ from mxnet import (
     util,
     visualization,
 )
+from mxnet import image as img
 from mxnet import initializer as init
 from mxnet import kvstore as kv
 from mxnet import module as mod

@@ -1,6 +1,32 @@
-"""The iterators, at their second import path."""
+"""All the iterators."""
 
 from mxnet.io._arrays import NDArrayIter
 from mxnet.io._batches import DataBatch, DataDesc, DataIter, PrefetchingIter, ResizeIter
+from mxnet.io._detection import Detections
+from mxnet.io._images import Classified
+from mxnet.io._sources import Csv, LibSvm, Mnist, MXDataIter, iterator
 
-__all__ = ["DataBatch", "DataDesc", "DataIter", "NDArrayIter", "PrefetchingIter", "ResizeIter"]
+__all__ = [
+    "CSVIter",
+    "DataBatch",
+    "DataDesc",
+    "DataIter",
+    "ImageDetRecordIter",
+    "ImageRecordInt8Iter",
+    "ImageRecordIter",
+    "ImageRecordUInt8Iter",
+    "LibSVMIter",
+    "MNISTIter",
+    "MXDataIter",
+    "NDArrayIter",
+    "PrefetchingIter",
+    "ResizeIter",
+]
+
+CSVIter = iterator("CSVIter", Csv)
+LibSVMIter = iterator("LibSVMIter", LibSvm)
+MNISTIter = iterator("MNISTIter", Mnist)
+ImageRecordIter = iterator("ImageRecordIter", Classified)
+ImageRecordUInt8Iter = iterator("ImageRecordUInt8Iter", Classified, dtype="uint8")
+ImageRecordInt8Iter = iterator("ImageRecordInt8Iter", Classified, dtype="int8")
+ImageDetRecordIter = iterator("ImageDetRecordIter", Detections)

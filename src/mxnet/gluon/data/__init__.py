@@ -1,8 +1,8 @@
 """Data sets, and the loader that makes batches of them."""
 
-from mxnet.gluon.data import dataloader, dataset, sampler
+from mxnet.gluon.data import dataloader, dataset, sampler, vision
 from mxnet.gluon.data.dataloader import DataLoader
-from mxnet.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from mxnet.gluon.data.dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
 from mxnet.gluon.data.sampler import BatchSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Dataset",
     "FilterSampler",
     "RandomSampler",
+    "RecordFileDataset",
     "Sampler",
     "SequentialSampler",
     "SimpleDataset",

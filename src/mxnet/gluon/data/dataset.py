@@ -1,15 +1,17 @@
 """Collections of samples that can be read in any order."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from mxnet._checks import require
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.recordio import MXIndexedRecordIO
 from reglue.core.errors import MXNetTypeError
 
-__all__ = ["ArrayDataset", "Dataset", "SimpleDataset"]
+__all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
 
 
 class Dataset:
@@ -104,3 +106,42 @@ class ArrayDataset(Dataset):
     def __getitem__(self, idx: Any) -> Any:
         fields = tuple([column[idx] for column in self._data])
         return fields if len(fields) > 1 else fields[0]
+
+
+class RecordFileDataset(Dataset):
+    """The records of a RecordIO file, whose index has the same name with ``.idx``."""
+
+    def __init__(self, filename: Any) -> None:
+        self.filename, self.idx_file = filename, f"{os.path.splitext(filename)[0]}.idx"
+        self._record = MXIndexedRecordIO(self.idx_file, filename, "r")
+
+    def __len__(self) -> int:
+        return len(self._record.keys)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._record.read_idx(self._record.keys[idx])
+
+
+class _DownloadedDataset(Dataset):
+    """Data and labels that ``_get_data`` reads from the folder ``root``, after fetching what is not there."""
+
+    _data: Any
+    _label: Any
+
+    def __init__(self, root: Any, transform: Callable[[Any, Any], Any] | None) -> None:
+        self._root, self._transform = os.path.expanduser(root), transform
+        os.makedirs(self._root, exist_ok=True)
+        self._get_data()
+
+    def _get_data(self) -> None:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self._label)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return transformed(self._transform, self._data[idx], self._label[idx])
+
+
+def transformed(transform: Callable[[Any, Any], Any] | None, data: Any, label: Any) -> Any:
+    return (data, label) if transform is None else transform(data, label)

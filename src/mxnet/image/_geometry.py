@@ -1,0 +1,163 @@
+"""Decoding, resizing, cropping and rotating. An image is height, width and channel; a size is (width, height)."""
+
+import math
+import os
+import random
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray as nd
+from mxnet._checks import require
+from mxnet.ndarray import _internal
+from mxnet.ndarray.ndarray import NDArray
+from reglue.core import pictures
+from reglue.core.devices import CPU
+from reglue.core.errors import MXNetTypeError, entry_point
+
+__all__ = [
+    "center_crop",
+    "color_normalize",
+    "copyMakeBorder",
+    "fixed_crop",
+    "imdecode",
+    "imread",
+    "imresize",
+    "imrotate",
+    "random_crop",
+    "random_rotate",
+    "random_size_crop",
+    "resize_short",
+    "scale_down",
+]
+
+Size = tuple[int, int]
+Crop = tuple[Any, tuple[int, int, int, int]]
+
+
+@entry_point
+def imread(filename: Any, *args: Any, **kwargs: Any) -> Any:
+    """Read an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
+    with CPU:
+        return _internal._cvimread(os.fspath(filename), *args, **kwargs)
+
+
+@entry_point
+def imdecode(buf: Any, *args: Any, **kwargs: Any) -> Any:
+    """Decode the bytes of an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
+    if not isinstance(buf, NDArray):
+        require(isinstance(buf, bytes | bytearray | memoryview | np.ndarray), f"buf must be bytes, not {type(buf)}.")
+        buf = nd.array(np.frombuffer(buf, np.uint8), CPU, np.uint8)
+    return _internal._cvimdecode(buf, *args, **kwargs)
+
+
+@entry_point
+def imresize(src: Any, w: int, h: int, *args: Any, **kwargs: Any) -> Any:
+    """Resize an image. ``interp`` is 0 nearest, 1 bilinear (the default), 2 bicubic, 3 area or 4 Lanczos."""
+    return _internal._cvimresize(src, w, h, *args, **kwargs)
+
+
+@entry_point
+def copyMakeBorder(src: Any, top: int, bot: int, left: int, right: int, *args: Any, **kwargs: Any) -> Any:
+    """Pad an image by OpenCV's border ``type``. The default fills with ``values``, one for each channel."""
+    return _internal._cvcopyMakeBorder(src, top, bot, left, right, *args, **kwargs)
+
+
+def _get_interp_method(interp: int, sizes: tuple[int, ...] = ()) -> int:
+    return pictures.interpolation(interp, sizes, random)
+
+
+def resized(src: Any, size: Size, interp: int) -> Any:
+    return imresize(src, *size, interp=_get_interp_method(interp, (*src.shape[:2], size[1], size[0])))
+
+
+def scale_down(src_size: Size, size: Size) -> Size:
+    """Shrink ``size``, keeping its proportions, until it fits in ``src_size``."""
+    sides: list[float] = list(size)
+    for axis in (1, 0):
+        if sides[axis] > src_size[axis]:
+            sides[1 - axis], sides[axis] = sides[1 - axis] * src_size[axis] / sides[axis], src_size[axis]
+    return int(sides[0]), int(sides[1])
+
+
+def resize_short(src: Any, size: int, interp: int = 2) -> Any:
+    """Resize so that the shorter side is ``size``. ``interp`` may also be 9 to suit the change, or 10 for any."""
+    return resized(src, pictures.short_side(src.shape[0], src.shape[1], size), interp)
+
+
+def fixed_crop(src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> Any:
+    """Cut out a rectangle, and resize it if ``size`` is given."""
+    part = src[y0 : y0 + h, x0 : x0 + w]
+    return part if size is None or tuple(size) == (w, h) else resized(part, size, interp)
+
+
+def _placed(src: Any, crop: Size, centred: bool, size: Size, interp: int) -> Crop:
+    slack = src.shape[1] - crop[0], src.shape[0] - crop[1]
+    x, y = (each // 2 if centred else random.randint(0, each) for each in slack)
+    return fixed_crop(src, x, y, *crop, size, interp), (x, y, *crop)
+
+
+def random_crop(src: Any, size: Size, interp: int = 2) -> Crop:
+    """Cut out ``size`` anywhere, enlarging if the image is smaller. Returns it with its x, y, width and height."""
+    return _placed(src, scale_down(src.shape[1::-1], size), False, size, interp)
+
+
+def center_crop(src: Any, size: Size, interp: int = 2) -> Crop:
+    """As ``random_crop``, in the middle."""
+    return _placed(src, scale_down(src.shape[1::-1], size), True, size, interp)
+
+
+def area_argument(area: Any, min_area: Any = None) -> Any:
+    if min_area is not None:
+        warnings.warn("area replaces min_area.", DeprecationWarning, stacklevel=3)
+    return area if min_area is None else min_area
+
+
+def random_size_crop(src: Any, size: Size, area: Any, ratio: Any, interp: int = 2, **kwargs: Any) -> Crop:
+    """Cut out a share of the ``area`` with an aspect ``ratio``, both drawn from ranges, and resize it to ``size``."""
+    area, (height, width, _) = area_argument(area, **kwargs), src.shape
+    for _ in range(10):
+        pixels = random.uniform(*((area, 1) if np.isscalar(area) else area)) * height * width
+        aspect = math.exp(random.uniform(*map(math.log, ratio)))
+        crop = round(math.sqrt(pixels * aspect)), round(math.sqrt(pixels / aspect))
+        if 0 < crop[0] <= width and 0 < crop[1] <= height:
+            return _placed(src, crop, False, size, interp)
+    return center_crop(src, size, interp)
+
+
+def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
+    """Subtract ``mean`` and divide by ``std``, in place."""
+    src -= 0 if mean is None else mean
+    src /= 1 if std is None else std
+    return src
+
+
+@entry_point
+def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
+    """Rotate a float32 image with its channels first, or a batch with one angle or one each.
+
+    ``zoom_in`` enlarges until no padding shows, and ``zoom_out`` shrinks until nothing is cut off.
+    """
+    require(not (zoom_in and zoom_out), "zoom_in and zoom_out exclude each other.")
+    if src.dtype != np.float32 or (src.ndim == 3 and not isinstance(rotation_degrees, Real)):
+        raise MXNetTypeError("imrotate takes float32, as from ToTensor, and a plain number as one image's angle.")
+    require(src.ndim in (3, 4), f"src must be an image or a batch of them, but it is {src.shape}.")
+    batch = src if src.ndim == 4 else src.expand_dims(0)
+    count, _, height, width = batch.shape
+    angles = np.radians(np.asarray(rotation_degrees, np.float64))
+    require(angles.shape in ((), (count,)), f"There are {count} images, but {angles.size} angles.")
+    cos, sin = (function(np.broadcast_to(angles, count))[:, None, None] for function in (np.cos, np.sin))
+    reach = abs(cos) + abs(sin) * max(height / width, width / height)  # of the rotated corners
+    zoom = reach if zoom_out else 1 / reach if zoom_in else 1
+    half_y, half_x = (height - 1) / 2, (width - 1) / 2
+    y, x = np.arange(height)[:, None] - half_y, np.arange(width) - half_x
+    grid = np.stack([zoom * (x * cos - y * sin) / (half_x or 1), zoom * (x * sin + y * cos) / (half_y or 1)], 1)
+    return nd.BilinearSampler(batch, nd.array(grid, src.context)).reshape(src.shape)
+
+
+def random_rotate(src: Any, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
+    """``imrotate`` each image by an angle between the two limits."""
+    low, high = angle_limits
+    return imrotate(src, np.random.uniform(low, high, len(src) if src.ndim == 4 else None), zoom_in, zoom_out)

@@ -1,0 +1,11 @@
+"""Everything for images without boxes, at MXNet's import path."""
+
+from mxnet.image import _augmenters, _geometry
+from mxnet.image._augmenters import *  # noqa: F403
+from mxnet.image._geometry import *  # noqa: F403
+from mxnet.image._geometry import _get_interp_method
+from mxnet.image._iterator import ImageIter
+
+__all__ = ["ImageIter", "_get_interp_method"]
+__all__ += _geometry.__all__
+__all__ += _augmenters.__all__

@@ -1,0 +1,191 @@
+"""RecordIO: many byte strings, usually labelled images, in one file."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mxnet._checks import one_of, require
+from reglue.core import pictures
+from reglue.core.errors import Invalid, MXNetError, entry_point
+from reglue.formats import files, records, text
+
+__all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
+
+
+class MXRecordIO:
+    """Reads (``flag="r"``) or writes (``"w"``) records in order.
+
+    A new file appears as it is written. One that replaces an old file does so when it is closed.
+    """
+
+    is_open = False
+
+    @entry_point
+    def __init__(self, uri: files.Path, flag: str) -> None:
+        one_of("flag", flag, ("r", "w"))
+        self.uri, self.flag, self.writable = os.fspath(uri), flag, flag == "w"
+        self.open()
+
+    def open(self) -> None:
+        """Open the file, at its beginning."""
+        self.close()
+        self._files, self._position, self.pid = ExitStack(), 0, os.getpid()
+        self._file: Any = self._create(self.uri) if self.writable else records.Reader(self.uri)
+        if not self.writable:
+            self._files.callback(self._file.close)
+        self.is_open = True
+
+    def _create(self, path: files.Path) -> Any:
+        with files.reporting("write", path):
+            if os.path.exists(path) and os.path.getsize(path):
+                return self._files.enter_context(files.replacing(path))
+            return self._files.enter_context(open(path, "wb"))
+
+    def close(self) -> None:
+        """Finish writing, and let go of the file."""
+        if self.is_open and (self.pid == os.getpid() or not self.writable):
+            self.is_open = False
+            with files.reporting("write", self.uri):
+                self._files.close()
+
+    def reset(self) -> None:
+        """Go back to the beginning. A writer starts an empty file."""
+        self.open()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if exception[0] is not None and self.is_open:  # an old file stays
+            self.is_open = False
+            self._files.__exit__(*exception)
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        require(not (self.writable and self.is_open), "A file that is being written cannot be pickled.")
+        return {key: value for key, value in vars(self).items() if key not in ("_file", "_files")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, is_open=False)
+        if state["is_open"]:
+            self.open()
+
+    def _check(self, writing: bool) -> None:
+        require(self.is_open, f"{self.uri} is closed.")
+        require(writing == self.writable, f"{self.uri} was opened with the flag {self.flag!r}.")
+        require(not writing or self.pid == os.getpid(), f"{self.uri} is being written by another process.")
+
+    @entry_point
+    def write(self, buf: bytes) -> None:
+        """Append a record."""
+        self._check(writing=True)
+        require(not isinstance(buf, str), "A record is bytes. Encode the string first.")
+        try:
+            with files.reporting("write", self.uri):
+                records.write_record(self._file, bytes(memoryview(buf)))
+        except files.FileError as error:
+            with suppress(OSError):
+                self.__exit__(type(error), error, None)
+            raise
+
+    @entry_point
+    def read(self) -> bytes | None:
+        """Return the next record, or None at the end."""
+        self._check(writing=False)
+        if self._file.ends_at(self._position):
+            return None
+        record, self._position = self._file.read(self._position)
+        return bytes(record)
+
+
+class MXIndexedRecordIO(MXRecordIO):
+    """Records that are found by key, through the index file ``idx_path``."""
+
+    def __init__(self, idx_path: files.Path, uri: files.Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
+        self.idx_path, self.key_type = idx_path, key_type
+        super().__init__(uri, flag)
+
+    def open(self) -> None:
+        """Open both files."""
+        super().open()
+        entries = [] if self.writable else text.read_index(self.idx_path, self.key_type)
+        self.idx, self.keys = dict(entries), [key for key, _ in entries]
+        if self.writable:
+            self._index = self._create(self.idx_path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_index": None}
+
+    def seek(self, idx: Any) -> None:
+        """Go to the record with this key."""
+        self._check(writing=False)
+        self._position = self.idx[idx]
+
+    def tell(self) -> int:
+        """Return the offset of the next record."""
+        return int(self._file.tell() if self.writable else self._position)
+
+    @entry_point
+    def read_idx(self, idx: Any) -> bytes:
+        """Return the record with this key. Threads and forked processes may do so at once."""
+        self._check(writing=False)
+        record, self._position = self._file.read(self.idx[idx])
+        return bytes(record)
+
+    def write_idx(self, idx: Any, buf: bytes) -> None:
+        """Append a record under a key."""
+        self._check(writing=True)
+        key, offset = self.key_type(idx), self.tell()
+        self.write(buf)
+        self._index.write(f"{key}\t{offset}\n".encode())
+        self.idx[key] = offset
+        self.keys.append(key)
+
+
+class IRHeader(NamedTuple):
+    """What precedes an image in its record. ``label`` is a number or several; ``pack`` sets ``flag`` to their count."""
+
+    flag: int
+    label: Any
+    id: int
+    id2: int
+
+
+def pack(header: Any, s: bytes) -> bytes:
+    """Return a record of a header and bytes."""
+    _, label, first_id, second_id = header
+    return records.pack_labelled(label, first_id, second_id, s)
+
+
+def unpack(s: bytes) -> tuple[IRHeader, bytes]:
+    """Undo ``pack``."""
+    header, payload = records.unpack_labelled(s)
+    return IRHeader(*header), payload
+
+
+def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
+    """Return a record of a header and a BGR image. For PNG, ``quality`` is the compression, up to 9."""
+    cv2 = pictures.opencv()
+    jpeg, png = [cv2.IMWRITE_JPEG_QUALITY, quality], [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
+    done, encoded = cv2.imencode(
+        img_fmt, np.asarray(img), {".jpg": jpeg, ".jpeg": jpeg, ".png": png}.get(img_fmt.lower(), [])
+    )
+    require(done, f"The image cannot be encoded as {img_fmt}.")
+    return pack(header, encoded.tobytes())
+
+
+@entry_point
+def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Any]:
+    """Undo ``pack_img``. ``iscolor`` is 1 for colour, 0 for grey, and -1 for the channels as they are stored."""
+    header, payload = unpack(s)
+    try:
+        image = pictures.decode(payload, iscolor, to_rgb=False)
+    except Invalid as problem:
+        raise MXNetError(f"Record {header.id}: {problem}") from None
+    return header, image[..., 0] if image.shape[2] == 1 else image
