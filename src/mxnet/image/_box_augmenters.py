@@ -78,7 +78,7 @@ class DetHorizontalFlipAug(DetAugmenter):
 
 class _Windowed(DetAugmenter):
     def __init__(self, aspect_ratio_range: Any, area_range: Any, **kwargs: Any) -> None:
-        ratios, areas = ((each, each) if np.isscalar(each) else each for each in (aspect_ratio_range, area_range))
+        ratios, areas = ((each, each) if np.ndim(each) == 0 else each for each in (aspect_ratio_range, area_range))
         require(0 < ratios[0] <= ratios[1], f"aspect_ratio_range must be positive and in order, not {ratios}.")
         super().__init__(aspect_ratio_range=ratios, area_range=areas, **kwargs)
 

@@ -6,6 +6,4 @@ from mxnet.image._geometry import *  # noqa: F403
 from mxnet.image._geometry import _get_interp_method
 from mxnet.image._iterator import ImageIter
 
-__all__ = ["ImageIter", "_get_interp_method"]
-__all__ += _geometry.__all__
-__all__ += _augmenters.__all__
+__all__ = ["ImageIter", "_get_interp_method", *_geometry.__all__, *_augmenters.__all__]

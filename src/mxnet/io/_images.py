@@ -198,8 +198,8 @@ class Classified(Records):
         return random.uniform(self.min_aspect_ratio, self.max_aspect_ratio)
 
     def _warped(self, image: Pixels, random: Random) -> Pixels:
-        angle = self.rotate if self.rotate > 0 else random.randint(-self.max_rotate_angle, self.max_rotate_angle)
-        angle = math.radians(random.choice(self.rotate_list) if self.rotate_list else angle)
+        degrees = self.rotate if self.rotate > 0 else random.randint(-self.max_rotate_angle, self.max_rotate_angle)
+        angle = math.radians(random.choice(self.rotate_list) if self.rotate_list else degrees)
         scale = random.uniform(self.min_random_scale, self.max_random_scale)
         ratio = 1.0 if self.random_resized_crop else self._aspect(random)
         shear = random.uniform(-self.max_shear_ratio, self.max_shear_ratio)
@@ -250,7 +250,7 @@ class Classified(Records):
             return image if image.shape[2] == 1 else image[..., :3] @ np.array(pictures.LUMA, np.float32)[:, None]
 
         # Each of these moves the image towards or away from something.
-        changes = (self.brightness, lambda: 0), (self.contrast, lambda: grey().mean()), (self.saturation, grey)
+        changes: Any = (self.brightness, lambda: 0), (self.contrast, lambda: grey().mean()), (self.saturation, grey)
         for reach, anchor in random.sample(changes, 3):
             if reach:
                 factor = np.float32(1 + random.uniform(-reach, reach))

@@ -126,7 +126,7 @@ def _plan(source: Source, order: Rows) -> Iterator[tuple[Rows, int, Rows | None]
 
 def iterator(name: str, source: type[Source], **fixed: Any) -> Callable[..., MXDataIter]:
     """Make the public function for a source. As in MXNet, a setting may also be given as a string."""
-    fields = {field.name: field for field in dataclasses.fields(source)}
+    fields: dict[str, Any] = {field.name: field for field in dataclasses.fields(source)}
 
     def make(*, data_name: str = "data", label_name: str = "softmax_label", **kwargs: Any) -> MXDataIter:
         values = {}

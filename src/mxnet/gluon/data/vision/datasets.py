@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import image, recordio
 from mxnet import ndarray as nd
+from mxnet import recordio
 from mxnet._checks import require
 from mxnet.base import data_dir
 from mxnet.gluon import utils
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset, transformed
+from mxnet.image import _geometry as image
 from reglue.core.errors import MXNetError
 from reglue.formats import files, mnist
 
