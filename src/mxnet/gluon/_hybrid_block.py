@@ -293,7 +293,8 @@ class _OpHook:
         node = state.node
         outputs = compute()
         if node is not None:
-            seen = [(f"{node.name}_{name}", x) for name, x in zip(call.input_names, inputs) if self._with_inputs]
+            names = ["input0"] if call.op.name == "Activation" else call.input_names  # MXNet had no name for it
+            seen = [(f"{node.name}_{name}", x) for name, x in zip(names, inputs) if self._with_inputs]
             for name, array in [*seen, *((entry.name, x) for entry, x in zip(node.outputs, outputs))]:
-                self._callback(name, call.op.title, array)
+                self._callback(name.encode(), call.op.title.encode(), array)  # callbacks written for MXNet decode them
         return outputs
