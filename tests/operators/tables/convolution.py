@@ -127,6 +127,7 @@ POOLING = Cases(
     Case("3D", data=(1, 1, 3, 4, 4), pool_type="avg", kernel=(2, 2, 3), stride=(1, 2, 1), pad=(0, 1, 1)),
     Case("channels last", data=(1, 4, 5, 2), kernel=(2, 2), stride=(2, 2), layout="NHWC"),
     Case("global, channels last", data=(2, 4, 3), pool_type="avg", global_pool=True, layout="NWC"),
+    Case("strides to spare", data=POOLED, kernel=(2, 2), stride=(2, 1, 1), pool_type="sum"),
     Case("ties go to the first", data=array([[[[1, 1], [1, 1]]]]), global_pool=True),
     Rejects("stride 0", data=POOLED, kernel=(2, 2), stride=(0, 0), says="stride"),
     Rejects("no p_value", data=POOLED, kernel=(2, 2), pool_type="lp", says="p_value"),

@@ -18,6 +18,11 @@ _MAX: dict[int, Callable[..., Tensor]] = {1: torch.max_pool1d, 2: torch.max_pool
 _MEAN: dict[int, Callable[..., Tensor]] = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 
 
+def _window(kernel: Shape, stride: Shape, pad: Shape) -> Window:
+    """MXNet's pooling read only as many strides and pads as the kernel has sizes."""
+    return Window.of(kernel, stride[: len(kernel)], (), pad[: len(kernel)])
+
+
 def _positions(window: Window, sizes: Shape, convention: str) -> Shape:
     if convention == "same":
         return tuple(-1 if size == -1 else -(-size // stride) for size, stride in zip(sizes, window.stride))
@@ -31,7 +36,7 @@ def _shape(shapes: Shapes, attrs: Attrs) -> Shape:
     if attrs.global_pool:
         batch, channels, sizes = split_data(shapes, len(shapes.ranked("data", 3, 4, 5)) - 2, layout)
         return join_shape(batch, channels, (1,) * len(sizes), layout)
-    window = Window.checked(attrs)
+    window = Window.checked(_window(attrs.kernel, attrs.stride, attrs.pad))
     if attrs.pooling_convention == "same" and any(window.pad):
         raise Invalid(f"pooling_convention 'same' does its own padding, so pad must be 0, but it is {window.pad}.")
     batch, channels, sizes = split_data(shapes, len(window.kernel), layout)
@@ -65,7 +70,7 @@ def pooling(
     if global_pool:
         pooled = _pool_all(data, pool_type)
     else:
-        window = Window.of(kernel, stride, (), pad)
+        window = _window(kernel, stride, pad)
         pooled = _pool_windows(data, window, pool_type, pooling_convention, count_include_pad is not False)
     return to_layout(pooled if power == 1 else _root(pooled, power), layout)
 
@@ -84,10 +89,10 @@ def pooling_v1(
     """The first version of ``Pooling``. It pads with zeros even for a maximum, and a mean divides by a whole window."""
     if global_pool:
         return _pool_all(data, pool_type)
-    window = Window.of(kernel, stride, (), pad)
+    window = _window(kernel, stride, pad)
     padded = F.pad(data, margins(window.pad, window.pad))
     reduction = "max" if pool_type == "max" else "sum"
-    pooled = _pool_windows(padded, Window.of(kernel, stride), reduction, pooling_convention, True)
+    pooled = _pool_windows(padded, Window.of(kernel, window.stride), reduction, pooling_convention, True)
     return pooled / math.prod(kernel) if pool_type == "avg" else pooled
 
 
