@@ -65,6 +65,9 @@ class Executor:
             tape.mark_variable(bound[node], gradient, request)
         self._inputs = [bound[node] for node in graph.variables]
         self._differentiable = any(array._leaf for array in self._inputs)
+        # After a prediction, backward runs the graph again, which must not draw other numbers.
+        calls = (node.call for node in symbol._graph.nodes if node.call is not None)
+        self._draws_in_prediction = any(call.random and call.values.get("mode") != "training" for call in calls)
         places = _binding.placement(graph, ctx, group2ctx)
         self._spread = any(place.device != ctx.device for place in set(places.values()))
         for node, array in bound.items():
@@ -106,7 +109,7 @@ class Executor:
                 raise MXNetValueError(f"{name} was bound with shape {self.arg_dict[name].shape}, not {value.shape}.")
             with switched(recording=False):
                 self.arg_dict[name][...] = value
-        recording = bool(is_train) and self._differentiable
+        recording = (bool(is_train) or self._draws_in_prediction) and self._differentiable
         self._heads = None
         results = self._run(bool(is_train), recording)
         self._heads = results if recording else None

@@ -90,3 +90,20 @@ def test_sparseness_penalty_follows_the_moving_mean():
     moved = np.array([0.4, 0.6])
     np.testing.assert_allclose(mean.asnumpy(), moved, rtol=1e-6)
     np.testing.assert_allclose(x.grad.asnumpy(), [1 + 2 * (0.9 / (1 - moved) - 0.1 / moved)] * 2, rtol=1e-5)
+
+
+def test_backward_after_a_prediction_uses_the_mask_that_it_drew():
+    executor = mx.sym.Dropout(mx.sym.var("x"), mode="always").simple_bind(mx.cpu(), x=(100,))
+    (output,) = executor.forward(x=nd.ones(100))
+    executor.backward(nd.ones(100), is_train=False)
+    np.testing.assert_array_equal(executor.grad_dict["x"].asnumpy(), output.asnumpy())
+
+
+def test_ctc_ignores_what_pads_the_scores():
+    scores = nd.array([[[1, 2]], [[np.nan, np.nan]]])
+    scores.attach_grad()
+    with autograd.record():
+        loss = nd.ctc_loss(scores, nd.array([[1]]), nd.array([1]), use_data_lengths=True)
+    loss.backward()
+    blank = 1 / (1 + np.e)
+    np.testing.assert_allclose(scores.grad.asnumpy(), [[[blank, -blank]], [[0, 0]]], rtol=1e-5)

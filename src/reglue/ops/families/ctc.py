@@ -51,11 +51,12 @@ def ctc_loss(
     labels = labels.masked_fill(torch.arange(labels.shape[1], device=data.device) >= counts[:, None], 0)
     if len(wrong := labels[(labels < 0) | (labels >= classes)]):
         raise Invalid(f"label holds {int(wrong[0])}, but data has {classes} classes.", kind=MXNetIndexError)
-    spans = (
-        labels.new_full((batch,), steps)
-        if data_lengths is None
-        else checked_lengths(data_lengths, steps, "data_lengths")
-    )
+    if data_lengths is None:
+        spans = labels.new_full((batch,), steps)
+    else:
+        spans = checked_lengths(data_lengths, steps, "data_lengths")
+        # The padding may hold anything, even NaN, and must still get a gradient of zero.
+        data = data.masked_fill((torch.arange(steps, device=data.device)[:, None] >= spans)[..., None], 0)
     return F.ctc_loss(data.log_softmax(2), labels, spans, counts, blank, reduction="none", zero_infinity=True)
 
 

@@ -59,6 +59,11 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return batch, rows // taps, *attrs.output_size
 
 
+def _distance(difference: Tensor) -> Tensor:
+    """The absolute value, whose slope at zero is 1 here."""
+    return torch.where(difference >= 0, difference, -difference)
+
+
 @op("Correlation", widen="half")
 def correlation(
     data1: Tensor,
@@ -84,7 +89,7 @@ def correlation(
 
     reach, centre = max_displacement // stride2 * stride2, displaced(first, 0, 0)
     others = (displaced(second, *shift) for shift in itertools.product(range(-reach, reach + 1, stride2), repeat=2))
-    scores = [(centre * other if is_multiply else (centre - other).abs()).mean(1) for other in others]
+    scores = [(centre * other if is_multiply else _distance(centre - other)).mean(1) for other in others]
     return F.avg_pool2d(torch.stack(scores, 1), kernel_size, stride1)
 
 
