@@ -1,0 +1,112 @@
+"""Time reglue beside MXNet 1.9.1, PyTorch and ONNX Runtime, alternating in one run, after checking that they agree."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import report
+
+HERE = Path(__file__).resolve().parent
+TRAINING = ("factorization", "mlp", "gru", "poisson", "resnet18")
+UNTUNED = ("lstm", "attention", "lenet")
+NETWORKS = ("resnet50_v1", "mobilenetv2_1.0")
+
+
+def works(scale):
+    """Yield each piece of work, with the worker's arguments for each contender and the error that it is allowed."""
+    for name in (*TRAINING, *UNTUNED):
+        modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager"}
+        contenders = {who: ["on_gluon", "training", name, mode, scale] for who, mode in modes.items()}
+        contenders["PyTorch"] = ["on_torch", "training", name, "eager", scale]
+        yield f"train {name}", contenders, 2e-3
+    for name in ("chain", "add"):
+        modules = {"reglue": "on_gluon", "MXNet": "on_gluon", "PyTorch": "on_torch"}
+        yield f"eager {name}", {who: [module, name, "eager"] for who, module in modules.items()}, 1e-4
+    for name in NETWORKS:
+        for count in (1, 16):
+            modes = {"reglue": "MKLDNN", "MXNet": "MKLDNN", "reglue eager": "eager"}
+            contenders = {who: ["on_gluon", "inference", name, count, mode] for who, mode in modes.items()}
+            yield f"infer {name} x{count} fp32", contenders, 1e-3
+
+
+class Worker:
+    def __init__(self, python, arguments, threads):
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads), "ORT_DISABLE_TELEMETRY": "1"}
+        if python != sys.executable:
+            environment.pop("PYTHONPATH", None)
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        command = [python, str(HERE / "worker.py"), json.dumps(arguments)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
+        self._process = subprocess.Popen(command, env=environment, text=True, **pipes)
+        self.rounds, self.peak = [], 0
+
+    def hear(self):
+        for line in self._process.stdout:
+            if line.startswith("@"):
+                return json.loads(line[1:])
+        self._log.seek(0)
+        raise SystemExit(f"{self._process.args} failed:\n{self._log.read()[-3000:]}")
+
+    def time_round(self, seconds):
+        print(seconds, file=self._process.stdin, flush=True)
+        reply = self.hear()
+        self.rounds.append(statistics.median(reply["times"]))
+        self.peak = reply["peak"]
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        self._log.close()
+
+
+def measure(work, contenders, tolerance, args):
+    with ExitStack() as stack:
+        workers, starts = {}, {}
+        for who, arguments in contenders.items():
+            workers[who] = Worker(args.mxnet if who == "MXNet" else sys.executable, arguments, args.threads)
+            stack.callback(workers[who].close)
+            starts[who] = workers[who].hear()
+        want = np.array(next(iter(starts.values()))["result"])
+        for who, start in starts.items():
+            error = np.abs(np.array(start["result"]) - want).max() / np.abs(want).max()
+            if not error <= tolerance:
+                raise SystemExit(f"{work}: the result of {who} is off by {error:.2g} of its scale")
+        for _ in range(args.rounds):
+            for worker in workers.values():
+                worker.time_round(args.seconds)
+        return {who: {"rounds": w.rounds, "first": starts[who]["first"], "peak": w.peak} for who, w in workers.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mxnet", required=True, help="a Python that has the real MXNet 1.9.1")
+    parser.add_argument("--only", default="", help="a regular expression for the work to run")
+    parser.add_argument("--who", default="", help="a regular expression for the contenders to run")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the batch size of the training steps")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.4, help="per round and contender")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="for the table, the data and the chart")
+    args = parser.parse_args()
+    results = {}
+    for work, contenders, tolerance in works(args.scale):
+        if re.search(args.only, work):
+            chosen = {who: each for who, each in contenders.items() if re.search(args.who, who)}
+            results[work] = measure(work, chosen, tolerance, args)
+            print(report.line(work, results[work]), flush=True)
+    if not results:
+        parser.error(f"no work matches {args.only!r}")
+    report.write(results, args.out)
+    print(f"\nThe table and the chart are in {args.out}.")
+
+
+if __name__ == "__main__":
+    main()

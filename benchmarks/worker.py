@@ -1,0 +1,39 @@
+"""One contender in a process of its own. It reports its first calls, then times a round whenever it is asked."""
+
+import importlib
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+
+
+def say(**message):
+    print("\n@" + json.dumps(message), flush=True)
+
+
+def timed(step):
+    start = time.perf_counter()
+    result = step()
+    return time.perf_counter() - start, result
+
+
+def main():
+    module, function, *arguments = json.loads(sys.argv[1])
+    step = getattr(importlib.import_module(module), function)(*arguments)
+    first, _ = timed(step)
+    # By the third step, wrong gradients or a wrong update would show in the loss.
+    result = [step(), step()][-1]
+    say(first=first, result=np.asarray(result, "float64").reshape(-1)[:1000].tolist())
+    for line in sys.stdin:
+        step()
+        times, end = [], time.perf_counter() + float(line)
+        while time.perf_counter() < end or len(times) < 2:
+            times.append(timed(step)[0])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        say(times=times, peak=peak)
+
+
+if __name__ == "__main__":
+    main()
