@@ -94,7 +94,9 @@ def main():
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.4, help="per round and contender")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="for the table, the data and the chart")
+    parser.add_argument(
+        "--out", type=Path, default=Path("build/benchmarks"), help="for the table, the data and the chart"
+    )
     args = parser.parse_args()
     results = {}
     for work, contenders, tolerance in works(args.scale):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from mxnet._dispatch import Symbolic, apply
 from reglue.array.array import Array
+from reglue.array.dispatch import invoke
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
 from reglue.core.report import operator_error
 from reglue.ops.attributes import NULL
@@ -63,6 +64,15 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
     """Call an operator with the arguments that a user gave to its function or method."""
     out, name, attr = kwargs.pop("out", None), kwargs.pop("name", None), kwargs.pop("attr", None)
     try:
+        # The usual eager call: arrays in order, and attributes by keyword.
+        if out is None and cls is cls._array_class and 0 < len(args) <= len(op.inputs):
+            for each in args:
+                if type(each) is not cls:
+                    break
+            else:
+                if not kwargs or kwargs.keys() <= op.attributes.keys():
+                    results = invoke(bind(op, kwargs, len(args)), args, cls)
+                    return results[0] if len(results) == 1 else results
         operands = arrange(op, args, kwargs)
     except Invalid as problem:
         raise operator_error(op.title, problem)  # noqa: B904

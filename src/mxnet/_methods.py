@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import torch
 
 from mxnet._dispatch import Symbolic, apply, write
 from mxnet._functions import call_operator
@@ -11,12 +12,13 @@ from mxnet._indexing import parse_key
 from reglue.array import writes
 from reglue.array.array import Array
 from reglue.core.devices import Context
-from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point
+from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.ops.call import bind
 from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.registry import lookup
 
+_FLOAT32 = torch.float32
 NUMBERS = (int, float, np.generic)
 
 
@@ -42,7 +44,28 @@ def binary(key: str, lhs: Any, rhs: Any) -> Any:
 
 
 def _forward(key: str) -> Callable[[Any, Any], Any]:
-    return entry_point(lambda self, other: binary(key, self, other))
+    kernel = FORMS[key].on_floats
+
+    def method(self: Any, other: Any) -> Any:
+        try:
+            # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
+            cls = type(self)
+            if cls is cls._array_class and kernel and not (state.recording or state.trace or state.observers):
+                data, kind = self._data, type(other)
+                if data.dtype is _FLOAT32:
+                    try:
+                        if kind is float or (kind is int and -(2**53) < other < 2**53):
+                            return cls._wrap(kernel(data, float(other)), self._ctx)
+                        if kind is cls and other._data.dtype is _FLOAT32:
+                            return cls._wrap(kernel(data, other._data), self._ctx)
+                    except RuntimeError:
+                        pass  # the general way explains it
+            return binary(key, self, other)
+        except Exception as error:
+            hide_frames(error)
+            raise
+
+    return method
 
 
 def _reflected(key: str) -> Callable[[Any, Any], Any]:

@@ -119,3 +119,67 @@ def test_shapes_and_types_are_inferred_backwards():
     total = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=4, name="fc") + mx.sym.var("y", shape=(5, 0))
     assert total.infer_shape(x=(0, 3))[0] == [(5, 3), (4, 3), (4,), (5, 4)]
     assert total.infer_type(y="float64")[0] == [np.float64] * 4
+
+
+def test_operators_that_change_nothing_go():
+    def idle(F, x):
+        return x.reshape((0, -1)).astype("float32").flatten().expand_dims(1).mean(axis=1).sum(axis=1)
+
+    assert planned(idle, sample(2, 3), training=True) == ["expand_dims", "Reshape", "sum"]
+    assert planned(lambda F, x: x.astype("float64").reshape((3, 2)), sample(2, 3)) == ["Cast", "Reshape"]
+
+
+def test_variable_that_a_rewrite_cuts_off_still_gets_zeros():
+    net, x, like = gluon.nn.HybridLambda(lambda F, x, like: F.reshape_like(x, like) * 2), sample(3), sample(3)
+    net.hybridize()
+    like.attach_grad()
+    for _ in range(3):
+        like.grad[:] = 7
+        with autograd.record():
+            y = net(x, like)
+        y.backward()
+        close(like.grad, [0, 0, 0])
+
+
+def test_pooling_moves_before_relu_unless_that_is_used_again():
+    def pool(F, x, **more):
+        return F.Pooling(x, kernel=(2, 2), stride=(2, 2), **more)
+
+    x = sample(1, 2, 5, 5)
+    assert planned(lambda F, x: pool(F, x.relu()), x, training=True) == ["Pooling", "relu"]
+    assert planned(lambda F, x: pool(F, x.relu(), pad=(2, 2)), x) == ["relu", "Pooling"]
+    assert planned(lambda F, x: pool(F, x.relu(), pool_type="avg"), x) == ["relu", "Pooling"]
+    assert planned(lambda F, x: pool(F, y := x.relu()) * y.sum(), x)[:2] == ["relu", "Pooling"]
+
+
+@pytest.mark.parametrize("take", [lambda x, i: x[:, i - 4], lambda x, i: x.slice_axis(-1, i, i + 1)])
+def test_sibling_slices_become_one_split_unless_they_are_few(take):
+    def product(F, x):
+        return take(x, 0) * take(x, 1).exp() * take(x, 3).sin()
+
+    assert planned(product, sample(2, 4), training=True).count("SliceChannel") == 1
+    assert "SliceChannel" not in planned(product, sample(2, 40), training=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize(("steps", "products"), [(4, 1), (3, 3)])
+def test_projection_is_hoisted_only_if_it_takes_every_step(axis, steps, products):
+    def unrolled(F, x, weight, bias):
+        state = 0.5
+        for row in F.split(x, 4, axis=axis, squeeze_axis=True)[:steps]:
+            state = F.tanh(F.FullyConnected(row, weight, bias, num_hidden=2) * state)
+        return state
+
+    ops = planned(unrolled, sample(4, 4, 4), sample(2, 4, seed=1), sample(2, seed=2), training=True)
+    assert ops.count("FullyConnected") == products
+
+
+def test_buffers_are_reused_only_where_nothing_else_reads_them():
+    x, y = sample(2, 3), sample(2, 3, seed=1)
+    assert planned(lambda F, x, y: (y + (x + y)).relu(), x, y, training=True)[1:] == ["_add_in_place", "_relu_in_place"]
+    for function in (
+        lambda F, x, y: (x.exp() + y).sin() * x.relu(),  # exp keeps its output for backward, and x is the caller's
+        lambda F, x, y: (x + y).relu() * (x + y),
+        lambda F, x, y: (x[:1] + y[:1]) + x,
+    ):
+        assert not any("in_place" in op for op in planned(function, x, y, training=True))

@@ -76,11 +76,11 @@ class Compiler:
         arrays = arguments.leaves
         if arguments.opaque:
             return self._decline(block, f"takes a {type(arguments.opaque[0]).__name__}, which may change unseen")
-        if len(arrays) > 1 and any(each._ctx != arrays[0]._ctx for each in arrays):
-            return self._decline(block, "takes arrays on several contexts")
         key = self._key(arguments)
         replay = self._find(key, arrays)
         if replay is None:
+            if any(each._ctx != arrays[0]._ctx for each in arrays):
+                return self._decline(block, "takes arrays on several contexts")
             with self._lock:
                 replay = self._find(key, arrays)
                 if replay is None:

@@ -30,10 +30,12 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, arguments: Arguments) -> "Example | None":
-        arrays: list[Any] = [each._values[0].array if isinstance(each, Symbolic) else each for each in arguments.leaves]
-        if arguments.opaque or any(each is None for each in arrays):
-            return None
-        return cls(arguments.structure, [(type(a), a._data.shape, a._data.dtype, a._ctx) for a in arrays])
+        arrays = []
+        for each in arguments.leaves:
+            if isinstance(each, Symbolic) and (each := each._values[0].array) is None:
+                return None
+            arrays.append((type(each), each._data.shape, each._data.dtype, each._ctx))
+        return None if arguments.opaque else cls(arguments.structure, arrays)
 
     def stand_ins(self) -> Arguments:
         ones = [cls._wrap(torch.ones(s, dtype=dtype, device=ctx.device), ctx) for cls, s, dtype, ctx in self.arrays]

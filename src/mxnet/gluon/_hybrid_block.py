@@ -18,6 +18,7 @@ from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile import tree
 from reglue.core import dtypes
+from reglue.core.allocator import keep_freed_memory
 from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state, switched
@@ -78,9 +79,11 @@ class HybridBlock(Block):
 
         ``backend`` fuses regions for inference, and takes the other keywords as options. With ``strict``, a block
         that would have to fall back to eager raises instead. Without ``clear``, an earlier backend stays unless another
-        is named. The remaining arguments tuned MXNet's memory planner and scheduler: they never changed a result, and
-        here every call is planned per shape already.
+        is named. ``static_alloc`` makes the process keep freed memory for the next call. The remaining arguments tuned
+        MXNet's planner and scheduler: they never changed a result, and here every call is planned per shape already.
         """
+        if active and static_alloc:
+            keep_freed_memory()
         if backend is None and kwargs:
             raise MXNetValueError(f"hybridize has no argument {next(iter(kwargs))!r}, and no backend to pass it to.")
         old = self._compiler

@@ -1,5 +1,6 @@
 """One traced run of a block: its arguments go in as values, and its results and side effects come out."""
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,12 +29,24 @@ class Arguments(NamedTuple):
 
     @classmethod
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Arguments":
+        if not kwargs:
+            for each in args:
+                if not isinstance(each, Array):
+                    break
+            else:
+                return cls(_flat_structure(len(args)), list(args), [])
         leaves: list[Any] = []
         opaque: list[Any] = []
         return cls(tree.flatten((args, kwargs), OPERANDS, leaves, opaque), leaves, opaque)
 
     def rebuilt(self, leaves: Sequence[Any]) -> Any:
         return tree.unflatten(self.structure, iter(leaves))
+
+
+@functools.cache
+def _flat_structure(count: int) -> Any:
+    """That of the usual call, on arrays alone."""
+    return tree.flatten(((0,) * count, {}), int, [], [])
 
 
 def input_names(count: int) -> list[str]:
@@ -58,6 +71,8 @@ class Replay(NamedTuple):
     containers: Sequence[tuple[Any, Any]]
 
     def __call__(self, arrays: Sequence[Array]) -> Any:
+        if self.structure is tree.LEAF and not self.stores:
+            return self.recording(arrays)[0]
         outputs = iter(self.recording(arrays))
         result = tree.unflatten(self.structure, outputs)
         for block, name, structure in self.stores:
@@ -67,7 +82,10 @@ class Replay(NamedTuple):
         return result
 
     def has_changed(self) -> bool:
-        return any(_differs(container, snapshot) for container, snapshot in self.containers)
+        for container, snapshot in self.containers:  # noqa: SIM110 (this runs on every call)
+            if _differs(container, snapshot):
+                return True
+        return False
 
 
 class _Same:

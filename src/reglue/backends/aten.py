@@ -33,6 +33,7 @@ class Emitted:
         self._names = {Entry(variable): f"x{number}" for number, variable in enumerate(graph.variables)}
         self._lines = [f"def plan({', '.join(self._names.values())}):"]
         self._node_at: dict[int, Node] = {}
+        self._kernels: dict[str, Node] = {}
         self._scope: dict[str, Any] = {}
         remaining = Counter(graph.uses)
         for number, node in enumerate(graph.operators):
@@ -44,6 +45,7 @@ class Emitted:
         self._lines.append(f"    return [{', '.join(self._names[head] for head in graph.heads)}]")
         exec(_compiled("\n".join(self._lines)), self._scope)
         # Taken out of its own globals, so that no cycle keeps the kernels and their regions alive.
+        self._fast: Callable[..., Any] | None = None
         self._function: Callable[..., list[Tensor]] = self._scope.pop("plan")
 
     def _emit(self, node: Node, number: int, run: Run, tracked: Container[Entry]) -> None:
@@ -68,9 +70,21 @@ class Emitted:
             self._scope[name] = lambda *tensors: call.run(tensors, run)
             targets += "," * (len(results) == 1)
         self._lines.append(f"    {targets} = {name}({', '.join(arguments)})")
-        self._node_at[len(self._lines)] = node
+        self._node_at[len(self._lines)] = self._kernels[name] = node
+
+    def speed_up(self, compile: Callable[[Any, dict[str, Node]], Callable[..., Any]]) -> None:
+        self._fast = compile(self._function, self._kernels)
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        if self._fast is not None:
+            try:
+                return self._fast(*tensors)  # type: ignore[no-any-return]
+            except Exception:
+                self._run_plain(tensors)  # if an operator is at fault, this names it
+                raise
+        return self._run_plain(tensors)
+
+    def _run_plain(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         try:
             return self._function(*tensors)
         except Exception as error:

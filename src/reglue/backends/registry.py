@@ -37,6 +37,8 @@ class Backend:
     # Builds a region from its graph, the specs of its entries, and the values of its constant variables.
     build: Callable[[Graph, Inference, Mapping[Node, Tensor]], Built] | None = None
     worthwhile: Callable[[Graph], bool] = lambda region: True
+    # Makes a faster function of a whole emitted one, given the node behind each kernel that it calls.
+    compile: Callable[[Any, dict[str, Node]], Callable[..., Any]] | None = None
     options: Sequence[str] = ()  # the keywords that its passes read from ``Setting.options``
 
 

@@ -9,11 +9,13 @@ from reglue.array import tape
 from reglue.array.array import A, Array
 from reglue.array.dispatch import is_alias
 from reglue.backends.aten import Emitted
+from reglue.backends.registry import Backend
 from reglue.graph.graph import Graph
 from reglue.graph.inference import sized
 from reglue.graph.node import Entry
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run
+from reglue.passes.in_place import reuse_buffers
 from reglue.passes.rewrite import Setting, drop_dead_nodes, run_passes
 from reglue.passes.simplify import SIMPLIFY
 
@@ -25,37 +27,47 @@ def checked(graph: Graph, setting: Setting) -> Graph:
     return drop_dead_nodes(graph.substitute(resized), setting)
 
 
-class Plan:
-    def __init__(self, graph: Graph, setting: Setting, tracked: Sequence[bool]) -> None:
-        self.setting = setting
-        self.graph = run_passes(checked(graph, setting), SIMPLIFY, setting)
-        self._follow_gradients(tracked)
-        run = Run(setting.ctx, setting.training)
-        self.emitted = Emitted(
-            self.graph, setting.specs(self.graph), run, {e for e, mask in self._flows.items() if mask}
-        )
-        self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]
-        self._needs_copy: list[bool] | None = None
+class _Gradients:
+    """For each entry, as bit masks, the tracked variables that it depends on and those that its gradient flows to."""
 
-    def _follow_gradients(self, tracked: Sequence[bool]) -> None:
-        """For each entry find, as bit masks, the variables that it depends on and those that its gradient flows to."""
-        specs = self.setting.specs(self.graph)
-        self._reaches = {Entry(node): on << i for i, (node, on) in enumerate(zip(self.graph.variables, tracked))}
-        self._flows = dict(self._reaches)
-        carrying = list(self.graph.heads)
-        for node in self.graph.operators:
+    def __init__(self, graph: Graph, tracked: Sequence[bool]) -> None:
+        self.reaches = {Entry(node): on << i for i, (node, on) in enumerate(zip(graph.variables, tracked))}
+        self.flows = dict(self.reaches)
+        self.carrying = list(graph.heads)
+        for node in graph.operators:
             assert node.call is not None
             reaches = flows = 0
             for position, entry in enumerate(node.inputs):
-                reaches |= self._reaches[entry]
+                reaches |= self.reaches[entry]
                 if position not in node.call.blocked:
-                    flows |= self._flows[entry]
-                    carrying.append(entry)
+                    flows |= self.flows[entry]
+                    self.carrying.append(entry)
             for entry in node.outputs:
-                self._reaches[entry], self._flows[entry] = 0 if node.op == "_detach" else reaches, flows
-        types = (specs[entry].dtype for entry in carrying if self._flows[entry])
-        # torch has no gradients for integers, so such a graph needs the dispatcher's stand-ins.
-        self.differentiates_integers = any(dtype and not dtype.is_floating_point for dtype in types)
+                self.reaches[entry], self.flows[entry] = 0 if node.op == "_detach" else reaches, flows
+
+
+class Plan:
+    def __init__(self, graph: Graph, setting: Setting, tracked: Sequence[bool], backend: Backend | None = None) -> None:
+        self.setting = setting
+        graph = checked(graph, setting)
+        whole = backend and backend.compile
+        self.graph = run_passes(graph, SIMPLIFY if whole else (*SIMPLIFY, reuse_buffers), setting)
+        specs, flowing = setting.specs(self.graph), set()
+        self._masks = [(0, 0)] * len(graph.heads)
+        self.differentiates_integers = False
+        if any(tracked):
+            # A variable that a rewrite has cut off still gets its gradient of zero.
+            before, after = _Gradients(graph, tracked), _Gradients(self.graph, tracked)
+            self._masks = [(before.reaches[old], after.flows[new]) for old, new in zip(graph.heads, self.graph.heads)]
+            flowing = {entry for entry, mask in after.flows.items() if mask}
+            # torch has no gradients for integers, so such a graph needs the dispatcher's stand-ins.
+            types = (specs[entry].dtype for entry in after.carrying if entry in flowing)
+            self.differentiates_integers = any(dtype and not dtype.is_floating_point for dtype in types)
+        self.emitted = Emitted(self.graph, specs, Run(setting.ctx, setting.training), flowing)
+        if whole:
+            self.emitted.speed_up(whole)
+        self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]
+        self._needs_copy: list[bool] | None = None
 
     def __call__(self, tensors: Sequence[Tensor], classes: Sequence[type[A]]) -> list[A]:
         results = self.emitted(tensors)
@@ -65,19 +77,19 @@ class Plan:
                 any(is_alias(result, other) for other in (*others, *results[:i])) for i, result in enumerate(results)
             ]
         ctx, outputs = self.setting.ctx, []
-        for result, copy, cls, head in zip(results, self._needs_copy, classes, self.graph.heads):
+        for result, copy, cls, masks in zip(results, self._needs_copy, classes, self._masks):
             result = result.clone(memory_format=torch.contiguous_format) if copy else result.contiguous()
             array = cls._wrap(result.detach() if result.requires_grad else result, ctx)
-            if self._reaches[head]:
-                self._put_on_tape(array, result, head, tensors)
+            if masks[0]:
+                self._put_on_tape(array, result, *masks, tensors)
             outputs.append(array)
         return outputs
 
-    def _put_on_tape(self, array: Array, result: Tensor, head: Entry, tensors: Sequence[Tensor]) -> None:
+    def _put_on_tape(self, array: Array, result: Tensor, reaches: int, flows: int, tensors: Sequence[Tensor]) -> None:
         severed = not result.is_floating_point()
         if severed:
             result = result.new_zeros((), dtype=torch.float64)
-        zeroed = self._reaches[head] & ~(self._flows[head] if result.requires_grad else 0)
+        zeroed = reaches & ~(flows if result.requires_grad else 0)
         if zeroed:
             result = tie(result, [tensor for i, tensor in enumerate(tensors) if zeroed >> i & 1])
         tape.put_on_tape(array, result, severed)

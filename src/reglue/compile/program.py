@@ -7,7 +7,7 @@ from typing import Any
 from reglue.array import tape
 from reglue.array.array import A
 from reglue.backends.regions import inline_regions
-from reglue.backends.registry import Choice
+from reglue.backends.registry import Choice, find
 from reglue.compile.plan import Plan, checked
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
@@ -29,6 +29,7 @@ class Program:
         self.graph = graph
         self.remarks: list[str] = []
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
+        self._backend = find(backend.name) if backend else None
         self.plans: dict[Any, Plan] = {}
         self._lock = threading.Lock()
         # An output that is an input, or that repeats another, is the very same array, as in eager code.
@@ -80,7 +81,7 @@ class Program:
         graph = self.partitioned
         if setting.training or setting.recording:
             graph = inline_regions(self.graph)
-        plan = Plan(graph, setting, tracked or [False] * len(graph.variables))
+        plan = Plan(graph, setting, tracked, self._backend)
         with self._lock:
             if len(self.plans) >= _PLANS_KEPT:
                 del self.plans[next(iter(self.plans))]

@@ -11,8 +11,20 @@ from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
+from reglue.passes.in_place import is_relu
 from reglue.passes.patterns import P
-from reglue.passes.rewrite import Pass, Replacement, Setting, Site, drop_dead_nodes, has_effect, rewrite_pass, rule
+from reglue.passes.rewrite import (
+    Decline,
+    Pass,
+    Replacement,
+    Setting,
+    Site,
+    drop_dead_nodes,
+    has_effect,
+    rewrite_pass,
+    rule,
+)
+from reglue.passes.sequences import hoist_projections, merge_sibling_slices
 
 _LARGEST_CONSTANT = 2**18  # elements; every plan keeps its own
 
@@ -35,6 +47,29 @@ def merge_transposes(site: Site, first: Node, second: Node) -> Replacement:
     inner, outer = (node.values.axes or range(len(shape))[::-1] for node in (first, second))
     axes = tuple(inner[axis] % len(shape) for axis in outer)
     return first.inputs[0] if axes == tuple(range(len(shape))) else site.add("transpose", first.inputs[0], axes=axes)
+
+
+@rule(P("Reshape", "reshape_like", "Flatten", "broadcast_to", "broadcast_like", "Cast", "sum", "mean")().named("node"))
+def drop_what_changes_nothing(site: Site, node: Node) -> Replacement:
+    """These keep the values whenever they keep the number of them."""
+    before, after = site.spec(node.inputs[0]), site.spec(Entry(node))
+    if not (before.is_known and after.is_known) or before.dtype is not after.dtype:
+        return None
+    if before == after:
+        return node.inputs[0]
+    if node.op in ("sum", "mean") and after.shape and size_of(before.shape or ()) == size_of(after.shape) > 0:
+        return site.add("Reshape", node.inputs[0], shape=after.shape)
+    return None
+
+
+@rule(P.Pooling(P("relu", "Activation")().used_once().named("relu"), pool_type="max", global_pool=False).named("pool"))
+def pool_before_relu(site: Site, relu: Node, pool: Node) -> Replacement:
+    """The two commute, and after pooling there are fewer elements."""
+    if not is_relu(relu):
+        return None
+    if pool.values.pooling_convention != "valid" or any(p >= k for p, k in zip(pool.values.pad, pool.values.kernel)):
+        return Decline("a window may hold nothing but padding")
+    return site.add("relu", Entry(pool.replace(relu.inputs)))
 
 
 def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
@@ -91,7 +126,11 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
 
 SIMPLIFY: Sequence[Pass] = (
     drop_dead_nodes,
-    rewrite_pass("simplify", drop_dropout, drop_identity, merge_transposes),
+    rewrite_pass(
+        "simplify", drop_dropout, drop_identity, drop_what_changes_nothing, merge_transposes, pool_before_relu
+    ),
     merge_common_subexpressions,
+    merge_sibling_slices,
+    hoist_projections,
     fold_constants,
 )

@@ -23,6 +23,7 @@ class Forms(NamedTuple):
     scalar: str
     reversed_scalar: str
     neutral: str  # what a Python operator records in a trace, until export picks one of the first two
+    on_floats: Binary | None  # the kernel, where it takes any two floating operands and always makes a new tensor
 
 
 FORMS: dict[str, Forms] = {}
@@ -106,8 +107,9 @@ def _declare(
     def spelling(names: Sequence[str]) -> str:
         return names[0] if facts.get("differentiable") is False or names[0] == "_rpower_scalar" else names[1]
 
+    plain = function if takes_numbers and "widen" not in facts else None
     mirrored = f"_{mirror}_scalar" if mirror else spelling(reversed_scalar or scalar)
-    FORMS[key] = Forms(spelling(elementwise), broadcast[0], spelling(scalar), mirrored, neutral)
+    FORMS[key] = Forms(spelling(elementwise), broadcast[0], spelling(scalar), mirrored, neutral, plain)
 
 
 def divide(a: Tensor, b: Any) -> Tensor:

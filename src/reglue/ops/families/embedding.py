@@ -7,6 +7,8 @@ from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
+_LARGE_TABLE = 2**18  # elements
+
 
 @op("Embedding", aliases=["_npx_embedding", "_sparse_Embedding"], no_gradient=["data"])
 def embedding(
@@ -19,7 +21,9 @@ def embedding(
     sparse_grad: bool = False,
 ) -> Tensor:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
-    return torch.embedding(weight, data.long().clamp(0, input_dim - 1))
+    # A variable's buffer takes the gradient row by row, which saves making and copying a whole table of zeros.
+    by_rows = weight.requires_grad and weight.is_leaf and (input_dim - 4 * data.numel()) * output_dim > _LARGE_TABLE
+    return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
 
 @embedding.shapes

@@ -1,0 +1,56 @@
+"""Generated, fused loops for training and inference, from torch's Inductor. It keeps what it builds on disk."""
+
+import os
+import shutil
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from reglue.backends.registry import Backend, register
+from reglue.core.errors import MXNetError
+from reglue.graph.graph import Graph
+from reglue.graph.node import Node
+from reglue.passes.rewrite import Setting
+
+
+def require_compiler(graph: Graph, setting: Setting) -> Graph:
+    candidates = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
+    if not any(map(shutil.which, candidates)):
+        raise MXNetError(
+            f"The inductor backend needs a C++ compiler, and {' or '.join(candidates)} is not on the PATH. "
+            "Install one, name it in CXX, or call hybridize() without a backend."
+        )
+    return graph
+
+
+def _is_opaque(node: Node) -> bool:
+    """Our random streams, our count of writes and the user's Python are all beyond Inductor's sight."""
+    call = node.call
+    return call is not None and bool(
+        call.random or call.mutated or node.subgraphs or call.op.dynamic or call.op.open_attributes
+    )
+
+
+def _compile(function: Any, kernels: dict[str, Node]) -> Callable[..., Any]:
+    for name, node in kernels.items():
+        if _is_opaque(node):
+            function.__globals__[name] = torch.compiler.disable(_plain_function(function.__globals__[name]))
+    # Plans share code objects, and torch keeps its compiled versions, few of them, per code object.
+    own = types.FunctionType(function.__code__.replace(), function.__globals__)
+    compiled = torch.compile(own, dynamic=False)
+    from torch._functorch import config
+
+    def run(*tensors: torch.Tensor) -> Any:
+        with config.patch(donated_buffer=False):  # or backward could not be run with retain_graph
+            return compiled(*tensors)
+
+    return run
+
+
+def _plain_function(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *tensors: kernel(*tensors)
+
+
+register(Backend("inductor", passes=[require_compiler], compile=_compile))
