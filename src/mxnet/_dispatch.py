@@ -154,11 +154,13 @@ def _on_symbols(
     notes = annotations({**(attr or {}), **extra})
     written = {**spelled({key: value for key, value in attrs.items() if key != "ctx"}), **notes}
     trace: Trace | None = state.trace
-    call = bind(op, attrs, None) if op.input_names or not op.variadic else None
+    call = bind(op, attrs, None) if op.input_names or not op.variadic or "num_args" in attrs else None
     if call is None or len(operands) >= len(call.input_names):
         call = bind(op, attrs, len(operands))
     if type(operands) is not dict or (len(operands) == len(call.input_names) and not op.variadic):
         operands = dict(zip(call.input_names, operands.values() if type(operands) is dict else operands))
+    if op.variadic and not op.input_names and "num_args" in call.values:
+        written.setdefault("num_args", str(len(call.input_names)))
     if unknown := [key for key in operands if key not in call.input_names]:
         raise Invalid(f"it takes the inputs {list(call.input_names)} here, and not {unknown[0]}.")
     values = []

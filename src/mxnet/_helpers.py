@@ -209,3 +209,34 @@ class Contrib(Namespace):
             expected_count(true_classes if ctx is None else true_classes.as_in_context(ctx)),
             expected_count(drawn),
         )
+
+    def adamw_update(
+        self,
+        weight: Any,
+        grad: Any,
+        mean: Any,
+        var: Any,
+        rescale_grad: Any,
+        lr: float,
+        eta: float,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        wd: float = 0,
+        clip_gradient: float = -1,
+        out: Any = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Take an Adam step with decoupled weight decay. ``rescale_grad`` is a number or an array of one."""
+        if not isinstance(rescale_grad, Methods):
+            rescale_grad = self._call("_full", shape=1, value=rescale_grad, ctx=getattr(weight, "context", None))
+        master = [kwargs.pop("weight32")] if "weight32" in kwargs else []
+        arguments = weight, grad, mean, var, *master, rescale_grad, lr, beta1, beta2, epsilon, wd, eta, clip_gradient
+        return self._call("_mp_adamw_update" if master else "_adamw_update", *arguments, out=out, name=name, **kwargs)
+
+    def mp_adamw_update(
+        self, weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        """``adamw_update`` on a float32 copy of the weight."""
+        return self.adamw_update(weight, grad, mean, var, *args, weight32=weight32, **kwargs)

@@ -75,7 +75,10 @@ def _bound(row, symbol):
 
 
 def eager(row):
-    return _on_tape(row, lambda arrays: row.call(mx.nd, arrays))
+    def call(arrays):
+        return row.call(mx.nd, arrays, out=[arrays[position].copy() for position in row.out_like] or None)
+
+    return _on_tape(row, call)
 
 
 def symbol(row):

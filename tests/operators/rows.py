@@ -38,6 +38,7 @@ class Row:
 
     operator = family = None
     is_training = False
+    out_like = ()
 
     def __init__(self, label, /, *inputs, **keywords):
         self.label, self._positional, self._keywords = label, inputs, keywords
@@ -98,6 +99,11 @@ class Case(Row):
     def forward_only(self):
         """Leave gradients out, as where MXNet's backward pass is missing or crashes."""
         self.has_gradients = False
+        return self
+
+    def needs_out(self, *positions):
+        """Eagerly, pass copies of these inputs as ``out``, without which MXNet cannot run the operator."""
+        self.out_like = positions
         return self
 
     def computes(self, formula):

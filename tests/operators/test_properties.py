@@ -72,3 +72,20 @@ def test_a_sampler_without_a_shape_gives_one_value_when_hybridized():
     draws = [set(block(nd.zeros(3)).asnumpy()) for _ in range(3)]
     assert [len(each) for each in draws] == [1, 1, 1]
     assert len(set.union(*draws)) == 3
+
+
+def test_reset_arrays_zeroes_its_inputs():
+    arrays = [nd.ones(2), nd.ones((1, 3), dtype="float16")]
+    nd.reset_arrays(*arrays, num_arrays=2)
+    assert not any(each.asnumpy().any() for each in arrays)
+
+
+@pytest.mark.parametrize(
+    ("update", "history", "squares"),
+    [(nd._internal._sparse_adagrad_update, [[7, 0]], [[16, 16]]), (nd.contrib.group_adagrad_update, [[3.5]], [[16]])],
+)
+def test_adagrad_steps_that_mxnet_has_only_for_sparse_gradients(update, history, squares):
+    history = nd.array(history)
+    weight = update(nd.array([[1, 2]]), nd.array([[3, 4]]), history, lr=2, epsilon=0)
+    np.testing.assert_allclose(history.asnumpy(), squares)
+    np.testing.assert_allclose(weight.asnumpy(), [[1 - 2 * 3 / 4, 2 - 2 * 4 / 4]])

@@ -1,5 +1,7 @@
 """The checks that every row of the operator tables goes through."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import mxnet as mx
 from operators import modes
 from operators.expected import expected
 from operators.rows import Case, Rejects, families, rows_of
-from reglue.ops.registry import lookup
+from reglue.ops.registry import lookup, operators
 
 ROWS = [row for family in families() for row in rows_of(family)]
 CASES = [row for row in ROWS if isinstance(row, Case)]
@@ -96,3 +98,16 @@ def test_bad_calls_are_explained(row, mode):
     with pytest.raises(mx.MXNetError) as caught:
         mode(row)(False)
     assert row.says in str(caught.value)
+
+
+# Operators whose inputs or effects do not fit a row, and the tests that have them.
+ELSEWHERE = {
+    "operators/test_custom.py": ["Custom"],
+    "operators/test_properties.py": ["reset_arrays", "_sparse_adagrad_update", "_contrib_group_adagrad_update"],
+    "hybridize/test_control_flow.py": ["_cond", "_foreach", "_while_loop"],
+}
+
+
+def test_every_operator_has_rows():
+    tested = {lookup(name) for name in chain((case.operator for case in CASES), *ELSEWHERE.values())}
+    assert [op.name for op in operators() if not op.internal and op not in tested] == []

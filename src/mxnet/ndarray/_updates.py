@@ -12,8 +12,6 @@ from reglue.core.errors import entry_point
 from reglue.ops.registry import lookup
 
 __all__ = [
-    "adamw_update",
-    "mp_adamw_update",
     "multi_adamw_update",
     "multi_lamb_update",
     "multi_mp_adamw_update",
@@ -42,55 +40,6 @@ all_finite, multi_all_finite = _keeping_zero("all_finite"), _keeping_zero("multi
 
 def _scale(value: Any, like: Any) -> Any:
     return value.as_in_context(like.context) if isinstance(value, NDArray) else array([value], like.context)
-
-
-def adamw_update(
-    weight: Any,
-    grad: Any,
-    mean: Any,
-    var: Any,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    out: Any = None,
-    name: str | None = None,
-    **kwargs: Any,
-) -> Any:
-    """Take an Adam step with decoupled weight decay. ``rescale_grad`` is a number or an array of one."""
-    settings = lr, beta1, beta2, epsilon, wd, eta, clip_gradient
-    return _internal._adamw_update(
-        weight, grad, mean, var, _scale(rescale_grad, weight), *settings, out=out, name=name, **kwargs
-    )
-
-
-def mp_adamw_update(
-    weight: Any,
-    grad: Any,
-    mean: Any,
-    var: Any,
-    weight32: Any,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    out: Any = None,
-    name: str | None = None,
-    **kwargs: Any,
-) -> Any:
-    """``adamw_update`` on a float32 copy of the weight."""
-    inputs = weight, grad, mean, var, weight32, _scale(rescale_grad, weight)
-    return _internal._mp_adamw_update(
-        *inputs, lr, beta1, beta2, epsilon, wd, eta, clip_gradient, out=out, name=name, **kwargs
-    )
 
 
 def multi_adamw_update(

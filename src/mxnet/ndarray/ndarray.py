@@ -36,6 +36,8 @@ class NDArray(Methods, Array):
         wanted = dtypes.as_torch(dtype)
         try:
             values = np.array(source, np.float32 if wanted is torch.bfloat16 else dtype, order="C")
+        except OverflowError:  # NumPy 2 refuses the integers that NumPy 1 wrapped around
+            values = np.array(source).astype(dtype)
         except (TypeError, ValueError) as error:
             raise MXNetTypeError(f"Cannot make an array from this {type(source).__name__}: {error}") from error
         array = cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
@@ -80,6 +82,11 @@ class NDArray(Methods, Array):
         return self._ctx
 
     ctx = context
+
+    @property
+    def writable(self) -> bool:
+        """True: every array can be written."""
+        return True
 
     @property
     def stype(self) -> str:

@@ -60,6 +60,7 @@ BROADCAST_AXIS = Cases("broadcast_axis", Case("two axes", (1, 2, 1), axis=(0, 2)
 BROADCAST_LIKE = Cases(
     "broadcast_like",
     Case("whole", (1, 3), (2, 3)),
+    Case("adds leading axes", (3,), (2, 3)).computes(lambda lhs, rhs: np.broadcast_to(lhs, rhs.shape)),
     Case("paired axes", (2, 1), (3, 1, 1), lhs_axes=(-1,), rhs_axes=(0,)),
 )
 CONCAT = Cases(

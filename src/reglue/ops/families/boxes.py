@@ -106,7 +106,7 @@ def box_iou(lhs: Tensor, rhs: Tensor, *, format: Format = "corner") -> Tensor:
     return overlaps(a, b).reshape(lhs.shape[:-1] + rhs.shape[:-1])
 
 
-@op("_contrib_box_nms", aliases=["_contrib_box_non_maximum_suppression"], widen="half")
+@op("_contrib_box_nms", aliases=["_contrib_box_non_maximum_suppression"], output_names=["output0"], widen="half")
 def box_nms(
     data: Tensor,
     *,

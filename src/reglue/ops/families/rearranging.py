@@ -228,10 +228,9 @@ def broadcast_axis(data: Tensor, *, axis: Shape = (), size: tuple[Count, ...] = 
 
 def _broadcast_like_shape(lhs: Shape, rhs: Shape, lhs_axes: Shape | None, rhs_axes: Shape | None) -> Shape:
     if lhs_axes is None and rhs_axes is None:
+        lhs = (1,) * (len(rhs) - len(lhs)) + lhs
         if len(lhs) != len(rhs):
-            raise Invalid(
-                "lhs and rhs must have the same number of axes.", fix="Or pair them with lhs_axes and rhs_axes."
-            )
+            raise Invalid("lhs must not have more axes than rhs.", fix="Or pair them with lhs_axes and rhs_axes.")
         return _stretched(lhs, dict(enumerate(rhs)))
     if not lhs_axes or not rhs_axes or len(lhs_axes) != len(rhs_axes):
         raise Invalid(f"lhs_axes {lhs_axes} and rhs_axes {rhs_axes} must name the same number of axes, at least one.")
