@@ -82,10 +82,10 @@ def test_reset_arrays_zeroes_its_inputs():
 
 @pytest.mark.parametrize(
     ("update", "history", "squares"),
-    [(nd._internal._sparse_adagrad_update, [[7, 0]], [[16, 16]]), (nd.contrib.group_adagrad_update, [[3.5]], [[16]])],
+    [("_sparse_adagrad_update", [[7, 0]], [[16, 16]]), ("_contrib_group_adagrad_update", [[3.5]], [[16]])],
 )
 def test_adagrad_steps_that_mxnet_has_only_for_sparse_gradients(update, history, squares):
     history = nd.array(history)
-    weight = update(nd.array([[1, 2]]), nd.array([[3, 4]]), history, lr=2, epsilon=0)
+    weight = nd.array([[1, 2]])._apply(update, nd.array([[3, 4]]), history, lr=2, epsilon=0)
     np.testing.assert_allclose(history.asnumpy(), squares)
     np.testing.assert_allclose(weight.asnumpy(), [[1 - 2 * 3 / 4, 2 - 2 * 4 / 4]])

@@ -3,6 +3,8 @@ import numpy as np
 from operators.rows import Case, Cases, array, uniform
 
 ANY, SQUARES, HALF = (2, 2), uniform((2, 2), 1, 2), uniform((2, 2), dtype="float16")
+MASTER = array([[0.5, -0.25], [0.75, -1.5]])
+WEIGHT = MASTER.astype("float16")
 SCALE, NORMS = array([0.7]), (array([2]), array([3]))
 CLIPPED = {"rescale_grad": 2, "clip_gradient": 0.8}
 STEP = {"lr": 0.1, "wd": 0.3, **CLIPPED}
@@ -16,15 +18,19 @@ def step(name, *inputs, **attrs):
     return Cases(name, Case("one step", *inputs, **attrs).forward_only())
 
 
+def differing(reason, name, *inputs, **attrs):
+    return Cases(name, Case("a known difference", *inputs, **attrs).forward_only().differs(reason))
+
+
 def both(name, states, after=(), **attrs):
     """An operator, and its form for float16 weights with a float32 copy."""
     mixed = f"_mp{name}" if name.startswith("_") else f"mp_{name}"
-    return [step(name, ANY, ANY, *states, *after, **attrs), step(mixed, HALF, HALF, *states, ANY, *after, **attrs)]
+    return [step(name, ANY, ANY, *states, *after, **attrs), step(mixed, WEIGHT, HALF, *states, MASTER, *after, **attrs)]
 
 
 def both_of_two(name, states, after=(), **attrs):
     """The same for an operator that steps several weights."""
-    forms = {name: [ANY, ANY, *states], name.replace("multi_", "multi_mp_"): [HALF, HALF, *states, ANY]}
+    forms = {name: [ANY, ANY, *states], name.replace("multi_", "multi_mp_"): [WEIGHT, HALF, *states, MASTER]}
     return [
         Cases(form, Case("one step", *each, *each, *after, **attrs).forward_only().needs_out(0, len(each)))
         for form, each in forms.items()
@@ -34,11 +40,24 @@ def both_of_two(name, states, after=(), **attrs):
 SINGLE = [
     *both("sgd_update", [], **STEP),
     *both("sgd_mom_update", [ANY], **STEP, momentum=0.9),
-    *both("nag_mom_update", [ANY], **STEP, momentum=0.9),
-    *both("_adamw_update", [ANY, SQUARES], [SCALE], **ADAMW),
+    step("nag_mom_update", ANY, ANY, ANY, **STEP, momentum=0.9),
+    step("mp_nag_mom_update", WEIGHT, HALF, ANY, MASTER, lr=0.1, momentum=0.9, **CLIPPED),
+    differing(
+        "MXNet decays the momentum by the new weight here, but by the old one in float32",
+        "mp_nag_mom_update",
+        WEIGHT,
+        HALF,
+        ANY,
+        MASTER,
+        **STEP,
+        momentum=0.9,
+    ),
+    step("_adamw_update", ANY, ANY, ANY, SQUARES, array([1]), lr=0.1, eta=0.5, wd=0.3),
+    differing("MXNet overwrites grad with its scaled value", "_adamw_update", ANY, ANY, ANY, SQUARES, SCALE, **ADAMW),
+    step("_mp_adamw_update", WEIGHT, HALF, ANY, SQUARES, MASTER, SCALE, **ADAMW),
     *both("lamb_update_phase1", [ANY, SQUARES], **LAMB),
     step("lamb_update_phase2", ANY, ANY, *NORMS, **TRUST),
-    step("mp_lamb_update_phase2", HALF, ANY, *NORMS, ANY, **TRUST),
+    differing("MXNet never steps weight32", "mp_lamb_update_phase2", WEIGHT, ANY, *NORMS, MASTER, **TRUST),
     step("adam_update", ANY, ANY, ANY, SQUARES, **STEP),
     step("ftml_update", ANY, ANY, ANY, SQUARES, ANY, lr=0.1, t=2, wd=0.3, rescale_grad=2, clip_grad=0.8),
     step("ftrl_update", ANY, ANY, ANY, SQUARES, **STEP, lamda1=0.5),
