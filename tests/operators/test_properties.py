@@ -1,5 +1,7 @@
 """What rows cannot show: large inputs, second derivatives, and shapes that flow backwards."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -89,3 +91,40 @@ def test_adagrad_steps_that_mxnet_has_only_for_sparse_gradients(update, history,
     weight = nd.array([[1, 2]])._apply(update, nd.array([[3, 4]]), history, lr=2, epsilon=0)
     np.testing.assert_allclose(history.asnumpy(), squares)
     np.testing.assert_allclose(weight.asnumpy(), [[1 - 2 * 3 / 4, 2 - 2 * 4 / 4]])
+
+
+@pytest.mark.parametrize(("name", "axis"), [("random_flip_left_right", 1), ("random_flip_top_bottom", 0)])
+def test_random_flips_come_half_of_the_time(name, axis):
+    image = nd.arange(12).reshape(2, 2, 3)
+    mx.random.seed(0)
+    counts = Counter(getattr(nd.image, name)(image).asnumpy().tobytes() for _ in range(200))
+    assert set(counts) == {image.asnumpy().tobytes(), np.flip(image.asnumpy(), axis).tobytes()}
+    assert min(counts.values()) > 70
+
+
+@pytest.mark.parametrize(
+    ("jitter", "spread"),
+    [
+        (
+            lambda image: nd.image.random_color_jitter(image, brightness=0.3, contrast=0, saturation=0, hue=0),
+            30 / 3**0.5,
+        ),
+        (
+            lambda image: nd.image.random_lighting(image, alpha_std=0.1),
+            3.17,
+        ),  # 0.1 * the norm of red's three components
+    ],
+)
+def test_random_colours_spread_around_the_original(jitter, spread):
+    mx.random.seed(0)
+    reds = np.array([jitter(nd.full((1, 1, 3), 100)).asnumpy()[0, 0, 0] for _ in range(500)])
+    np.testing.assert_allclose([reds.mean(), reds.std()], [100, spread], rtol=0.1)
+
+
+def test_a_png_is_decoded_from_bytes_and_from_a_file(tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    blue_first, path = np.arange(12, dtype="uint8").reshape(2, 2, 3), tmp_path / "image.png"
+    cv2.imwrite(str(path), blue_first)
+    decoded = nd._internal._cvimdecode(nd.array(np.fromfile(path, "uint8"), dtype="uint8"))
+    for image in (decoded, nd._internal._cvimread(str(path))):
+        np.testing.assert_array_equal(image.asnumpy(), blue_first[..., ::-1])

@@ -103,7 +103,17 @@ def test_bad_calls_are_explained(row, mode):
 # Operators whose inputs or effects do not fit a row, and the tests that have them.
 ELSEWHERE = {
     "operators/test_custom.py": ["Custom"],
-    "operators/test_properties.py": ["reset_arrays", "_sparse_adagrad_update", "_contrib_group_adagrad_update"],
+    "operators/test_properties.py": [
+        "reset_arrays",
+        "_sparse_adagrad_update",
+        "_contrib_group_adagrad_update",
+        "_image_random_flip_left_right",
+        "_image_random_flip_top_bottom",
+        "_image_random_color_jitter",
+        "_image_random_lighting",
+        "_cvimdecode",
+        "_cvimread",
+    ],
     "hybridize/test_control_flow.py": ["_cond", "_foreach", "_while_loop"],
 }
 
