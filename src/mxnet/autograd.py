@@ -6,19 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mxnet import _retired
 from mxnet._dispatch import Symbolic
 from mxnet.base import _as_list
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
 from reglue.array.array import Array
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
+from reglue.graph.history import entry_of
 
 __all__ = [
     "Function",
     "NDArray",
     "backward",
+    "get_symbol",
     "grad",
     "is_recording",
     "is_training",
@@ -118,6 +120,12 @@ def grad(
     return tape.gradients(_arrays(heads), _arrays(variables), weights, retain, create_graph, train_mode)
 
 
+@entry_point
+def get_symbol(x: Any) -> Symbol:
+    """Return the recorded operators that made ``x`` as a symbol, whose inputs are named var0, var1 and so on."""
+    return Symbol._of_entries([entry_of(_arrays(x)[0])])
+
+
 class Function:
     """A computation with its own gradient. Define ``forward`` and ``backward``; call each instance once."""
 
@@ -178,8 +186,3 @@ class _Bridge(torch.autograd.Function):
             None,
             *(None if g is None or dtype is None else g._data.to(dtype) for g, dtype in zip(found, ctx.types)),
         )
-
-
-def __getattr__(name: str) -> Any:
-    advice = "The tape keeps no graph of operators. Call a HybridBlock on mx.sym.var('data'), or export() it."
-    return _retired.lookup(__name__, name, {"get_symbol": advice})

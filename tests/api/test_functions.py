@@ -99,10 +99,24 @@ def test_the_first_autograd_api():
         (lambda: mx.library.load("ops.so"), "CustomOp"),
         (lambda: mx.operator.NumpyOp(), "CustomOp"),
         (lambda: mx.base._LIB.MXNDArrayWaitAll(), "no native library"),
-        (lambda: mx.autograd.get_symbol(nd.ones(1)), "export"),
         (mx.libinfo.find_lib_path, "CustomOp"),
     ],
 )
 def test_retired_names_say_what_to_use(use, advice):
     with pytest.raises(mx.MXNetError, match=advice):
         use()
+
+
+def test_the_tape_can_be_turned_into_a_symbol():
+    x, constant = nd.array([[1, 2]]), nd.array([[10]])
+    x.attach_grad()
+    with mx.autograd.record():
+        left, right = x.split(num_outputs=2)
+        y = (left - right * constant + x).sum(axis=1)
+        written = y + 1
+        written[0] = 0
+    symbol = mx.sym.load_json(mx.autograd.get_symbol(y).tojson())
+    assert symbol.list_arguments() == ["var0", "var1"]
+    assert symbol.eval(var0=nd.array([[3, 1]]), var1=nd.array([[2]]))[0].asscalar() == 6
+    with pytest.raises(mx.MXNetError, match="assignment"):
+        mx.autograd.get_symbol(written)

@@ -1,6 +1,6 @@
 """The engine's array: a plain tensor, its context, and its place on the tape."""
 
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import ref
 
 from torch import Tensor
@@ -25,6 +25,8 @@ class Array:
     _tape: Tensor | None = None
     _era = 0  # the number of backward passes that had run when _tape was last known to be usable
     _severed = False  # _tape only tells what this came from: no gradient flows through it
+    # How _tape was made, if by one operator: the call, the history of each input, and which output this is.
+    _history: tuple[Any, ...] | None = None
     _leaf: "Leaf | None" = None
     _detached = False
     _label: str | None = None  # what errors call this array
@@ -45,7 +47,7 @@ class Array:
     def _alias(self, cls: type[A]) -> A:
         """Return another array with the same memory and the same place on the tape."""
         alias = cls._wrap(self._data, self._ctx)
-        for name in ("_tape", "_era", "_severed", "_leaf", "_label"):
+        for name in ("_tape", "_era", "_severed", "_history", "_leaf", "_label"):
             if name in vars(self):
                 setattr(alias, name, vars(self)[name])
         join(self, alias)

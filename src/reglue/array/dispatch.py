@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
+from weakref import ref
 
 import torch
 from torch import Tensor
@@ -80,14 +81,16 @@ def _view(result: Tensor, source: Array, cls: type[A]) -> A:
 def _execute_recorded(
     call: Call, inputs: Sequence[Array], tapes: Sequence[Tensor | None], cls: type[A], ctx: Context, view: bool
 ) -> list[A]:
-    outputs = []
+    outputs: list[A] = []
     others = () if view else [array._data for array in inputs]
+    # An input that is a constant or a variable has no history, only an identity.
+    sources = [ref(x) if t is None or x._leaf else x._history for x, t in zip(inputs, tapes)]
     for value, tensor, severed in tape.run_recorded(call, inputs, tapes, Run(ctx, state.training)):
         kept = owned(value, others)
         if kept is not value and not severed:
             tensor = kept if tensor is value else tape.standing_for(kept.detach(), tensor)
         array = _view(kept.detach(), inputs[0], cls) if view else cls._wrap(kept.detach(), ctx)
-        tape.put_on_tape(array, tensor, severed)
+        tape.put_on_tape(array, tensor, severed, (call, sources, len(outputs)))
         outputs.append(array)
     return outputs
 

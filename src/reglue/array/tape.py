@@ -89,7 +89,7 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
     """Cut ``array`` from what made it, and send its future gradients to ``buffer``."""
     if grad_req not in ("write", "add", "null"):
         raise MXNetValueError(f"grad_req must be 'write', 'add' or 'null', but it is {grad_req!r}.")
-    array._tape = array._leaf = None
+    array._tape = array._leaf = array._history = None
     array._severed = False
     if grad_req != "null" and buffer is not None:
         data = array._data
@@ -104,7 +104,7 @@ def tracked(array: Array) -> Tensor | None:
     if tensor is not None and array._era != _era and array._leaf is None:
         array._era = _era
         if _is_freed(tensor):
-            tensor = array._tape = None
+            tensor = array._tape = array._history = None
     return tensor
 
 
@@ -129,8 +129,9 @@ def _is_freed(tensor: Tensor) -> bool:
     return False
 
 
-def put_on_tape(array: Array, tensor: Tensor, severed: bool = False) -> None:
+def put_on_tape(array: Array, tensor: Tensor, severed: bool = False, history: tuple[Any, ...] | None = None) -> None:
     array._tape = tensor
+    array._history = history
     array._era = _era
     if severed or array._severed:
         array._severed = severed
@@ -251,7 +252,7 @@ def _differentiate(
         _era += 1
         for head in heads:
             if head._leaf is None:
-                head._tape = None
+                head._tape = head._history = None
     return gradients
 
 

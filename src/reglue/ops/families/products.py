@@ -26,6 +26,11 @@ def check_batches(*batches: Shape) -> Shape:
         raise Invalid(f"the batch axes must be the same, but they are {' and '.join(map(str, batches))}.") from None
 
 
+def _check_storage(attrs: Attrs) -> None:
+    if attrs.forward_stype not in (None, "default"):
+        raise Invalid(f"the product of dense arrays is dense, but forward_stype is {attrs.forward_stype!r}.")
+
+
 @op("dot", aliases=["_sparse_dot"], widen="half")
 def dot(
     lhs: Tensor,
@@ -47,6 +52,7 @@ def dot(
 
 @dot.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    _check_storage(attrs)
     lhs, rhs = shapes.ranked("lhs"), shapes.ranked("rhs")
     if not (lhs and rhs):
         raise Invalid("both operands need at least one axis.")
@@ -81,6 +87,7 @@ def batch_dot(
 
 @batch_dot.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    _check_storage(attrs)
     lhs, rhs = shapes.ranked("lhs"), shapes.ranked("rhs")
     if -1 in lhs[1:] + rhs[1:]:
         raise NotYet
