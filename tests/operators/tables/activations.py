@@ -57,6 +57,7 @@ DROPOUT = Cases(
     "Dropout",
     Case("nothing in prediction", data=(2, 3), p=0.5),
     Case("in training", data=np.ones(2000, "float32"), p=0.2).training().draws(1, 0.25),
+    Case("everything", data=(3,), p=1).training().forward_only(),
     Case("always", data=np.ones(2000, "float32"), p=0.2, mode="always").draws(1, 0.25),
 )
 

@@ -21,7 +21,7 @@ def drop(data: Tensor, p: float, run: Run, mask_shape: Shape | None = None) -> T
     words = torch.empty((count + 1) // 2, dtype=torch.int64, device=data.device)
     bits = words.random_(-(2**63), None, generator=run.generator).view(torch.int32)[:count].view(shape)
     kept = bits.ge(min(int(p * 2**32), 2**32 - 1) - 2**31).to(data.dtype)
-    return data * kept.mul_(1 / (1 - p) if p < 1 else 0)
+    return data * kept.mul_(1 / (1 - p) if p < 1 else torch.nan)  # nothing is left to scale, and MXNet gave NaN
 
 
 @op("Dropout", aliases=["_npx_dropout"], shape=rules.same_shape, random=True)
