@@ -6,6 +6,7 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet._checks import one_of, require
+from mxnet._gather import gather
 from mxnet.io._batches import DataBatch, DataDesc, Holding
 from mxnet.io.utils import _init_data
 from mxnet.ndarray.ndarray import NDArray
@@ -97,6 +98,8 @@ class NDArrayIter(Holding):
 
     def _take(self, array: Any, rows: np.ndarray[Any, Any]) -> Any:
         if isinstance(array, NDArray):
+            if array.stype == "default":
+                return gather(array, rows, self._axis(array))
             return nd.take(array, nd.array(rows, array.context, "int64"), axis=self._axis(array))
         rising, places = np.unique(rows, return_inverse=True)  # HDF5 reads rows only in order
         before = (slice(None),) * self._axis(array)

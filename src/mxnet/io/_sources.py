@@ -91,6 +91,14 @@ class MXDataIter(Relaying):
         self._plan = _plan(self.handle, self.handle.order() if self._begun is None else self._begun)
         self._begun = None
 
+    def getdata(self) -> Any:
+        """Return the data of the current batch, as one array."""
+        return self.current_batch.data[0]
+
+    def getlabel(self) -> Any:
+        """Return the labels of the current batch, as one array."""
+        return self.current_batch.label[0]
+
     def debug_skip_load(self) -> None:
         """From now on repeat the current batch, to time training without the loading."""
         self._skip_load = True

@@ -61,5 +61,65 @@ TABLES = [
         "quantized_conv",
         Case("no bias", *CONVOLVED, **WINDOW).computes(convolved),
         Case("as MKL-DNN", *CONVOLVED, **WINDOW).differs("MXNet's output range takes uint8 data to end at 127"),
+from operators.rows import Case, Cases, Rejects, array, integers
+
+SIGNED, UNSIGNED = integers((1, 2, 4, 4), -60, 60, "int8"), integers((1, 2, 4, 4), 0, 100, "uint8")
+BIAS = integers((2,), -60, 60, "int8")
+RANGE, POSITIVE_RANGE = (array([-2]), array([2])), (array([0]), array([3]))
+CALIBRATED = {"min_calib_range": -0.8, "max_calib_range": 0.8}
+
+
+def case(*args, **kwargs):
+    return Case(*args, **kwargs).forward_only()
+
+
+QUANTIZED = [
+    Cases("_contrib_quantize", case("signed", (2, 3), *RANGE, out_type="int8")),
+    Cases(
+        "_contrib_quantize_v2",
+        case("calibrated", (2, 3), **CALIBRATED),
+        case("unsigned", (2, 3), out_type="auto", min_calib_range=0, max_calib_range=0.8),
+    ),
+    Cases("_contrib_dequantize", case("signed", SIGNED, *RANGE), case("unsigned", UNSIGNED, *POSITIVE_RANGE)),
+    Cases("_contrib_requantize", case("calibrated", integers((2, 3), -(2**30), 2**30, "int32"), *RANGE, **CALIBRATED)),
+    Cases("_contrib_quantized_flatten", case("an image", SIGNED, *RANGE)),
+    Cases(
+        "_contrib_quantized_act",
+        case("relu", SIGNED, *RANGE, act_type="relu"),
+        Rejects("tanh", SIGNED, *RANGE, act_type="tanh", says="'relu'"),
+    ),
+    Cases("_contrib_quantized_pooling", case("maximum", UNSIGNED, *POSITIVE_RANGE, kernel=(2, 2), stride=(2, 2))),
+    Cases(
+        "_contrib_quantized_concat", case("two ranges", SIGNED, SIGNED, *RANGE, array([-0.7]), array([0.7]), num_args=2)
+    ),
+    Cases(
+        "_contrib_quantized_elemwise_add",
+        case("calibrated", SIGNED, SIGNED, *RANGE, *RANGE, min_calib_range=-3, max_calib_range=3),
+    ),
+    Cases(
+        "_contrib_quantized_fully_connected",
+        case(
+            "with a bias",
+            UNSIGNED,
+            integers((2, 32), -60, 60, "int8"),
+            BIAS,
+            *POSITIVE_RANGE,
+            *RANGE,
+            *RANGE,
+            num_hidden=2,
+        ),
+    ),
+    Cases(
+        "_contrib_quantized_conv",
+        case(
+            "no bias",
+            UNSIGNED,
+            integers((2, 2, 3, 3), -60, 60, "int8"),
+            *POSITIVE_RANGE,
+            *RANGE,
+            kernel=(3, 3),
+            num_filter=2,
+            no_bias=True,
+        ),
     ),
 ]

@@ -6,16 +6,16 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
 
 from mxnet import ndarray as nd
 from mxnet._checks import require
+from mxnet._gather import gather
 from mxnet.gluon.data import _workers
 from mxnet.gluon.data.dataset import ArrayDataset
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core import dtypes
-from reglue.core.devices import Context, current_context
+from reglue.core.devices import Context
 
 __all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
 
@@ -42,16 +42,6 @@ def _is_plain(column: Any) -> bool:
 _NUMBERS = {np.dtype(kind) for kind in dtypes.TO_NUMPY.values()}
 
 
-def _rows(column: Any, indices: np.ndarray[Any, Any]) -> Any:
-    if type(column) is not NDArray:
-        ctx = current_context()
-        return NDArray._wrap(dtypes.from_numpy(column.take(indices, 0)).to(ctx.device).contiguous(), ctx)
-    data = column._read()
-    if data.is_cuda:
-        return NDArray._wrap(data[torch.from_numpy(np.arange(len(data))[indices])], column._ctx)
-    return NDArray._wrap(dtypes.from_numpy(dtypes.to_numpy(data).take(indices, 0)), column._ctx)
-
-
 class _Fetch:
     """Makes the batch for a list of indices."""
 
@@ -63,7 +53,7 @@ class _Fetch:
         if self._gathers and all(map(_is_plain, columns := self._dataset._data)):
             rows = np.asarray(indices)
             if rows.ndim == 1 and rows.dtype.kind == "i":
-                fields = [_rows(column, rows) for column in columns]
+                fields = [gather(column, rows) for column in columns]
                 return fields if len(fields) > 1 else fields[0]
         return self._batchify([self._dataset[index] for index in indices])
 
