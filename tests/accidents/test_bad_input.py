@@ -650,7 +650,7 @@ DANGEROUS_MISTAKES = {
 @isolated
 def test_dangerous_mistake_is_explained_and_work_goes_on(case):
     mistake, *facts = DANGEROUS_MISTAKES[case]
-    with refused(*facts, kind=ERRORS + (MemoryError,)):
+    with refused(*facts, kind=(*ERRORS, MemoryError)):
         mistake().asnumpy()
     close(nd.ones(2) + 1, [2, 2])
 
@@ -817,7 +817,7 @@ def test_first_call_of_a_block_comes_from_four_threads():
     x = sample(2, 3, 8, 8)
     for _ in range(20):
         net = small_cnn()
-        for got in in_threads(lambda index: net(nd.array(x)).asnumpy()):
+        for got in in_threads(lambda index, net=net: net(nd.array(x)).asnumpy()):
             close(net(nd.array(x)), got)
 
 

@@ -4,8 +4,10 @@ import functools
 import json
 import os
 import random
+import struct
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +65,7 @@ OPTIMIZERS = [
     *((name, {"momentum": 0.8}) for name in ("sgd", "nag", "lars")),
     ("adam", {"epsilon": 0.1}),
     ("rmsprop", {"centered": True, "clip_weights": 0.7}),
-    ("lbsgd", {"momentum": 0.8, "batch_scale": 2, "warmup_epochs": 1, "updates_per_epoch": 6}),
+    ("lbsgd", {"momentum": 0.8, "warmup_strategy": "lars"}),
 ]
 
 
@@ -142,7 +144,9 @@ def started(module, data, label=None):
 
 @scenario((1, "local"), (2, "local"), (2, None))
 def module_fit(devices, kvstore):
-    net = mx.sym.BatchNorm(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="fc"), name="bn")
+    net = mx.sym.BatchNorm(
+        mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="fc"), fix_gamma=False, name="bn"
+    )
     data = mx.io.NDArrayIter(noise(18, 2), np.random.randint(0, 2, 18), 8, shuffle=True)
     module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"), context=[mx.cpu(i) for i in range(devices)])
     started(module, data.provide_data, data.provide_label)
@@ -189,11 +193,17 @@ def mnist_iterator(flat):
     return epochs(mx.io.MNISTIter(image="images", label="labels", batch_size=2, shuffle=False, flat=flat))
 
 
+def png(pixels):
+    """Encode without OpenCV, which the Python that records may lack."""
+    rows = b"".join(b"\0" + row.tobytes() for row in pixels)
+    chunks = b"IHDR" + struct.pack(">IIBBxxx", *pixels.shape[1::-1], 8, 2), b"IDAT" + zlib.compress(rows), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+
+
 def photos(label=float):
-    """Five images, as binary PPM files need no encoder."""
     writer = mx.recordio.MXIndexedRecordIO("a.idx", "a.rec", "w")
     for key in range(5):
-        content = b"P6 12 10 255 " + np.random.randint(0, 256, 360).astype("uint8").tobytes()
+        content = png(np.random.randint(0, 256, (10, 12, 3)).astype("uint8"))
         writer.write_idx(key, mx.recordio.pack((0, label(key), key, 0), content))
     writer.close()
     return {"path_imgrec": "a.rec", "batch_size": 2, "data_shape": (3, 6, 8)}

@@ -78,6 +78,15 @@ def test_compression_carries_the_remainder_over():
         assert out.asnumpy().tolist() == expected
 
 
+def test_large_batch_sgd_averages_the_gradients_of_a_step():
+    weight, buffer = nd.zeros(1), nd.zeros(1)
+    update = mx.optimizer.get_updater(mx.optimizer.LBSGD(learning_rate=0.5, batch_scale=2, warmup_epochs=0))
+    for gradient, expected in ((1, 0), (3, -2)):
+        buffer[:] = gradient
+        update(0, buffer, weight)
+        assert weight.asscalar() == expected
+
+
 def test_adagrad_operators_on_dense_arrays():
     weight, grad, by_row = nd.ones((1, 2)), nd.array([[3, -4]]), nd.zeros((1, 1))
     stepped = nd.contrib.group_adagrad_update(weight, grad, by_row, lr=1, epsilon=12.5)

@@ -152,7 +152,8 @@ class BaseModule:
     ) -> None:
         """Set the module up, and train from ``begin_epoch`` to ``num_epoch``, scoring ``eval_data`` after each."""
         require(num_epoch is not None, "fit needs num_epoch.")
-        self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
+        if force_rebind or not self.binded:
+            self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
         if force_init or not self.params_initialized or arg_params or aux_params:
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)

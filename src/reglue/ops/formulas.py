@@ -70,6 +70,8 @@ def nesterov(weights: Tensors, grads: Tensors, velocities: Tensors, step: Step, 
     torch._foreach_add_(velocities, descent)
     torch._foreach_add_(descent, velocities, alpha=momentum)
     torch._foreach_add_(weights, descent)
+    if step.wd:  # MXNet, which updates in place, decays the velocity by the weight after its step
+        torch._foreach_add_(velocities, descent, alpha=-step.lr * step.wd)
 
 
 class Moments(NamedTuple):

@@ -40,17 +40,10 @@ def both_of_two(name, states, after=(), **attrs):
 SINGLE = [
     *both("sgd_update", [], **STEP),
     *both("sgd_mom_update", [ANY], **STEP, momentum=0.9),
-    step("nag_mom_update", ANY, ANY, ANY, **STEP, momentum=0.9),
-    step("mp_nag_mom_update", WEIGHT, HALF, ANY, MASTER, lr=0.1, momentum=0.9, **CLIPPED),
+    step("nag_mom_update", ANY, ANY, ANY, lr=0.1, momentum=0.9, **CLIPPED),
+    step("mp_nag_mom_update", WEIGHT, HALF, ANY, MASTER, **STEP, momentum=0.9),
     differing(
-        "MXNet decays the momentum by the new weight here, but by the old one in float32",
-        "mp_nag_mom_update",
-        WEIGHT,
-        HALF,
-        ANY,
-        MASTER,
-        **STEP,
-        momentum=0.9,
+        "MXNet's momentum decays by the new weight only with out=weight", "nag_mom_update", ANY, ANY, ANY, **STEP
     ),
     step("_adamw_update", ANY, ANY, ANY, SQUARES, array([1]), lr=0.1, eta=0.5, wd=0.3),
     differing("MXNet overwrites grad with its scaled value", "_adamw_update", ANY, ANY, ANY, SQUARES, SCALE, **ADAMW),
@@ -81,88 +74,4 @@ STATISTICS = [
     step("multi_sum_sq", ANY, (3,), num_arrays=2),
     step("all_finite", array([1, 2])),
     step("multi_all_finite", ANY, array([np.inf]), num_arrays=2),
-from operators.rows import Case, Cases, Rejects, array, uniform
-
-SHAPE = (2, 3)
-POSITIVE, HALF = uniform(SHAPE, 1, 2), uniform(SHAPE, dtype="float16")
-CLIPPED = {"wd": 0.1, "rescale_grad": 0.5, "clip_gradient": 0.3}
-
-
-def steps(operator, *inputs, settings=CLIPPED, **always):
-    return Cases(
-        operator,
-        Case("plain", *inputs, **always).forward_only(),
-        Case("with every setting", *inputs, **always | settings).forward_only(),
-    )
-
-
-def operands(mixed, *states):
-    return (HALF, HALF, *states, SHAPE) if mixed else (SHAPE, SHAPE, *states)
-
-
-def precision_family(mp):
-    plain, moving, adaptive = operands(mp), operands(mp, SHAPE), operands(mp, SHAPE, POSITIVE)
-    rates, scaling = {"lrs": (0.1, 0.2), "wds": (0, 0.3)}, {"rescale_grad": 0.5, "clip_gradient": 0.3}
-    loaded, scale, norms = (array([0.1, 0.2]), array([0, 0.3])), array([0.5]), (array([2]), array([3]))
-    bounds = {"lower_bound": 0.1, "upper_bound": 1.1}
-    lamb = {"learning_rates": (0.1, 0.2), "wds": (0, 0.3), "step_count": (1, 3), "num_tensors": 2}
-    two = {"settings": scaling, "num_weights": 2}
-    return [
-        steps(f"{mp}sgd_update", *plain, lr=0.1),
-        steps(f"{mp}sgd_mom_update", *moving, lr=0.1, momentum=0.9),
-        steps(f"{mp}nag_mom_update", *moving, lr=0.1, momentum=0.9),
-        steps(f"{mp}lamb_update_phase1", *adaptive, settings=CLIPPED | {"bias_correction": False}, t=2, wd=0),
-        steps(f"{mp}lamb_update_phase2", plain[0], SHAPE, *norms, *plain[2:], settings=bounds, lr=0.1),
-        steps(f"multi_{mp}sgd_update", *plain * 2, **two, **rates),
-        steps(f"multi_{mp}sgd_mom_update", *moving * 2, **two, **rates, momentum=0.9),
-        steps(f"preloaded_multi_{mp}sgd_update", *plain * 2, *loaded, **two),
-        steps(f"preloaded_multi_{mp}sgd_mom_update", *moving * 2, *loaded, **two, momentum=0.9),
-        steps(f"_multi_{mp}lamb_update", *adaptive * 2, settings=scaling | bounds, **lamb),
-        steps(
-            f"_multi_{mp}adamw_update",
-            *adaptive * 2,
-            scale,
-            settings={"clip_gradient": 0.3},
-            **rates,
-            etas=(1, 0.5),
-            num_weights=2,
-        ),
-    ]
-
-
-SINGLE, MIXED = precision_family(""), precision_family("mp_")
-
-
-OTHERS = [
-    steps("adam_update", SHAPE, SHAPE, SHAPE, POSITIVE, lr=0.1, epsilon=0.01),
-    steps("_mp_adamw_update", *operands(True, SHAPE, POSITIVE), array([0.5]), settings={"wd": 0.1}, lr=0.1, eta=0.5),
-    steps("_adamw_update", SHAPE, SHAPE, SHAPE, POSITIVE, array([1]), settings={"wd": 0.1}, lr=0.1, eta=0.5),
-    steps("ftml_update", SHAPE, SHAPE, POSITIVE, POSITIVE, SHAPE, settings={"wd": 0.1, "clip_grad": 0.3}, lr=0.1, t=2),
-    steps("ftrl_update", SHAPE, SHAPE, SHAPE, POSITIVE, lr=0.1, lamda1=0.4),
-    steps("rmsprop_update", SHAPE, SHAPE, POSITIVE, settings=CLIPPED | {"clip_weights": 0.5}, lr=0.1),
-    steps("rmspropalex_update", SHAPE, SHAPE, POSITIVE, SHAPE, SHAPE, lr=0.1),
-    steps("signsgd_update", SHAPE, SHAPE, lr=0.1),
-    steps("signum_update", SHAPE, SHAPE, SHAPE, settings=CLIPPED | {"wd_lh": 0.2}, lr=0.1, momentum=0.5),
-    steps(
-        "multi_lars",
-        (3,),
-        array([0, 1, 4]),
-        array([1, 2, 3]),
-        array([0, 0.1, 0.2]),
-        settings={"rescale_grad": 0.5},
-        eta=0.1,
-        eps=0.01,
-    ),
-    Cases("multi_sum_sq", Case("two shapes", SHAPE, (4,), num_arrays=2).forward_only()),
-    Cases("all_finite", Case("finite", SHAPE).forward_only(), Case("infinite", array([1, np.inf])).forward_only()),
-    Cases("multi_all_finite", Case("one NaN", SHAPE, array([np.nan]), num_arrays=2).forward_only()),
-    Cases(
-        "multi_sgd_update",
-        Rejects("too few rates", *[SHAPE] * 4, lrs=(1,), wds=(0, 0), num_weights=2, says="lrs has 1"),
-    ),
-    Cases("adam_update", Rejects("a state of another shape", SHAPE, SHAPE, (4,), SHAPE, lr=0.1, says="mean is (4,)")),
-    # MXNet runs these two only on sparse arrays, and the last has no output: tests/training checks their values.
-    Cases("_sparse_adagrad_update", Rejects("a history of another shape", SHAPE, SHAPE, (4,), lr=0.1, says="history")),
-    Cases("_contrib_group_adagrad_update", Rejects("a vector", (3,), (3,), (3,), lr=0.1, says="must be 2D")),
-    Cases("reset_arrays", Rejects("no arrays", SHAPE, num_arrays=0, says="at least 1")),
 ]
