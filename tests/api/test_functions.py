@@ -120,3 +120,11 @@ def test_the_tape_can_be_turned_into_a_symbol():
     assert symbol.eval(var0=nd.array([[3, 1]]), var1=nd.array([[2]]))[0].asscalar() == 6
     with pytest.raises(mx.MXNetError, match="assignment"):
         mx.autograd.get_symbol(written)
+
+
+@pytest.mark.parametrize(("written_in_numpy_mode", "shape"), [(False, (2, -1)), (True, (2, 0))])
+def test_a_graph_file_says_what_a_size_of_0_means(written_in_numpy_mode, shape):
+    with mx.np_shape(written_in_numpy_mode):
+        text = mx.sym.var("x", shape=(2, 0)).tojson()
+    with mx.np_shape():
+        assert mx.sym.load_json(text).infer_shape_partial()[0] == [shape]

@@ -5,11 +5,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from reglue.core.modes import state
 from reglue.core.source import Origin
 from reglue.formats import fused, text, upgrades
 from reglue.formats.files import Malformed, parsing
 from reglue.graph.graph import Graph
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, declared_spec
 from reglue.ops.call import bind
 
 _VERSION = 10901
@@ -19,7 +20,8 @@ _COUNTS = ("num_args", "num_arrays", "num_outputs", "num_tensors", "num_weights"
 
 
 def dumps(graph: Graph) -> str:
-    return json.dumps({**_encode(graph), "attrs": {"mxnet_version": ["int", _VERSION]}}, indent=2)
+    attrs = {"mxnet_version": ["int", _VERSION], **({"is_np_shape": ["int", 1]} if state.np_shape else {})}
+    return json.dumps({**_encode(graph), "attrs": attrs}, indent=2)
 
 
 def _encode(graph: Graph) -> dict[str, Any]:
@@ -61,7 +63,12 @@ def loads(content: str | bytes, source: str | None = None) -> Graph:
             ) from None
         except ValueError as error:
             raise Malformed(f"it is cut short or not JSON ({error})") from None
-        return _Decoder(_version(fields), Origin(file=source)).graph(fields, 0)
+        graph = _Decoder(_version(fields), Origin(file=source)).graph(fields, 0)
+    if state.np_shape and "is_np_shape" not in (fields.get("attrs") or ()):  # then its unknown sizes are 0, not -1
+        for variable in graph.variables:
+            if "__shape__" in variable.attrs:
+                variable.attrs["__shape__"] = str(declared_spec(variable, np_shape=False).shape)
+    return graph
 
 
 def _version(fields: Any) -> int:
