@@ -55,8 +55,10 @@ from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from mxnet.libinfo import __version__
 from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 from reglue.core.forking import make_fork_safe
+from reglue.core.workers import play_role
 
 make_fork_safe()
+play_role()
 
 _RETIRED = {
     "library rtc space tvmop": _retired.USE_CUSTOM_OP,

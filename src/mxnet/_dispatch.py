@@ -67,6 +67,8 @@ def apply(
     which defaults to the spelling in ``op``. Several arrays come back as a list, and several outputs as one group.
     """
     try:
+        if state.casting is not None:
+            operands = _cast(op, operands, attrs)
         inputs: list[Any] = list(operands.values()) if type(operands) is dict else list(operands)
         for operand in inputs:
             if not isinstance(operand, Array):
@@ -85,6 +87,17 @@ def apply(
         return _on_arrays(bind(op, attrs, len(inputs)), inputs, cls._array_class, out, view)
     except Invalid as problem:
         raise operator_error(op if isinstance(op, str) else op.title, problem)  # noqa: B904
+
+
+def _cast(op: Op | str, operands: Operands, attrs: Mapping[str, Any]) -> Operands:
+    inputs = list(operands.values()) if type(operands) is dict else list(operands)
+    try:
+        call = bind(op, {key: value for key, value in attrs.items() if key not in BARE_ANNOTATIONS}, len(inputs))
+    except Invalid:  # a Symbol may lack inputs, and any real mistake is reported next
+        return operands
+    if all(isinstance(each, Array | Symbolic) for each in inputs):
+        inputs = state.casting(call, inputs)
+    return dict(zip(operands, inputs)) if type(operands) is dict else inputs
 
 
 def _settled(inputs: list[Any], operands: Operands, cls: Any) -> list[Any]:

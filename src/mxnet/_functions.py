@@ -9,6 +9,7 @@ from mxnet._dispatch import Symbolic, apply
 from reglue.array.array import Array
 from reglue.array.dispatch import invoke
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
+from reglue.core.modes import state
 from reglue.core.report import operator_error
 from reglue.ops.attributes import NULL
 from reglue.ops.call import bind
@@ -65,7 +66,7 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
     out, name, attr = kwargs.pop("out", None), kwargs.pop("name", None), kwargs.pop("attr", None)
     try:
         # The usual eager call: arrays in order, and attributes by keyword.
-        if out is None and cls is cls._array_class and 0 < len(args) <= len(op.inputs):
+        if out is None and cls is cls._array_class and state.casting is None and 0 < len(args) <= len(op.inputs):
             for each in args:
                 if type(each) is not cls:
                     break

@@ -41,6 +41,8 @@ class Parameter:
     weight decay for this parameter.
     """
 
+    _init_stream: torch.Generator | None = None  # set by a Trainer whose workers must all draw the same values
+
     def __init__(
         self,
         name: str,
@@ -163,7 +165,9 @@ class Parameter:
                     f"The shape of parameter {self.name} is still {self._shape}: no operator has inferred it. "
                     "Give its sizes (in_units, in_channels) when you make the block."
                 )
-            with switched(trace=None, recording=False, training=False, dry=False, observers=()):
+            with switched(
+                trace=None, recording=False, training=False, dry=False, observers=(), stream=self._init_stream
+            ):
                 if data is None:
                     data = NDArray._wrap(torch.zeros(self._shape, dtype=dtypes.as_torch(self._dtype)), CPU)
                     if isinstance(init, initializer.Mixed | initializer.Load):  # these choose by name themselves
@@ -337,7 +341,7 @@ class Parameter:
         return var(self.name, shape=self.shape, dtype=self._dtype, init=init, **notes)  # type: ignore[arg-type]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None, "_var": None}
+        return vars(self) | {"_trainer": None, "_var": None, "_init_stream": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)

@@ -7,6 +7,9 @@ from mxnet import optimizer as optimizers
 from mxnet._checks import require
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import _choice
+from mxnet.kvstore.base import create
+from reglue.core import random
+from reglue.core.devices import CPU
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.formats import files
 
@@ -54,6 +57,21 @@ class Trainer:
         self._compression_params = compression_params
         self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
         self._reset_kvstore()
+        if _choice.is_distributed(kvstore):
+            self._start_alike()
+
+    def _start_alike(self) -> None:
+        """Give every worker the weights of worker 0 now, so that the first gradients are already for the same model."""
+        store = self._kvstore_params["kvstore"]
+        store = self._kvstore_params["kvstore"] = create(store) if isinstance(store, str) else store
+        store._copy_from_first([copy for param in self._params for copy in param._data or ()])
+        # Workers reach a deferred parameter in their own time, so they draw its values from copies of one stream.
+        stream = random.generator(CPU).clone_state()
+        position = stream.get_state()
+        store._workers.copy_from_first([position])
+        stream.set_state(position)
+        for param in self._params:
+            param._init_stream = stream if param._deferred_init else None
 
     @property
     def optimizer(self) -> Any:
@@ -143,10 +161,12 @@ class Trainer:
         self._update(ignore_stale_grad)
 
     def _allreduce_grads(self) -> None:
-        for index, param in enumerate(self._params if self._kvstore is not None else ()):
-            if param.grad_req != "null":
-                out = param.list_data() if self._update_on_kvstore else None
-                self._kvstore.pushpull(index, param.list_grad(), out=out, priority=-index)
+        if self._kvstore is not None:
+            learned = {index: param for index, param in enumerate(self._params) if param.grad_req != "null"}
+            weights = [param.list_data() for param in learned.values()] if self._update_on_kvstore else None
+            _choice.sum_gradients(
+                self._kvstore, list(learned), [param.list_grad() for param in learned.values()], weights
+            )
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
         if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):

@@ -10,7 +10,8 @@ from reglue.core.errors import MXNetError, MXNetTypeError, entry_point, suggesti
 __all__ = ["KVStoreBase", "TestStore", "create"]
 
 K = TypeVar("K", bound=type)
-_LOCAL = ("local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+_LOCAL = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+DISTRIBUTED = ("dist_sync", "dist_device_sync", "nccl", "horovod", "dist", "dist_sync_device")
 
 
 class KVStoreBase:
@@ -104,15 +105,21 @@ class TestStore(KVStoreBase):
 
 @entry_point
 def create(name: str = "local") -> Any:
-    """Return a new store: ``local`` or ``device`` for the devices of one process, or a registered one."""
-    from mxnet.kvstore.kvstore import KVStore  # which derives from the class above
+    """Return a new store: ``local`` or ``device`` for one process, ``dist_sync`` for several, or a registered one."""
+    # These derive from the class above.
+    from mxnet.kvstore.distributed import DistributedStore
+    from mxnet.kvstore.kvstore import KVStore
 
     if not isinstance(name, str):
         raise MXNetTypeError(f"name must be a string, but it is {name!r}.")
     name, custom = name.lower(), KVStoreBase.kv_registry
     if name in custom:
         return custom[name]()
+    if name in DISTRIBUTED:
+        return DistributedStore(name)
+    if "async" in name:
+        raise MXNetError(f"{name} needs parameter servers, which reglue does not have. Use dist_sync.")
     if name not in _LOCAL:
-        known = [*_LOCAL[:3], *custom]
+        known = [*_LOCAL[:2], *DISTRIBUTED[:4], *custom]
         raise MXNetError(f"There is no kvstore {name!r}.{suggestion(name, known)} The choices are {', '.join(known)}.")
     return KVStore(name)

@@ -75,13 +75,17 @@ class KVStore(KVStoreBase):
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient."""
         with switched(recording=False):
-            for each, arrays in self._by_key(key, value).items():
+            pushed = self._by_key(key, value)
+            for each, merged in zip(pushed, self._reduce_all(pushed)):
                 stored = self._store[each]
-                merged = self._reduce(each, arrays).as_in_context(stored.context)
+                merged = merged.as_in_context(stored.context)
                 if self._updater is None:
                     self._store[each] = merged.copy()
                 else:
                     self._updater(each, merged, stored)
+
+    def _reduce_all(self, pushed: dict[Any, list[Any]]) -> list[Any]:
+        return [self._reduce(key, arrays) for key, arrays in pushed.items()]
 
     def _reduce(self, key: Any, arrays: list[Any]) -> Any:
         if self._threshold is not None:

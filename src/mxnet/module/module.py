@@ -248,7 +248,7 @@ class Module(BaseModule):
             return
         self._sync_params_from_devices()
         store, in_store = _choice.choose(kvstore, len(self._context), self._arg_params)
-        rescale = 1 / (group.batch_size * (store.num_workers if store and "_sync" in store.type else 1))
+        rescale = 1 / (group.batch_size * (store.num_workers if _choice.is_distributed(store) else 1))
         copies = 1 if in_store else len(self._context)
         names = dict(enumerate(name for name in self._param_names for _ in range(copies)))
         if isinstance(optimizer, str):
@@ -325,8 +325,9 @@ class Module(BaseModule):
         work = [
             (index, name, grads, weights) for index, (name, grads, weights) in enumerate(rows) if grads[0] is not None
         ]
-        for index, name, grads, weights in work if self._kvstore is not None else ():
-            self._kvstore.pushpull(name, grads, out=weights if self._update_on_kvstore else grads, priority=-index)
+        if self._kvstore is not None and work:
+            _, names, gradients, arrays = map(list, zip(*work))
+            _choice.sum_gradients(self._kvstore, names, gradients, arrays if self._update_on_kvstore else None)
         for k in range(0 if self._update_on_kvstore or not work else count):
             self._updater(*zip(*((index * count + k, grads[k], weights[k]) for index, _, grads, weights in work)))
 

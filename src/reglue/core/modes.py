@@ -18,6 +18,8 @@ class State(threading.local):
     np_array = False  # blocks and parameters hold mx.np arrays
     compiling = True  # False makes hybridized blocks run eagerly
     dry = False  # random streams and statistics must stay untouched
+    stream: Any = None  # a torch.Generator that stands in for those of the CPU contexts
+    casting: Any = None  # under mixed precision, casts the operands of a call; set on the class, for all threads
     trace: Any = None  # the reglue.compile.trace.Trace that is being recorded
     node: Any = None  # the reglue.graph.node.Node that is being evaluated
     observers: tuple[Any, ...] = ()  # of reglue.array.dispatch.Observer

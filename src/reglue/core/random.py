@@ -35,7 +35,7 @@ def seed(value: int, ctx: Context | None = None) -> None:
 
 def generator(ctx: Context) -> torch.Generator:
     """Return the stream of ``ctx``. A dry run gets a copy, so that it uses up nothing."""
-    stream = _streams.get(ctx)
+    stream: torch.Generator | None = (ctx.device_type != "gpu" and state.stream) or _streams.get(ctx)
     if stream is None:
         with _lock:
             stream = _streams.setdefault(ctx, _stream(ctx, _root_seed, ctx.device_typeid, ctx.device_id))

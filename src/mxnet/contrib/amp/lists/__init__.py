@@ -1,0 +1,3 @@
+"""Which operators run in which precision."""
+
+from mxnet.contrib.amp.lists import symbol_bf16, symbol_fp16

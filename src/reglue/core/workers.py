@@ -1,0 +1,150 @@
+"""The group of processes that train together, on ``torch.distributed``."""
+
+import atexit
+import functools
+import ipaddress
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from reglue.core.errors import MXNetError
+
+_BUCKET_BYTES = 2**24
+
+
+def timeout() -> timedelta:
+    return timedelta(seconds=float(os.environ.get("REGLUE_DIST_TIMEOUT", "300")))
+
+
+def is_launched() -> bool:
+    """Was this process started as one of several workers?"""
+    return (
+        "WORLD_SIZE" in os.environ or "DMLC_NUM_WORKER" in os.environ or (dist.is_available() and dist.is_initialized())
+    )
+
+
+@contextmanager
+def _reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise MXNetError(
+            f"This worker could not {what}: another worker has died, or has not answered within "
+            f"{timeout().total_seconds():g} s (REGLUE_DIST_TIMEOUT). Its own output has the cause."
+        ) from error
+
+
+def _root() -> tuple[str, int]:
+    try:
+        return os.environ["DMLC_PS_ROOT_URI"], int(os.environ["DMLC_PS_ROOT_PORT"])
+    except (KeyError, ValueError):
+        raise MXNetError(
+            "With DMLC_NUM_WORKER, set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to where all meet."
+        ) from None
+
+
+def _host_meeting() -> Any:
+    """Return the store at which the workers meet, if its address is this machine's and nobody else has taken it."""
+    try:
+        listener = socket.create_server(_root())
+    except OSError:
+        return None
+    return dist.TCPStore(
+        *_root(), is_master=True, timeout=timeout(), wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+
+
+def play_role() -> None:
+    """MXNet's launchers also start servers and a scheduler, which ``import mxnet`` ran and then ended."""
+    role = os.environ.get("DMLC_ROLE")
+    if role == "scheduler" and not ipaddress.ip_address(socket.gethostbyname(_root()[0])).is_loopback:  # noqa: SIM102
+        # No worker need be on this machine, so it keeps the meeting place until they have all left it.
+        if (store := _host_meeting()) is not None:
+            store.wait([f"left/{rank}" for rank in range(int(os.environ["DMLC_NUM_WORKER"]))], timedelta(days=365))
+    if role in ("server", "scheduler"):
+        raise SystemExit(0)
+
+
+def _meet() -> tuple[Any, int, int]:
+    if "WORLD_SIZE" in os.environ:
+        store, rank, size = next(dist.rendezvous("env://", timeout=timeout()))
+        # After a restart, the store still has the addresses of the workers that died.
+        return dist.PrefixStore(f"reglue/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store), rank, size
+    host = _host_meeting()
+    store = host or dist.TCPStore(*_root(), timeout=timeout())
+    given = os.environ.get("DMLC_WORKER_ID", os.environ.get("DMLC_RANK"))
+    rank = store.add("arrivals", 1) - 1 if given is None else int(given)
+    atexit.register(_leave, store, rank)
+    return store, rank, int(os.environ["DMLC_NUM_WORKER"])
+
+
+def _leave(store: Any, rank: int) -> None:
+    try:
+        store.set(f"left/{rank}", "")
+    except RuntimeError:  # the worker that kept the store has left first
+        return
+
+
+class Workers:
+    """Each method must be called by every worker, in the same order. Alone, a process is a group of one."""
+
+    def __init__(self) -> None:
+        if is_launched() and not dist.is_initialized():
+            with _reporting("join the others"):
+                store, rank, size = _meet()
+                backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
+                dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout())
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if is_launched() else (0, 1)
+
+    def _in_buckets(self, tensors: Sequence[Tensor], exchange: Any) -> None:
+        """Every message has a cost, so small tensors travel together."""
+        if self.size == 1:
+            return
+        buckets: list[list[Tensor]] = []
+        room = 0
+        for tensor in tensors:
+            if tensor.nbytes > room or (tensor.dtype, tensor.device) != (buckets[-1][0].dtype, buckets[-1][0].device):
+                buckets.append([])
+                room = _BUCKET_BYTES
+            buckets[-1].append(tensor.view(-1))
+            room -= tensor.nbytes
+        flats = [bucket[0] if len(bucket) == 1 else torch.cat(bucket) for bucket in buckets]
+        for bucket, flat, sending in zip(buckets, flats, [exchange(flat, async_op=True) for flat in flats]):
+            sending.wait()
+            if len(bucket) > 1:
+                torch._foreach_copy_(bucket, list(flat.split([len(each) for each in bucket])))
+
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor by its sum over the workers."""
+        with _reporting("exchange gradients"):
+            self._in_buckets([each for each in tensors if each.numel()], dist.all_reduce)
+
+    def copy_from_first(self, tensors: Sequence[Tensor]) -> None:
+        with _reporting("get the values of worker 0"):
+            self._in_buckets([each for each in tensors if each.numel()], functools.partial(dist.broadcast, src=0))
+
+    def add_up_rows(self, indices: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Sum a row-sparse array over the workers. Only rows that some worker has are sent."""
+        counts = indices.new_zeros(self.size)
+        counts[self.rank] = len(indices)
+        self.add_up([counts])
+        everyones = indices.new_zeros(int(counts.sum()))
+        start = int(counts[: self.rank].sum())
+        everyones[start : start + len(indices)] = indices
+        self.add_up([everyones])
+        union = everyones.unique()
+        total = rows.new_zeros((len(union), *rows.shape[1:])).index_add_(0, torch.searchsorted(union, indices), rows)
+        self.add_up([total])
+        return union, total
+
+    def wait_for_all(self) -> None:
+        with _reporting("wait for the others"):
+            self._in_buckets([torch.zeros(1)], dist.all_reduce)

@@ -1,0 +1,86 @@
+"""The jobs that the tests start in several processes. Each takes a folder, and leaves its weights there."""
+
+import os
+import runpy
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+
+RANDOM = np.random.RandomState(0)
+FEATURES, TOKENS, LABELS = RANDOM.randn(4, 8, 5), RANDOM.randint(50, size=(4, 8, 2)), RANDOM.randint(3, size=(4, 8))
+
+
+def share(store, batch):
+    return nd.array(batch[store.rank :: store.num_workers])
+
+
+def with_gluon(store, net, data, **options):
+    mx.random.seed(store.rank)
+    net.initialize(mx.init.Xavier())
+    net.hybridize()
+    trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.1}, kvstore=store, **options)
+    for x, y in zip(data, LABELS):
+        with autograd.record():
+            loss = gluon.loss.SoftmaxCrossEntropyLoss()(net(share(store, x)), share(store, y))
+        loss.backward()
+        trainer.step(len(x))
+    return {name: each.data() for name, each in net._collect_params_with_prefix().items()}
+
+
+def stacked(*layers):
+    net = gluon.nn.HybridSequential()
+    net.add(*layers)
+    return net
+
+
+def with_module(store):
+    mx.random.seed(store.rank)
+    module = mx.mod.Module(
+        mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc"), name="softmax")
+    )
+    module.bind([("data", share(store, FEATURES[0]).shape)], [("softmax_label", share(store, LABELS[0]).shape)])
+    module.init_params(mx.init.Xavier())
+    module.init_optimizer(store, "sgd", {"learning_rate": 0.5, "momentum": 0.9})
+    for x, y in zip(FEATURES, LABELS):
+        module.forward_backward(mx.io.DataBatch([share(store, x)], [share(store, y)]))
+        module.update()
+    return module.get_params()[0]
+
+
+def models(folder):
+    dense = gluon.nn.Dense
+    results = {
+        "gluon": with_gluon(mx.kv.create("dist_sync"), stacked(dense(4, "tanh", in_units=5), dense(3)), FEATURES),
+        "in the store": with_gluon(mx.kv.create("dist_device_sync"), dense(3), FEATURES, update_on_kvstore=True),
+        "horovod": with_gluon(mx.kv.create("horovod"), dense(3), FEATURES),
+        "module": with_module(mx.kv.create("dist_sync")),
+    }
+    arrays = {f"{job} {name}": array for job, weights in results.items() for name, array in weights.items()}
+    nd.save(folder / f"{mx.kv.create('nccl').rank}.params", arrays)
+
+
+def example(folder):
+    def die_once(store, epoch):
+        if epoch == 2 and store.rank == 1 and not (folder / "died").exists():
+            (folder / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "distributed.py"))["train"](folder, 3, die_once)
+
+
+def stall(folder):
+    store = mx.kv.create("dist_sync")
+    if store.rank == 1:
+        time.sleep(60)
+    store.init("key", nd.ones(2))
+    store.push("key", nd.ones(2))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](Path(sys.argv[2]))
