@@ -69,6 +69,22 @@ def test_states_cannot_run_code(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+def test_states_cannot_make_the_reader_iterate_over_an_array():
+    endless = pickle.dumps(nd.zeros((2**40, 0)), protocol=2)[2:-1]
+    for content in (b"cbuiltins\nset\n" + endless + b"R.", b"cbuiltins\nset\n" + endless + b"\x85R."):
+        with pytest.raises(mx.MXNetError, match="more than build plain data"):
+            mx.optimizer.get_updater(mx.optimizer.SGD()).set_states(content)
+
+
+def test_states_keep_numpy_values_in_a_scheduler():
+    schedule = mx.lr_scheduler.MultiFactorScheduler([np.int64(3)], np.float32(0.5))
+    schedule.table = np.arange(6.0).reshape(2, 3).T
+    updater = mx.optimizer.get_updater(mx.optimizer.SGD(lr_scheduler=schedule))
+    updater.set_states(updater.get_states(dump_optimizer=True))
+    loaded = updater.optimizer.lr_scheduler
+    assert (loaded.step, loaded.factor, loaded.table.tolist()) == ([3], 0.5, schedule.table.tolist())
+
+
 def test_compression_carries_the_remainder_over():
     store, out = mx.kv.create("device"), nd.zeros(3)
     store.set_gradient_compression({"type": "2bit", "threshold": 0.5})

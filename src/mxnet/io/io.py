@@ -14,7 +14,9 @@ __all__ = [
     "ImageDetRecordIter",
     "ImageRecordInt8Iter",
     "ImageRecordIter",
+    "ImageRecordIter_v1",
     "ImageRecordUInt8Iter",
+    "ImageRecordUInt8Iter_v1",
     "LibSVMIter",
     "MNISTIter",
     "MXDataIter",
@@ -30,3 +32,4 @@ ImageRecordIter = iterator("ImageRecordIter", Classified)
 ImageRecordUInt8Iter = iterator("ImageRecordUInt8Iter", Classified, dtype="uint8")
 ImageRecordInt8Iter = iterator("ImageRecordInt8Iter", Classified, dtype="int8")
 ImageDetRecordIter = iterator("ImageDetRecordIter", Detections)
+ImageRecordIter_v1, ImageRecordUInt8Iter_v1 = ImageRecordIter, ImageRecordUInt8Iter

@@ -1,5 +1,7 @@
 """Recurrent cells for symbols. Gluon has its own, in ``gluon.rnn``."""
 
+from mxnet._checkpoints import load_checkpoint, save_checkpoint
+from mxnet.io import DataBatch, DataDesc, DataIter
 from mxnet.rnn import io, rnn, rnn_cell
 from mxnet.rnn.io import *
 from mxnet.rnn.rnn import *

@@ -49,3 +49,10 @@ def expand(
     if len(heads) == 1 and inner.heads[0].node.call is not None:
         heads[0].node.name = name  # so that the output keeps the name that it had in MXNet
     return heads
+
+
+def without_requantize(node: Node) -> Node:
+    """A fused node without calibration gave int32 to a requantize. Expanded, one quantize does the work of both."""
+    if node.op != "_contrib_requantize" or (source := node.inputs[0].node).op != "_contrib_quantize_v2":
+        return node
+    return Node.of(source.op, node.name, source.inputs, node.origin, **vars(node.values))

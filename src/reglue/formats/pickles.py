@@ -61,7 +61,7 @@ _PLAIN: dict[str, Any] = {
     "builtins.bytearray": lambda *args: bytearray(_bytes(*args)),
     "builtins.bytes": _bytes,
     "builtins.object": object,
-    "builtins.set": lambda items=(): set(items),
+    "builtins.set": set,
     "_codecs.encode": _bytes,
     "collections.OrderedDict": OrderedDict,
     "copyreg._reconstructor": _instance,
@@ -84,7 +84,10 @@ class _Unpickler(pickle._Unpickler):
         super().__init__(io.BytesIO(content), encoding="latin-1")
         self._find, self._advice = find, advice
         self._tuples: dict[int, tuple[Any, int, int]] = {}  # each tuple, kept alive, with its depth and its size
-        self.dispatch = {**self.dispatch, pickle.BUILD[0]: _Unpickler._build}  # type: ignore[misc, dict-item]
+        self.dispatch = dict(self.dispatch)  # type: ignore[misc]
+        for codes, check in _CHECKS.items():
+            for code in codes:
+                self.dispatch[code] = _checked(check, self.dispatch[code])
         for code in (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3):
             self.dispatch[code[0]] = _measuring(self.dispatch[code[0]])
 
@@ -95,11 +98,42 @@ class _Unpickler(pickle._Unpickler):
             raise Malformed(f"it asks for {module:.100}.{name:.100}, which is not allowed. {self._advice.rstrip('.')}")
         return found
 
-    def _build(self) -> None:
-        target = self.stack[-2]
-        if isinstance(target, type | FunctionType | np.ndarray | np.generic) and not isinstance(target, _Values):
-            raise Malformed("it tries to change a class or a function")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
+
+def _may_call(self: _Unpickler) -> bool:
+    """An admitted class gets no arguments to work on, and nothing endless is iterated over."""
+    function, args = self.stack[-2:]
+    if type(args) is not tuple:
+        return False
+    if function is set or function is OrderedDict:
+        return all(type(each) is list and all(type(item) in _ITEMS for item in each) for each in args)
+    return function is Ignored or function in _PLAIN.values() or all(each is None for each in args)
+
+
+def _may_build(self: _Unpickler) -> bool:
+    target = self.stack[-2]
+    return isinstance(target, _Values) or not isinstance(target, type | FunctionType | np.ndarray | np.generic)
+
+
+_ITEMS = (int, float, str, tuple, list)
+_CONTAINERS = (dict, list, set, OrderedDict)
+# The instructions that could reach further than plain data needs, with the condition on each.
+_CHECKS: dict[bytes, Callable[[Any], bool]] = {
+    pickle.REDUCE + pickle.NEWOBJ: _may_call,
+    pickle.BUILD: _may_build,
+    pickle.APPEND: lambda self: type(self.stack[-2]) in _CONTAINERS,
+    pickle.SETITEM: lambda self: type(self.stack[-3]) in _CONTAINERS,
+    pickle.APPENDS + pickle.SETITEMS + pickle.ADDITEMS: lambda self: type(self.metastack[-1][-1]) in _CONTAINERS,
+    pickle.INST + pickle.OBJ + pickle.NEWOBJ_EX + pickle.EXT1 + pickle.EXT2 + pickle.EXT4: lambda self: False,
+}
+
+
+def _checked(check: Callable[[Any], bool], instruction: Callable[[Any], None]) -> Callable[[Any], None]:
+    def load(self: _Unpickler) -> None:
+        if not check(self):
+            raise Malformed("it is damaged, or does more than build plain data")
+        instruction(self)
+
+    return load
 
 
 def _measuring(make_tuple: Callable[[Any], None]) -> Callable[[Any], None]:

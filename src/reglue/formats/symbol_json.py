@@ -146,4 +146,4 @@ class _Decoder:
             raise Malformed(f"the graph passes the limit of {MAX_OUTPUTS} outputs")
         node = Node(call, name, inputs, attrs, self._origin)
         upgrades.annotate_inputs(node, moved, self._version)
-        return node.outputs
+        return fused.without_requantize(node).outputs
