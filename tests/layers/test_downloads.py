@@ -117,3 +117,22 @@ def test_wikitext_pairs_tokens_with_their_successors(repository, tmp_path, monke
     assert corpus.vocabulary.idx_to_token == ["<unk>", "<eos>", "b", "a", "c"]
     assert len(corpus) == 2
     assert [part.asnumpy().tolist() for part in corpus[1]] == [[1, 4, 2], [4, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "archive"),
+    [
+        ("GloVe", "glove.6B.50d.txt", "glove/glove.6B.zip"),
+        ("GloVe", "glove.42B.300d.txt", "glove/glove.42B.300d.zip"),
+        ("FastText", "wiki.simple.vec", "fasttext/wiki.simple.zip"),
+    ],
+)
+def test_word_vectors_are_fetched_once(repository, tmp_path, monkeypatch, kind, name, archive):
+    content = b"sun 1 2\n"
+    digests = getattr(mx.contrib.text.embedding, kind).pretrained_file_name_sha1
+    monkeypatch.setitem(digests, name, hashlib.sha1(content).hexdigest())
+    repository.publish(f"gluon/embeddings/{archive}", {name: content})
+    for _ in range(2):
+        vectors = mx.contrib.text.embedding.create(kind, pretrained_file_name=name, embedding_root=tmp_path / "cache")
+        assert vectors.get_vecs_by_tokens("sun").asnumpy().tolist() == [1, 2]
+    assert len(repository.requests) == 1

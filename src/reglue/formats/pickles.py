@@ -88,8 +88,8 @@ class _Unpickler(pickle._Unpickler):
         for codes, check in _CHECKS.items():
             for code in codes:
                 self.dispatch[code] = _checked(check, self.dispatch[code])
-        for code in (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3):
-            self.dispatch[code[0]] = _measuring(self.dispatch[code[0]])
+        for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+            self.dispatch[code] = _measuring(self.dispatch[code])
 
     def find_class(self, module: str, name: str) -> Any:
         module = _RENAMED.get(module, module).replace("numpy._core", "numpy.core")

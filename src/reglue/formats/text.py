@@ -19,11 +19,16 @@ _MARKS = {
 }
 
 
-def decode(content: bytes) -> str:
-    """Read UTF-8, 16 or 32, with a byte order mark or without."""
+def encoding_of(content: bytes) -> str:
+    """Tell UTF-8, 16 and 32 apart, with a byte order mark or without."""
     encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "utf-8")
     if encoding == "utf-8" and content[:2].count(0) == 1 and len(content) % 2 == 0 and 0 in content[2:4]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
+        return "utf-16-le" if content[0] else "utf-16-be"
+    return encoding
+
+
+def decode(content: bytes) -> str:
+    encoding = encoding_of(content)
     try:
         return content.decode(encoding).lstrip("\ufeff").rstrip("\0\x1a")
     except UnicodeDecodeError as error:

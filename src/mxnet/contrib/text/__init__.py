@@ -1,5 +1,5 @@
-"""Counting and indexing the tokens of a text."""
+"""Counting and indexing the tokens of a text, and giving them vectors."""
 
-from mxnet.contrib.text import utils, vocab
+from mxnet.contrib.text import embedding, utils, vocab
 
-__all__ = ["utils", "vocab"]
+__all__ = ["embedding", "utils", "vocab"]
