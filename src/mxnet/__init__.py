@@ -1,5 +1,8 @@
 """MXNet 1.9's API, provided by reglue."""
 
+from mxnet import libinfo  # first, as it checks the installation
+
+# isort: split
 from mxnet import (
     _retired,
     attribute,
@@ -18,7 +21,6 @@ from mxnet import (
     initializer,
     io,
     kvstore,
-    libinfo,
     log,
     lr_scheduler,
     metric,
