@@ -15,7 +15,7 @@ from mxnet.symbol._inference import split_variables
 from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
 from reglue.backends.regions import inline_regions
-from reglue.compile.plan import Plan, checked
+from reglue.compile.plan import checked
 from reglue.compile.program import Program
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, suggestion
@@ -24,6 +24,7 @@ from reglue.core.storage import writable
 from reglue.graph.inference import infer
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import Spec
+from reglue.passes.simplify import merge_common_subexpressions
 
 __all__ = ["Executor"]
 
@@ -197,10 +198,12 @@ class Executor:
         self._watcher = _stepping.Watcher(callback, monitor_all)
 
     def get_optimized_symbol(self) -> Symbol:
-        """Return the graph that runs for prediction, after its rewrites."""
-        with switched(training=False):
-            setting = self._program.setting(self._inputs, self._ctx)
-        return Symbol._of_entries(Plan(self._program.partitioned, setting, [False] * len(self._inputs)).graph.heads)
+        """Return the graph with the backend's regions, and with common subexpressions merged."""
+        graph = merge_common_subexpressions(self._program.partitioned, self._program.setting(self._inputs, self._ctx))
+        heads: list[Entry] = []
+        for head in graph.heads:  # each output is an array of its own
+            heads.append(Entry(Node.of("_copy", f"{head.node.name}_copy", [head])) if head in heads else head)
+        return Symbol._of_entries(heads)
 
     def debug_str(self) -> str:
         """Return the graph as text, and the size of the arrays that are bound."""

@@ -1,11 +1,13 @@
 """Operators written in Python, and what there is to know about the built-in ones."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mxnet import _retired
+from mxnet.base import NDArrayHandle
 from mxnet.ndarray import _custom
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core.devices import Context
@@ -18,7 +20,9 @@ __all__ = [
     "CustomOp",
     "CustomOpProp",
     "NDArray",
+    "NDArrayHandle",
     "OperatorArguments",
+    "ctypes",  # with the two array names, for the monitor callbacks of programs that import *
     "get_all_registered_operators",
     "get_operator_arguments",
     "register",

@@ -1,5 +1,6 @@
 """The hand-written functions of nd and sym, and the small modules around them."""
 
+import ctypes
 import threading
 
 import numpy as np
@@ -128,3 +129,33 @@ def test_a_graph_file_says_what_a_size_of_0_means(written_in_numpy_mode, shape):
         text = mx.sym.var("x", shape=(2, 0)).tojson()
     with mx.np_shape():
         assert mx.sym.load_json(text).infer_shape_partial()[0] == [shape]
+
+
+def test_a_monitor_callback_may_treat_its_array_as_a_handle():
+    seen = {}
+
+    def callback(name, array):
+        seen[name] = mx.nd.NDArray(ctypes.cast(array, mx.base.NDArrayHandle), writable=False).asnumpy().tolist()
+
+    executor = mx.sym.square(mx.sym.var("x"), name="y").bind(mx.cpu(), [mx.nd.array([2, 3])])
+    executor.set_monitor_callback(callback)
+    executor.forward()
+    assert seen == {b"y_output": [4, 9]}
+
+
+def test_a_handle_shares_memory_only_while_its_array_lives():
+    array = mx.nd.zeros(2)
+    mx.nd.NDArray(array.handle)[0] = 1
+    mx.nd.NDArray(array.handle, writable=False)[1] = 1
+    assert array.asnumpy().tolist() == [1, 0]
+    with pytest.raises(TypeError, match="live array"):
+        mx.nd.NDArray(ctypes.c_void_p(8))
+
+
+@pytest.mark.parametrize(("switch", "operators"), [("1", ["_plus", "_mul"]), ("0", ["_plus", "_plus", "_mul"])])
+def test_the_optimized_symbol_shows_merged_subexpressions(monkeypatch, switch, operators):
+    monkeypatch.setenv("MXNET_ELIMINATE_COMMON_EXPR", switch)
+    x = mx.sym.var("x")
+    optimized = ((x + x) * (x + x)).simple_bind(mx.cpu(), x=(2,)).get_optimized_symbol()
+    assert [each.name.rstrip("0123456789") for each in optimized.get_internals()] == ["x", *operators]
+    assert mx.sym.load_json(optimized.tojson()).eval(x=mx.nd.array([1, 2]))[0].asnumpy().tolist() == [4, 16]

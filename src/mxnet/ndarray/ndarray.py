@@ -1,5 +1,7 @@
 """The array type of ``mx.nd``."""
 
+import ctypes
+import weakref
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -9,7 +11,7 @@ import torch
 from mxnet._dispatch import Symbolic, apply, write
 from mxnet._methods import Methods
 from reglue.array import tape
-from reglue.array.array import Array
+from reglue.array.array import Array, join
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
@@ -19,6 +21,7 @@ from reglue.formats import params
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
+_by_handle: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 py_slice = slice  # MXNet's name for the builtin, which the operator ``slice`` hid there
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 
@@ -26,9 +29,23 @@ _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr"
 class NDArray(Methods, Array):
     """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator."""
 
-    def __init__(self, handle: None = None, writable: bool = True) -> None:
-        if handle is not None or not writable:
-            raise MXNetTypeError("There are no native handles to wrap. Make an array with mx.nd.array().")
+    def __init__(self, handle: Any = None, writable: bool = True) -> None:
+        """Wrap the ``handle`` of a live array, as monitor callbacks do. Unless ``writable``, this is a copy."""
+        if handle is not None:
+            source = _by_handle.get(handle.value or 0) if isinstance(handle, ctypes.c_void_p) else None
+            if source is None:
+                raise MXNetTypeError("This is not the handle of a live array. Make an array with mx.nd.array().")
+            self._data, self._ctx = source._data if writable else source._data.clone(), source._ctx
+            if writable:
+                join(source, self)
+
+    @property
+    def handle(self) -> ctypes.c_void_p:
+        """A number that stands for this array while it lives. It is not an address that C code could use."""
+        _by_handle[id(self)] = self
+        return ctypes.c_void_p(id(self))
+
+    _as_parameter_ = handle  # for ctypes.cast(array, NDArrayHandle)
 
     @classmethod
     def _from(cls, source: Any, ctx: Context, dtype: Any) -> Self:
@@ -148,6 +165,11 @@ class NDArray(Methods, Array):
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
+
+    @staticmethod
+    def _basic_indexing_slice_is_contiguous(slc_key: Any, shape: tuple[int, ...]) -> bool:
+        """Whether these slices of an array of this shape are one run of memory, and so give a view."""
+        return bool(np.empty(shape, np.uint8)[slc_key].flags.c_contiguous)
 
     @entry_point
     def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> Any:

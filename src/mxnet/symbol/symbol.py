@@ -122,6 +122,14 @@ class Symbol(Traced):
         inputs = [entry for node in dict.fromkeys(head.node for head in self._heads) for entry in node.inputs]
         return self._of_entries(inputs, is_group=True) if inputs else None
 
+    def _gen_atomic_symbol(self) -> Self:
+        """Return this one operator with its attributes, on new variables."""
+        node = self._node
+        if node is None or node.call is None:
+            raise MXNetError("Only a symbol that is made by one operator can be detached from its inputs.")
+        variables = [Entry(Node(None, f"{node.name}_{name}")) for name in node.call.input_names]
+        return self._of_entries(node.replace(variables).outputs)
+
     # Attributes
 
     def attr(self, key: str) -> str | None:

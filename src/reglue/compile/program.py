@@ -1,5 +1,6 @@
 """The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
 
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -32,6 +33,7 @@ class Program:
         self._backend = find(backend.name) if backend else None
         self.plans: dict[Any, Plan] = {}
         self._lock = threading.Lock()
+        self._merges = os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") != "0"
         # An output that is an input, or that repeats another, is the very same array, as in eager code.
         earlier = {Entry(variable): number for number, variable in enumerate(graph.variables)}
         count = len(earlier)
@@ -61,7 +63,8 @@ class Program:
 
     def setting(self, inputs: Sequence[A], ctx: Context, recording: bool = False) -> Setting:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
-        return Setting(dict(zip(self.graph.variables, specs, strict=True)), state.training, recording, ctx)
+        given = dict(zip(self.graph.variables, specs, strict=True))
+        return Setting(given, state.training, recording, ctx, merges=self._merges)
 
     def _plan_or_explain(
         self, key: Any, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]], tracked: Sequence[bool]

@@ -25,6 +25,7 @@ class Setting:
     ctx: Context = CPU
     options: Mapping[str, Any] = field(default_factory=dict)  # the user's keywords for a backend
     remarks: list[str] = field(default_factory=list)  # why something was not done, for debug.explain
+    merges: bool = True  # whether common subexpressions are computed once
     _inferred: tuple[Graph, Inference] | None = None
 
     def specs(self, graph: Graph) -> Inference:

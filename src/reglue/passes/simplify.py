@@ -79,7 +79,7 @@ def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
         if node.call and not node.call.differentiable
         for i in node.call.mutated
     }
-    if written:  # two reads of a value may then differ
+    if written or not setting.merges:  # after a write, two reads of a value may differ
         return graph
     first: dict[Any, Node] = {}
     twin: dict[Node, Node] = {}
