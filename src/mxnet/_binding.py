@@ -8,6 +8,7 @@ import torch
 
 from mxnet._checks import one_of
 from mxnet.ndarray.ndarray import NDArray
+from reglue.array import sparse
 from reglue.array.array import join
 from reglue.core import dtypes
 from reglue.core.devices import Context
@@ -19,13 +20,16 @@ from reglue.graph.node import Entry, Node, open_shape
 from reglue.ops.rules import Spec, is_known
 
 
-def zeros(spec: Spec, ctx: Context) -> NDArray:
-    return NDArray._wrap(torch.zeros(spec.shape or (), dtype=spec.dtype, device=ctx.device), ctx)
+def zeros(spec: Spec, ctx: Context, stype: str = "default") -> NDArray:
+    return sparse.zeros(stype, spec.shape or (), spec.dtype or torch.float32, ctx)  # type: ignore[no-any-return]
 
 
-def within(array: NDArray | None, spec: Spec, ctx: Context) -> NDArray:
+def within(array: NDArray | None, spec: Spec, ctx: Context, stype: str = "default") -> NDArray:
     """Return the start of ``array``, in the shape of ``spec``. If there is no room there, return new zeros."""
     size = math.prod(spec.shape or ())
+    if stype != "default" or (array is not None and array._is_sparse):
+        fits = array is not None and (array.stype, array.shape, array._data.dtype) == (stype, *spec)
+        return array if array is not None and fits else zeros(spec, ctx, stype)
     if array is None or array._data.numel() < size or array._data.dtype is not spec.dtype:
         return zeros(spec, ctx)
     if array._data.shape == spec.shape:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from reglue.array import dispatch, writes
+from reglue.array import dispatch, sparse_dispatch, writes
 from reglue.array.array import Array
 from reglue.compile.trace import Trace, Value
 from reglue.core.errors import Invalid, MXNetTypeError
@@ -119,6 +119,9 @@ def _settled(inputs: list[Any], operands: Operands, cls: Any) -> list[Any]:
 
 
 def _on_arrays(call: Call, inputs: Sequence[Array], cls: Any, out: Any, view: bool) -> Any:
+    if out is not None and len(inputs) > 1 and inputs[1]._is_sparse and out is inputs[0]:  # noqa: SIM102
+        if sparse_dispatch.stepped_in_place(call, inputs):
+            return out
     results = dispatch.invoke(call, inputs, cls, view)
     if out is not None:
         return _write_out(out, results)

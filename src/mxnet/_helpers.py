@@ -165,6 +165,10 @@ class Common(Namespace):
 
 class OnArrays(Common):
     def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
+        if op == "_zeros" and stype not in (None, "default"):
+            from mxnet.ndarray.sparse import zeros  # which builds on this module
+
+            return zeros(stype, ctx=ctx, dtype=dtype, **kwargs)
         result = super()._create(op, ctx, dtype, stype, **kwargs)
         if op in ("_zeros", "_ones") and not state.np_shape and not min(result._data.shape, default=0):
             problem = Invalid(

@@ -7,6 +7,7 @@ import torch
 
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array import tape
+from reglue.array.sparse import converted
 from reglue.core.devices import Context
 from reglue.core.modes import state, switched
 from reglue.graph.graph import Graph
@@ -24,7 +25,7 @@ class Watcher:
 
     def show(self, name: str, array: NDArray) -> None:
         with switched(recording=False):
-            self._callback(name.encode(), NDArray._wrap(array._data.clone(), array._ctx))
+            self._callback(name.encode(), converted(array, array._ctx))
 
     def before(self, node: Node, arrays: list[NDArray]) -> list[NDArray]:
         assert node.call is not None
@@ -35,7 +36,12 @@ class Watcher:
                 if entry.node.call is None:
                     self.show(entry.name, array)
                 self.show(f"{node.name}_{key}", array)
-            if state.recording and array._data.is_floating_point() and position not in node.call.mutated:
+            if (
+                state.recording
+                and not array._is_sparse
+                and array._data.is_floating_point()
+                and position not in node.call.mutated
+            ):
                 watched[position] = self._with_hook(f"{node.name}_backward_{key}", array)
         return watched
 

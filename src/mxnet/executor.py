@@ -8,7 +8,7 @@ import numpy as np
 
 from mxnet import _binding, _stepping
 from mxnet._binding import infer_for_binding, within
-from mxnet._checks import require
+from mxnet._checks import one_of, require
 from mxnet.ndarray._custom import keeping_operators
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol._inference import split_variables
@@ -23,6 +23,7 @@ from reglue.core.modes import switched
 from reglue.core.storage import writable
 from reglue.graph.inference import infer
 from reglue.graph.node import Entry, Node
+from reglue.graph.storage import declared, infer_storage
 from reglue.ops.rules import Spec
 from reglue.passes.simplify import merge_common_subexpressions
 
@@ -75,11 +76,13 @@ class Executor:
             at_hand = self._spread or array._data.device == ctx.device
             require(at_hand, f"{node.name} is on {array.context}, but the executor is on {ctx}.")
         specs = infer(graph, self._program.setting(self._inputs, ctx).inputs)
+        stypes = infer_storage(graph, {node: array.stype for node, array in bound.items()}, specs).values
         self.outputs: list[NDArray] = [
             within(
                 like.outputs[i] if like else None,
                 specs[head] if specs[head].is_known else Spec((0,)),
                 places[head.node],
+                stypes[head] if specs[head].is_known else "default",
             )
             for i, head in enumerate(graph.heads)
         ]
@@ -186,7 +189,7 @@ class Executor:
             change = f"{node.name} would change from {array.shape} to {spec.shape}."
             require(node.name in shapes or node.name in may_follow, f"{change} Name it, or pass partial_shaping=True.")
             require(may_grow or math.prod(spec.shape or ()) <= array.size, f"{change} Pass allow_up_sizing=True.")
-            return within(array, spec, array.context)
+            return within(array, spec, array.context, array.stype)
 
         arguments, auxiliary = split_variables(graph)
         args, grads = (list(map(resized, arguments, each)) for each in (self.arg_arrays, self.grad_arrays))
@@ -248,15 +251,17 @@ def simple_bind(
     shapes: Mapping[str, Any],
 ) -> Executor:
     for stype in (stype_dict or {}).values():
-        require(stype == "default", f"Storage type {stype!r} is not supported.")
+        one_of("A storage type", stype, ("default", "row_sparse", "csr"))
     graph = symbol._graph
     specs = infer_for_binding(graph, shapes, type_dict or {})
     places = _binding.placement(graph, ctx, group2ctx)
     arguments, auxiliary = split_variables(graph)
     shared = set(shared_arg_names or ())
+    stypes = {node: (stype_dict or {}).get(node.name) or declared(node) for node in graph.variables}
+    gradient_stypes = infer_storage(graph, stypes, specs).gradients
 
     def make(node: Node, table: str, buffer_key: str | None) -> NDArray:
-        spec = specs[Entry(node)]
+        spec, stype = specs[Entry(node)], (gradient_stypes if table == "grad_dict" else stypes)[node]
         if node.name in shared or buffer_key is None:
             theirs: NDArray | None = getattr(shared_exec, table, {}).get(node.name)
             if theirs is not None:
@@ -266,11 +271,11 @@ def simple_bind(
                 )
                 return theirs
         elif shared_buffer is not None:
-            array = within(old := shared_buffer.get(buffer_key), spec, places[node])
+            array = within(old := shared_buffer.get(buffer_key), spec, places[node], stype)
             if old is None or old.size < array.size:
                 shared_buffer[buffer_key] = array
             return array
-        return _binding.zeros(spec, places[node])
+        return _binding.zeros(spec, places[node], stype)
 
     requests = _binding.requests(grad_req, arguments)
     args = [make(node, "arg_dict", node.name) for node in arguments]

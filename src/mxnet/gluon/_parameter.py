@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from mxnet import initializer
+from mxnet.base import _as_list
 from mxnet.ndarray.ndarray import NDArray, array
 from mxnet.symbol.symbol import Symbol, var
-from reglue.array import tape
+from reglue.array import sparse, tape
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context, current_context
-from reglue.core.errors import MXNetError
+from reglue.core.errors import MXNetError, MXNetTypeError
 from reglue.core.modes import state, switched
 from reglue.core.storage import writable
 from reglue.graph.node import Node, open_shape
@@ -180,7 +181,16 @@ class Parameter:
             self._deferred_init = ()
 
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
-        copies = [NDArray._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
+        if self._stype != "default" or data._is_sparse:
+            with switched(trace=None, recording=False):
+                data = data.tostype(self._stype)
+        if self._stype == "row_sparse":  # the first copy has the rows, and the others only take gradients
+            blanks = (sparse.zeros(self._stype, data._data.shape, data._data.dtype, ctx) for ctx in ctx_list[1:])
+            copies = [sparse.converted(data, ctx_list[0]), *blanks]
+        elif data._is_sparse:
+            copies = [sparse.converted(data, ctx) for ctx in ctx_list]
+        else:
+            copies = [NDArray._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
         for copy in copies:
             copy._label = f"parameter {self.name}"
         self._ctx_list = list(ctx_list)
@@ -248,6 +258,8 @@ class Parameter:
 
     def data(self, ctx: Context | None = None) -> Any:
         """Return the array on ``ctx``."""
+        if self._stype == "row_sparse":
+            self._refuse_whole()
         if state.trace is not None:
             ctx = ctx or (self._ctx_list[0] if self._ctx_list and len(self._ctx_list) == 1 else current_context())
             value = Binding(self, ctx, raw=True).value()
@@ -256,7 +268,41 @@ class Parameter:
 
     def list_data(self) -> list[NDArray]:
         """Return the array on each context."""
+        if self._stype == "row_sparse":
+            self._refuse_whole()
         return self._check_and_get(self._data, list)  # type: ignore[no-any-return]
+
+    def _copies(self) -> list[NDArray]:
+        """The variable on each context, whatever its storage."""
+        return self._check_and_get(self._data, list) if self._stype == "row_sparse" else self.list_data()
+
+    def _refuse_whole(self) -> None:
+        raise MXNetError(f"Parameter {self.name} is row_sparse. Ask for its rows with row_sparse_data(), in a Block.")
+
+    def _rows(self, row_id: Any, ctx: Any) -> list[Any]:
+        if self._stype != "row_sparse":
+            raise MXNetError(f"Parameter {self.name} is stored as {self._stype!r}, not by rows. Use data().")
+        if not isinstance(row_id, NDArray):
+            raise MXNetTypeError(f"row_id must be an NDArray, but it is a {type(row_id).__name__}.")
+        if self._trainer is None:
+            raise MXNetError(f"Parameter {self.name} hands out its rows only once a Trainer has been made for it.")
+        first = self._copies()[0]
+        tape.leave_trace("fetches the rows of a row_sparse parameter")
+        with switched(recording=False, trace=None):
+            rows = first.retain(row_id.as_in_context(first.context))
+        found = []
+        for copy in _as_list(self._check_and_get(self._data, ctx or row_id.context)):
+            found.append(part := sparse.converted(rows, copy._ctx))
+            part._tape, part._leaf, part._label = copy._tape, copy._leaf, copy._label
+        return found
+
+    def row_sparse_data(self, row_id: NDArray) -> Any:
+        """Return the rows ``row_id`` of a row_sparse parameter, on the context of ``row_id``."""
+        return self._rows(row_id, None)[0]
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """Return the rows ``row_id`` of a row_sparse parameter, on each context."""
+        return self._rows(row_id, list)
 
     def _gradients(self, ctx: Any) -> Any:
         if self._data is not None and self._grad is None:
@@ -280,6 +326,8 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """Return the mean of the copies, on the CPU."""
+        if self._stype != "default":
+            return sparse.converted(self._copies()[0], CPU)  # type: ignore[no-any-return]
         first, *others = (copy._read().cpu() for copy in self.list_data())
         mean = sum(others, first) / (len(others) + 1) if others and first.is_floating_point() else first.clone()
         return NDArray._wrap(mean, CPU)
@@ -295,7 +343,7 @@ class Parameter:
         if self._trainer is not None and hasattr(trainer := self._trainer(), "_parameter_was_set"):
             trainer._parameter_was_set(self)
         with tape.Scope(recording=False, training=None):
-            for copy in self._data:
+            for copy in self._data[: 1 if self._stype == "row_sparse" else None]:
                 (copy if state.trace is None else Parameter.data(self, copy._ctx))[...] = data
 
     def zero_grad(self) -> None:
@@ -317,7 +365,7 @@ class Parameter:
         wanted = dtypes.as_torch(dtype)
         self._dtype, self._var = dtype, None
         if self._data is not None and self._data[0]._data.dtype is not wanted:
-            copies = [copy._wrap(copy._data.to(wanted), copy._ctx) for copy in self._data]
+            copies = [sparse.converted(copy, copy._ctx, wanted) for copy in self._data]
             for copy, old in zip(copies, self._data):
                 copy._label = old._label
             gradients, self._data = self._grad or (), copies

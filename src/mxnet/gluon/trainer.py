@@ -8,6 +8,7 @@ from mxnet._checks import require
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import _choice
 from mxnet.kvstore.base import create
+from mxnet.kvstore.kvstore import KVStore
 from reglue.core import random
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetValueError, entry_point
@@ -101,10 +102,16 @@ class Trainer:
             self._reset_kvstore()
 
     def _init_kvstore(self) -> None:
-        arrays = {param.name: param.list_data()[0] for param in self._params if not param._deferred_init}
-        store, updates = _choice.choose(self._kvstore_params["kvstore"], len(self._contexts), arrays)
+        arrays = {param.name: param._copies()[0] for param in self._params if not param._deferred_init}
+        asked, wanted = self._kvstore_params["kvstore"], self._kvstore_params["update_on_kvstore"]
+        if any(param._stype == "row_sparse" for param in self._params):
+            require(asked is not None and wanted in (None, True), "row_sparse parameters are updated on the kvstore.")
+            asked, wanted = create(asked) if isinstance(asked, str) else asked, True
+            require(isinstance(asked, KVStore), f"A {asked.type} store cannot hold row_sparse parameters.")
+        elif wanted is None and any(param._grad_stype != "default" for param in self._params):
+            wanted = False  # or every step would hand the whole weight out
+        store, updates = _choice.choose(asked, len(self._contexts), arrays)
         if store is not None:
-            wanted = self._kvstore_params["update_on_kvstore"]
             if wanted and not store.is_capable(store.OPTIMIZER):
                 raise MXNetValueError(f"A {store.type} store cannot run an optimizer. Pass update_on_kvstore=False.")
             self._kvstore, self._update_on_kvstore = store, updates if wanted is None else wanted
@@ -119,6 +126,8 @@ class Trainer:
         for param in self._params_to_init if self._kvstore is not None else ():
             if param._deferred_init:
                 waiting.append(param)
+            elif param._stype == "row_sparse":
+                self._kvstore._adopt(self._param2idx[param.name], param._copies()[0])
             else:
                 copies = param.list_data()
                 self._kvstore.broadcast(self._param2idx[param.name], copies[0], copies)
@@ -163,7 +172,7 @@ class Trainer:
     def _allreduce_grads(self) -> None:
         if self._kvstore is not None:
             learned = {index: param for index, param in enumerate(self._params) if param.grad_req != "null"}
-            weights = [param.list_data() for param in learned.values()] if self._update_on_kvstore else None
+            weights = [param._copies() for param in learned.values()] if self._update_on_kvstore else None
             _choice.sum_gradients(
                 self._kvstore, list(learned), [param.list_grad() for param in learned.values()], weights
             )
@@ -174,7 +183,7 @@ class Trainer:
         work: list[list[Any]] = [[] for _ in self._updaters]
         for index, param in enumerate(self._params):
             if param.grad_req != "null":
-                for rows, weight, grad in zip(work, param.list_data(), param.list_grad()):
+                for rows, weight, grad in zip(work, param._copies(), param.list_grad()):
                     if weight._fresh_grad:
                         rows.append((index, grad, weight))
                     elif not ignore_stale_grad:

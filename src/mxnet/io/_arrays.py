@@ -43,6 +43,8 @@ class NDArrayIter(Holding):
             for named in (_init_data(data, False, data_name), _init_data(label, True, label_name))
         )
         self.data_list = [array for _, array in self.data + self.label]
+        if last_batch_handle != "discard" and any(getattr(array, "_is_sparse", False) for array in self.data_list):
+            raise NotImplementedError("Sparse data needs last_batch_handle='discard'.")
         self.num_source = len(self.data_list)
         lengths = {name: array.shape[self._axis(array)] for name, array in self.data + self.label}
         self.num_data: int = lengths[self.data[0][0]]

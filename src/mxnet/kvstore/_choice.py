@@ -34,6 +34,8 @@ def choose(kvstore: Any, num_device: int, arg_params: Mapping[str, Any]) -> tupl
         return None, False
     store = create(kvstore) if isinstance(kvstore, str) else kvstore
     large = kvstore == "local" and any(array.size > _LARGE for array in arg_params.values())
+    if any(array._is_sparse for array in arg_params.values()) and store.is_capable(KVStoreBase.OPTIMIZER):
+        return store, True  # so that the contexts need only the rows that they use
     wanted = int(os.environ.get("MXNET_UPDATE_ON_KVSTORE", "1")) and not large
     # Every worker has the same sums, so each can update its own weights.
     return store, bool(wanted and not is_distributed(store) and store.is_capable(KVStoreBase.OPTIMIZER))

@@ -71,6 +71,12 @@ class KVStore(KVStoreBase):
                 require(len(arrays) == 1, f"Key {each!r} takes one first value, but was given {len(arrays)}.")
                 self._store[each] = arrays[0].copy()
 
+    def _adopt(self, key: Any, array: Any) -> None:
+        """``init``, but the store updates ``array`` itself."""
+        self.init(key, array)
+        with switched(recording=False):
+            self._store[key] = self._store[key].copyto(array)
+
     @entry_point
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient."""
@@ -93,6 +99,7 @@ class KVStore(KVStoreBase):
         return total(arrays)
 
     def _compressed(self, slot: tuple[Any, int], array: Any, threshold: float) -> Any:
+        require(not array._is_sparse, "A sparse gradient cannot be compressed. Leave compression_params out.")
         owed = array + self._residuals.get(slot, 0)
         sent = ((owed >= threshold) - (owed <= -threshold)) * threshold
         self._residuals[slot] = owed - sent
@@ -105,10 +112,25 @@ class KVStore(KVStoreBase):
             for each, arrays in self._by_key(key, out).items():
                 hand_out(self._store[each], [a for a in arrays if a.stype == "default" or not ignore_sparse])
 
+    @entry_point
+    def row_sparse_pull(self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None) -> None:
+        """Give each row_sparse array in ``out`` the rows that its ``row_ids`` name. One array of ids serves for all."""
+        require(row_ids is not None, "row_sparse_pull needs row_ids.")
+        targets, listed = self._by_key(key, out), isinstance(key, list | tuple)
+        wanted = self._by_key(key, [row_ids] * len(key) if listed and isinstance(row_ids, NDArray) else row_ids)
+        with switched(recording=False):
+            for each, arrays in targets.items():
+                ids, stored = wanted[each], self._store[each]
+                stypes = {array.stype for array in (stored, *arrays)}
+                require(stypes == {"row_sparse"}, f"Key {each!r} and out must be row_sparse. Use pull for others.")
+                require(len(ids) in (1, len(arrays)), f"Key {each!r} has {len(arrays)} outs, but {len(ids)} row_ids.")
+                for rows, takers in zip(ids, [arrays] if len(ids) == 1 else arrays):
+                    hand_out(stored.retain(rows.as_in_context(stored.context)), takers)
+
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """``push``, then ``pull`` into ``out``, or else back into ``value``."""
         self.push(key, value)
-        self.pull(key, value if out is None else out)
+        self.pull(key, value if out is None else out, ignore_sparse=out is not None)
 
     def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
         """``init``, then ``pull`` into ``out``."""

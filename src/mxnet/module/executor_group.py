@@ -160,9 +160,10 @@ class DataParallelExecutorGroup:
             (aux_params, self.aux_names, self.aux_arrays),
         ):
             for name, copies in zip(names, arrays):
-                mean = copies[0] if len(copies) == 1 else total([a.astype("float64") for a in copies]) / len(copies)
+                alone = len(copies) == 1 or copies[0]._is_sparse
+                mean = copies[0] if alone else total([a.astype("float64") for a in copies]) / len(copies)
                 if name not in values or values[name].shape != mean.shape:
-                    values[name] = nd.zeros(mean.shape, CPU, copies[0].dtype)
+                    values[name] = nd.zeros(mean.shape, CPU, copies[0].dtype, copies[0].stype)
                 mean.copyto(values[name])
 
     def _part(self, array: Any, axis: int, i: int) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mxnet import _checkpoints
 from mxnet import optimizer as optimizers
-from mxnet._checks import require
+from mxnet._checks import one_of, require
 from mxnet.base import _as_list
 from mxnet.initializer import InitDesc, Uniform
 from mxnet.io._batches import DataDesc, described
@@ -225,7 +225,28 @@ class Module(BaseModule):
 
     def _sync_params_from_devices(self) -> None:
         self._exec_group.get_params(self._arg_params, self._aux_params)
+        for name in self._held_by_store():
+            self._kvstore.pull(name, self._arg_params[name], ignore_sparse=False)
         self._params_dirty = False
+
+    def _held_by_store(self) -> list[str]:
+        """The row_sparse parameters of which the contexts have only the rows that ``prepare`` fetched."""
+        return [name for name, array in self._arg_params.items() if self._update_on_kvstore and array._is_sparse]
+
+    @entry_point
+    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+        """Fetch from the store the rows that ``sparse_row_id_fn(data_batch)`` gives for each row_sparse parameter."""
+        group = self._group(1)
+        if sparse_row_id_fn is None or not self._update_on_kvstore:
+            super().prepare(data_batch, sparse_row_id_fn)
+            return
+        for name, rows in sparse_row_id_fn(data_batch).items():
+            one_of("A key of sparse_row_id_fn's result", name, self._param_names)
+            arrays = group.param_arrays[self._param_names.index(name)]
+            if arrays[0]._is_sparse:
+                self._kvstore.row_sparse_pull(name, arrays, row_ids=rows)
+            else:
+                warnings.warn(f"{name} is not row_sparse, so every row of it is at hand already.", stacklevel=3)
 
     def get_params(self) -> Any:
         """Return the arguments and the auxiliary states, by name and on the CPU."""
@@ -267,6 +288,8 @@ class Module(BaseModule):
                 store.set_optimizer(optimizer)
             for name, arrays in zip(self._param_names, group.param_arrays):
                 store.broadcast(name, self._arg_params[name], arrays)
+                if arrays[0]._is_sparse:
+                    store.pull(name, arrays, ignore_sparse=False)
         self.optimizer_initialized = True
         if self._preload_opt_states is not None:
             self.load_optimizer_states(self._preload_opt_states)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxnet import _functions, _helpers
-from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, utils
+from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
 from mxnet.ndarray._cached_op import CachedOp
 from mxnet.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from mxnet.ndarray._updates import all_finite, multi_all_finite
@@ -29,6 +29,7 @@ __all__ = [
     "op",
     "random",
     "save",
+    "sparse",
     "to_dlpack_for_read",
     "to_dlpack_for_write",
     "utils",

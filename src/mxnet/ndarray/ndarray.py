@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from mxnet._checks import one_of
 from mxnet._dispatch import Symbolic, apply, write
 from mxnet._methods import Methods
-from reglue.array import tape
+from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context, current_context, num_gpus
@@ -18,6 +19,7 @@ from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
 from reglue.core.storage import writable
 from reglue.formats import params
+from reglue.ops.sparse.layouts import LAYOUTS
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
@@ -223,9 +225,9 @@ class NDArray(Methods, Array):
     @classmethod
     def _restored(cls, stored: params.Stored) -> Any:
         """Make an array that was read from a file. One from a GPU that is not here goes to the CPU."""
-        if stored.stype != "default":
-            raise MXNetValueError(f"Storage type {stored.stype!r} is not supported.")
         ctx = stored.ctx if stored.ctx.device_type == "gpu" and stored.ctx.device_id < num_gpus() else CPU
+        if stored.stype != "default":
+            return sparse.restored(LAYOUTS[stored.stype](stored.shape, stored.data, *stored.indices), ctx)
         return cls._wrap(stored.data.to(ctx.device), ctx)
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -238,11 +240,14 @@ class NDArray(Methods, Array):
             if other == self._ctx:
                 return self.copy()
             tape.leave_trace(f"copies an array to {other}")
-            other = self._wrap(torch.empty_like(self._data, device=other.device), other)
+            other = self._empty_on(other)
         elif not isinstance(other, Array | Symbolic):
             raise MXNetTypeError(f"copyto takes an NDArray or a context, but was given a {type(other).__name__}.")
         write(other, self)
         return other
+
+    def _empty_on(self, ctx: Context) -> Any:
+        return self._wrap(torch.empty_like(self._data, device=ctx.device), ctx)
 
     def as_in_context(self, context: Context) -> Any:
         """Return the array itself if it is on ``context``, or else a copy that is."""
@@ -261,11 +266,17 @@ class NDArray(Methods, Array):
 
     @entry_point
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Make this a variable: ``backward`` will write or add its gradient to ``grad``."""
-        if stype not in (None, "default"):
-            raise MXNetValueError(f"A gradient of storage type {stype!r} is not supported.")
+        """Make this a variable: ``backward`` will write or add its gradient to ``grad``, stored as ``stype``."""
+        stype = stype or self.stype
+        one_of("stype", stype, ("default", *LAYOUTS))
         tape.leave_trace("attaches a gradient")
-        tape.mark_variable(self, self._wrap(torch.zeros_like(self._data), self._ctx), grad_req)
+        if stype == "default":
+            buffer = self._wrap(
+                torch.zeros(self._data.shape, dtype=self._data.dtype, device=self._data.device), self._ctx
+            )
+        else:
+            buffer = sparse.zeros(stype, self._data.shape, self._data.dtype, self._ctx)
+        tape.mark_variable(self, buffer, grad_req)
 
     @property
     def grad(self) -> Any:
@@ -297,12 +308,20 @@ class NDArray(Methods, Array):
 NDArray._array_class = NDArray._result_class = NDArray
 
 
+def is_scipy_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
 @entry_point
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
-    """Copy data into a new array. Its type is ``dtype``, or that of a source NDArray, or else float32."""
+    """Copy data into a new array. Its type is ``dtype``, or that of an NDArray or SciPy source, or float32."""
     ctx = ctx or current_context()
     if isinstance(source_array, Methods):
         return source_array.astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
+    if is_scipy_sparse(source_array):
+        from mxnet.ndarray.sparse import csr_matrix  # which builds on this module
+
+        return csr_matrix(source_array, ctx=ctx, dtype=dtype)
     return NDArray._from(source_array, ctx, np.float32 if dtype is None else dtype)
 
 
@@ -310,7 +329,9 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
 def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> Any:
     """Return an array whose values are still to be written."""
     if stype not in (None, "default"):
-        raise MXNetValueError(f"Storage type {stype!r} is not supported.")
+        from mxnet.ndarray.sparse import zeros
+
+        return zeros(stype, shape, ctx, dtype)
     return apply(NDArray, "_zeros", (), {"shape": shape, "ctx": ctx, "dtype": dtype})
 
 

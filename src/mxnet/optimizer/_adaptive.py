@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from mxnet.optimizer._base import Stock, aggregation_size, register
+from mxnet.optimizer._rows import Reach
 from reglue.ops import formulas
 from reglue.ops.formulas import Moments, Step, Tensors
 
@@ -140,6 +141,9 @@ class AdaGrad(Stock):
         """Return a sum of zero."""
         return self._zeros(weight)
 
+    def _reach(self, index: Any, weight: Any) -> Reach:
+        return "all" if self._get_wd(index) else "rows"
+
     def _apply(self, step: Step, t: int, *row: Any) -> None:
         weight, grad, history = row
         formulas.adagrad(weight, grad, history, step, self.float_stable_eps)
@@ -203,6 +207,9 @@ class Ftrl(Stock):
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.lamda1, self.lr, self.beta = lamda1, learning_rate, beta
+
+    def _reach(self, index: Any, weight: Any) -> Reach:
+        return "rows" if weight.stype == "row_sparse" else "all"
 
     def _apply(self, step: Step, t: int, *row: Any) -> None:
         weight, grad, z, n = row

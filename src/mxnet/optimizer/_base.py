@@ -6,6 +6,7 @@ Saved states hold optimizers whole, so the names of their fields are part of a f
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -13,7 +14,9 @@ import torch
 from mxnet import registry
 from mxnet._checks import one_of, require
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.array import tape
+from reglue.array.sparse import SparseArray
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state as modes
 from reglue.core.storage import writable
@@ -195,7 +198,8 @@ class Stock(Optimizer):
     _whole_model: ClassVar[bool] = True  # False where the numbers depend on how parameters are batched
 
     def _zeros(self, weight: Any) -> Any:
-        return NDArray._wrap(torch.zeros_like(weight._data), weight._ctx)
+        data = weight._data
+        return NDArray._wrap(torch.zeros(data.shape, dtype=data.dtype, device=data.device), weight._ctx)
 
     def create_state(self, index: Any, weight: Any) -> Any:
         """Return the optimizer's accumulators for one parameter, all zero."""
@@ -224,6 +228,9 @@ class Stock(Optimizer):
 
     def _update(self, indices: Any, weights: Any, grads: Any, states: Any, mixed: bool) -> None:
         tape.leave_trace("updates a parameter")
+        if SparseArray.in_use and has_sparse(weights, grads, states):
+            self._update_sparse(indices, weights, grads, states, mixed)
+            return
         self._update_count(indices)
         if isinstance(indices, list | tuple):
             lrs, wds = self._get_lrs(indices), self._get_wds(indices)
@@ -244,6 +251,23 @@ class Stock(Optimizer):
             self._apply_all(Step(float(lr), float(wd), rescale, clip), t, *map(list, zip(*rows)))
         for master, weight in narrow:
             writable(weight._data).copy_(master._data)
+
+    def _reach(self, index: Any, weight: Any) -> Reach:
+        return "rows" if getattr(self, "lazy_update", False) else "all"
+
+    def _update_sparse(self, indices: Any, weights: Any, grads: Any, states: Any, mixed: bool) -> None:
+        listed = isinstance(indices, list | tuple)
+        with ExitStack() as stack:
+            dense = [
+                stack.enter_context(as_dense(type(self).__name__, self._reach(index, each[0]), *each))
+                if has_sparse(each)
+                else each
+                for index, *each in (
+                    zip(indices, weights, grads, states) if listed else [(indices, weights, grads, states)]
+                )
+            ]
+            weights, grads, states = zip(*dense) if listed else dense[0]
+            self._update(indices, weights, grads, states, mixed)
 
     def _tensors(self, index: Any, weight: Any, grad: Any, state: Any) -> Tensors:
         """The weight, the gradient and the states. The fused kernels trust their sizes, so those are checked here."""

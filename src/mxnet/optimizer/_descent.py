@@ -6,6 +6,7 @@ from typing import Any
 
 from mxnet._checks import one_of
 from mxnet.optimizer._base import Stock, aggregation_size, register
+from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.core import random
 from reglue.core.devices import CPU, Context
 from reglue.ops import formulas
@@ -96,6 +97,9 @@ class LARS(_Momentum):
     def _momentum(self) -> float:
         return self.momentum * (self.cur_lr / self.last_lr if self.momentum_correction and self.last_lr else 1)
 
+    def _reach(self, index: Any, weight: Any) -> Reach:
+        return "rows by norms" if self.lazy_update else "all"
+
     def _rate(self, index: Any, row: Tensors, lr: float, wd: float) -> float:
         if str(self.idx2name.get(index, index)).endswith(("gamma", "beta", "bias")):
             return lr
@@ -134,6 +138,10 @@ class LBSGD(_Momentum):
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Add ``grad`` to the running sum, and take a step if the sum is complete."""
+        if has_sparse(weight, grad, state):
+            with as_dense("LBSGD", "all", weight, grad, state) as dense:
+                LBSGD.update(self, index, *dense)
+            return
         lr, wd = self._get_lr(index), self._get_wd(index)
         self._update_count(index)
         total = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})

@@ -5,6 +5,7 @@ from typing import Any
 from mxnet import ndarray as nd
 from mxnet._checks import require
 from mxnet.optimizer._base import Stock, register
+from mxnet.optimizer._rows import Reach
 from reglue.ops import formulas
 from reglue.ops.formulas import Step
 
@@ -26,6 +27,9 @@ class GroupAdaGrad(Stock):
     def create_state(self, index: Any, weight: Any) -> Any:
         """Return a column of zeros."""
         return nd.zeros(self._state_shape(weight.shape), weight.context, weight.dtype)
+
+    def _reach(self, index: Any, weight: Any) -> Reach:
+        return "rows"
 
     def _apply(self, step: Step, t: int, *row: Any) -> None:
         require(not step.wd, f"GroupAdaGrad has no weight decay, but wd is {step.wd}.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxnet import _functions, _helpers
-from mxnet.symbol import _internal, contrib, image, linalg, op, random, symbol
+from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "load_json",
     "op",
     "random",
+    "sparse",
     "symbol",
     "var",
 ]

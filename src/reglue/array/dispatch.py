@@ -8,7 +8,7 @@ from weakref import ref
 import torch
 from torch import Tensor
 
-from reglue.array import tape
+from reglue.array import sparse_dispatch, tape
 from reglue.array.array import A, Array, join
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetError
@@ -43,8 +43,14 @@ def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = Fals
         with switched(observers=observers[:-1]):
             return observers[-1](call, inputs, lambda: execute(call, inputs, cls, view))  # type: ignore[no-any-return]
     ctx = inputs[0]._ctx if inputs else call.values.get("ctx") or current_context()
-    tensors = [array._data for array in inputs]
+    tensors, sparse = [], call.makes_sparse
+    for array in inputs:
+        tensors.append(array._data)
+        if array._is_sparse:
+            sparse = True
     try:
+        if sparse:
+            return sparse_dispatch.execute(call, inputs, cls, execute)
         if state.recording and call.op.name != "_detach":
             tapes = [tape.tracked(array) for array in inputs]
             for tensor in tapes:

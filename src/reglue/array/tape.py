@@ -75,6 +75,13 @@ class Sink:
         return (None,)  # so that torch keeps no copy of its own
 
 
+class SparseSink(Sink):
+    def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
+        self.buffer._data.take_gradient(gradients[0], self.grad_req == "add")  # type: ignore[attr-defined]
+        self.fresh = True
+        return (None,)
+
+
 class Leaf:
     """Makes an array a variable. The sink is a separate object, as a cycle through torch's node is never freed."""
 
@@ -92,10 +99,10 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
     array._tape = array._leaf = array._history = None
     array._severed = False
     if grad_req != "null" and buffer is not None:
-        data = array._data
+        data = array._data.stand_in() if array._is_sparse else array._data  # type: ignore[attr-defined]
         array._tape = tensor = (data.data if data.is_floating_point() else data.double()).requires_grad_()
-        share_storage(data, tensor)
-        array._leaf = Leaf(tensor, Sink(buffer, grad_req))
+        share_storage(array._data, tensor)
+        array._leaf = Leaf(tensor, (SparseSink if buffer._is_sparse else Sink)(buffer, grad_req))
 
 
 def tracked(array: Array) -> Tensor | None:

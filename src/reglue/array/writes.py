@@ -68,6 +68,12 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
             fix="Make a new array (x = x + y), or write under autograd.pause().",
         )
         raise _refusal(problem, target, source)
+    if target._is_sparse:  # its old values stay where the tape has them
+        writable(target._data).copy_(source._data)
+        target._tape = target._history = None
+        if not source._severed and (tensor := tape.tracked(source)) is not None:
+            tape.put_on_tape(target, tensor)
+        return
     family = sharers(target)
     spans = [(int(each._data.storage_offset()), each._data.numel()) for each in family]
     low = min(start for start, _ in spans)

@@ -7,6 +7,7 @@ from typing import Any
 
 from reglue.array import tape
 from reglue.array.array import A
+from reglue.array.sparse import SparseArray, any_sparse
 from reglue.backends.regions import inline_regions
 from reglue.backends.registry import Choice, find
 from reglue.compile.plan import Plan, checked
@@ -32,6 +33,8 @@ class Program:
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
         self._backend = find(backend.name) if backend else None
         self.plans: dict[Any, Plan] = {}
+        self._makes_sparse = any(node.call and node.call.makes_sparse for node in graph.operators)
+        self._checked: tuple[Any, Graph] | None = None  # the latest graph to be interpreted, and for what
         self._lock = threading.Lock()
         self._merges = os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") != "0"
         # An output that is an input, or that repeats another, is the very same array, as in eager code.
@@ -41,7 +44,7 @@ class Program:
 
     def __call__(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
         """Run in the thread's current modes. ``classes`` has the type of each output."""
-        if state.observers:
+        if state.observers or self._makes_sparse or (SparseArray.in_use and any_sparse(inputs)):
             return self._interpret(inputs, ctx, classes)
         tensors = [array._data for array in inputs]
         key: Any = state.training, ctx, *[tensor.shape for tensor in tensors], *[tensor.dtype for tensor in tensors]
@@ -92,7 +95,11 @@ class Program:
         return plan
 
     def _interpret(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
-        graph = checked(inline_regions(self.graph), self.setting(inputs, ctx))
+        key = state.training, ctx, [(array._data.shape, array._data.dtype) for array in inputs]
+        latest = self._checked
+        if latest is None or latest[0] != key:
+            latest = self._checked = key, checked(inline_regions(self.graph), self.setting(inputs, ctx))
+        graph = latest[1]
         with ctx:
             outputs = evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
         return [array if type(array) is cls else array._alias(cls) for array, cls in zip(outputs, classes)]

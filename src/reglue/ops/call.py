@@ -42,6 +42,7 @@ class Call:
         self.output_names: Sequence[str] = self._fact(op.output_names)
         self.differentiable: bool = self._fact(op.differentiable)
         self.random: bool = self._fact(op.random)
+        self.makes_sparse: bool = self._fact(op.makes_sparse)
         self.mutated = self._positions(self._fact(op.mutates))
         # The inputs through which no gradient flows.
         self.blocked = (

@@ -70,6 +70,7 @@ class Op:
     no_gradient: Sequence[str] = ()  # inputs such as indices and labels, whose gradient is zero
     random: PerCall[bool] = False
     dynamic: bool = False  # the values of the inputs decide the shape of the output
+    makes_sparse: PerCall[bool] = False  # the output is sparse even if no input is
     # Compute float16 as float32 on a CPU ("half"), and integers as float64 too ("integers").
     widen: Literal["half", "integers"] | None = None
     # Attributes that make the kernel give a shape which inference found from the output's uses.

@@ -22,7 +22,8 @@ def embedding(
 ) -> Tensor:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
     # A variable's buffer takes the gradient row by row, which saves making and copying a whole table of zeros.
-    by_rows = weight.requires_grad and weight.is_leaf and (input_dim - 4 * data.numel()) * output_dim > _LARGE_TABLE
+    by_rows = weight.requires_grad and weight.is_leaf
+    by_rows = by_rows and (sparse_grad or (input_dim - 4 * data.numel()) * output_dim > _LARGE_TABLE)
     return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.gradients import with_gradient
@@ -50,11 +49,14 @@ def cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
     return data.to(dtype)
 
 
-@op("cast_storage", aliases=["_sparse_cast_storage"], shape=rules.same_shape)
+@op(
+    "cast_storage",
+    aliases=["_sparse_cast_storage"],
+    shape=rules.same_shape,
+    makes_sparse=lambda attrs: attrs.stype != "default",
+)
 def cast_storage(data: Tensor, *, stype: Literal["csr", "default", "row_sparse"]) -> Tensor:
     """Return a copy of ``data`` with the storage type ``stype``."""
-    if stype != "default":
-        raise Invalid(f"storage type {stype!r} is not supported.")
     return data
 
 

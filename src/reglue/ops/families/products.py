@@ -31,7 +31,12 @@ def _check_storage(attrs: Attrs) -> None:
         raise Invalid(f"the product of dense arrays is dense, but forward_stype is {attrs.forward_stype!r}.")
 
 
-@op("dot", aliases=["_sparse_dot"], widen="half")
+@op(
+    "dot",
+    aliases=["_sparse_dot"],
+    widen="half",
+    makes_sparse=lambda attrs: attrs.forward_stype not in (None, "default"),
+)
 def dot(
     lhs: Tensor,
     rhs: Tensor,
@@ -42,7 +47,7 @@ def dot(
 ) -> Tensor:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
 
-    ``forward_stype`` matters only for sparse operands.
+    ``forward_stype`` chooses the storage type of the result.
     """
     if lhs.dim() == rhs.dim() == 2:
         return torch.mm(lhs.t() if transpose_a else lhs, rhs.t() if transpose_b else rhs)
@@ -52,7 +57,6 @@ def dot(
 
 @dot.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
-    _check_storage(attrs)
     lhs, rhs = shapes.ranked("lhs"), shapes.ranked("rhs")
     if not (lhs and rhs):
         raise Invalid("both operands need at least one axis.")

@@ -1,0 +1,54 @@
+"""Updates with sparse arrays. The optimizer works on dense ones, which in a lazy update are the gradient's rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from torch import Tensor
+
+from mxnet._checks import require
+from mxnet.ndarray.ndarray import NDArray
+from reglue.array.array import Array
+from reglue.array.sparse import SparseArray, warn_of_densifying, whole
+from reglue.core.storage import writable
+from reglue.ops.sparse.layouts import Rows
+
+# What a row_sparse gradient updates: every row; its own rows; or its own rows, at a rate that depends on them all.
+Reach = Literal["all", "rows", "rows by norms"]
+
+
+def _mapped(function: Callable[[Any], Any], state: Any) -> Any:
+    if isinstance(state, tuple | list):
+        return tuple(_mapped(function, each) for each in state)
+    return function(state) if isinstance(state, Array) else state
+
+
+def has_sparse(*arrays: Any) -> bool:
+    return any(
+        has_sparse(*each) if isinstance(each, tuple | list) else isinstance(each, SparseArray) for each in arrays
+    )
+
+
+@contextmanager
+def as_dense(name: str, reach: Reach, weight: Any, grad: Any, state: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield a dense weight, gradient and state. What is written to them reaches the real ones."""
+    layout = grad._data.contents if isinstance(grad, SparseArray) else None
+    require(grad.shape == weight.shape, f"A weight is {weight.shape}, but its gradient is {grad.shape}.")
+    if not isinstance(layout, Rows) or reach == "all":
+        if layout is not None:
+            warn_of_densifying(name, [layout])
+            grad = NDArray._wrap(layout.dense(), grad._ctx)
+        weight, state = _mapped(lambda array: array._wrap(whole(array), array._ctx), (weight, state))
+        yield weight, grad, state
+        return
+    rows, compact = layout.keys(), reach == "rows"
+    copies: list[tuple[Tensor, Tensor]] = []
+
+    def copy(array: Array) -> NDArray:
+        source = whole(array)
+        copies.append((source, source.index_select(0, rows) if compact else source.clone()))
+        return NDArray._wrap(copies[-1][1], array._ctx)
+
+    yield copy(weight), NDArray._wrap(layout.values if compact else layout.dense(), grad._ctx), _mapped(copy, state)
+    for target, part in copies:
+        writable(target).index_copy_(0, rows, (part if compact else part.index_select(0, rows)).to(target.dtype))
