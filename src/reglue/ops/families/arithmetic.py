@@ -29,7 +29,7 @@ class Forms(NamedTuple):
 FORMS: dict[str, Forms] = {}
 
 
-def _cast_scalar(scalar: float, like: Tensor) -> float:
+def cast_scalar(scalar: float, like: Tensor) -> float:
     """A scalar takes the type of the array."""
     if like.is_floating_point():
         return float(scalar)
@@ -83,11 +83,11 @@ def _declare(
         return function(lhs, rhs)
 
     def on_scalar(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
-        number = _cast_scalar(scalar, data)
+        number = cast_scalar(scalar, data)
         return function(data, number if takes_numbers else data.new_full((), number))
 
     def on_reversed(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
-        return function(data.new_full((), _cast_scalar(scalar, data)), data)
+        return function(data.new_full((), cast_scalar(scalar, data)), data)
 
     def add(names: Sequence[str], kernel: Any, shape: rules.ShapeRule, operands: str, note: str, **more: Any) -> Op:
         doc = f"Compute ``{formula.format(*operands.split())}`` {note}."

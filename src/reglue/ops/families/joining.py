@@ -16,23 +16,23 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _concat_shape(shapes: Shapes, attrs: Attrs) -> Shape:
+def concat_shape(shapes: Shapes, attrs: Attrs, name: str = "dim") -> Shape:
     ranked = [shape for shape in (*shapes.inputs, shapes.outputs[0]) if shape is not None]
     if not ranked:
         raise NotYet
-    axis = axis_in(attrs.dim, len(ranked[0]), "dim")
+    axis = axis_in(attrs.dim, len(ranked[0]), name)
     common = _resized(ranked[0], axis, -1)
     for shape in ranked[1:]:
         try:
             common = Shapes.merge(common, _resized(shape, axis, -1) if len(shape) > axis else shape) or ()
         except ValueError:
-            problem = f"{show_shape(ranked[0])} and {show_shape(shape)} must agree on every axis but dim={attrs.dim}."
+            problem = f"{show_shape(ranked[0])} and {show_shape(shape)} must agree on every axis but {name}={attrs.dim}."
             raise Invalid(f"the shapes {problem}") from None
     sizes = [(shapes.unify(position, common) or common)[axis] for position in range(len(shapes))]
     return _resized(common, axis, -1 if -1 in sizes else sum(sizes))
 
 
-@op("Concat", aliases=["concat", "_sparse_concat"], shape=_concat_shape)
+@op("Concat", aliases=["concat", "_sparse_concat"], shape=concat_shape)
 def concat(*data: Tensor, num_args: Positive, dim: int = 1) -> Tensor:
     """Join arrays along the axis ``dim``."""
     return torch.cat(data, dim)
@@ -46,7 +46,7 @@ def rnn_param_concat(*data: Tensor, num_args: Positive, dim: int = 1) -> Tensor:
 
 @rnn_param_concat.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
-    output = shapes.unify_output(0, _concat_shape(shapes, attrs)) or ()
+    output = shapes.unify_output(0, concat_shape(shapes, attrs)) or ()
     axis = attrs.dim % len(output)
     sizes = [shapes.ranked(position)[axis] for position in range(len(shapes))]
     unknown = [position for position, size in enumerate(sizes) if size == -1]

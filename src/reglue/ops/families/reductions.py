@@ -57,17 +57,17 @@ def _declare(name: str, reducer: Reducer, result: str, *aliases: str, **facts: A
         return lambda data: _reduce(reducer, data, axes, keepdims)
 
 
-def _sum(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+def total(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     return data.sum(axes, keepdims, dtype=data.dtype)
 
 
-def _product(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+def product(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     for axis in reversed(axes):
         data = data.prod(axis, keepdims, dtype=data.dtype)
     return data
 
 
-def _extreme(find: Reducer) -> Reducer:
+def extreme(find: Reducer) -> Reducer:
     """Every tied element gets the whole gradient; torch would share it out."""
 
     def reducer(data: Tensor, axes: Shape, keepdims: bool) -> Tensor:
@@ -84,14 +84,14 @@ def _without_nan(reducer: Reducer, neutral: int) -> Reducer:
     return lambda data, axes, keepdims: reducer(data.masked_fill(data.isnan(), neutral), axes, keepdims)
 
 
-_declare("sum", _sum, "the sum", "sum_axis", "_sparse_sum")
+_declare("sum", total, "the sum", "sum_axis", "_sparse_sum")
 _declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers")
-_declare("prod", _product, "the product", widen="half")
-_declare("nansum", _without_nan(_sum, 0), "the sum of all but the NaNs")
-_declare("nanprod", _without_nan(_product, 1), "the product of all but the NaNs", widen="half")
-_declare("max", _extreme(torch.amax), "the largest element", "max_axis")
-_declare("min", _extreme(torch.amin), "the smallest element", "min_axis")
-_declare("_square_sum", lambda data, axes, keepdims: _sum(data * data, axes, keepdims), "the sum of the squares")
+_declare("prod", product, "the product", widen="half")
+_declare("nansum", _without_nan(total, 0), "the sum of all but the NaNs")
+_declare("nanprod", _without_nan(product, 1), "the product of all but the NaNs", widen="half")
+_declare("max", extreme(torch.amax), "the largest element", "max_axis")
+_declare("min", extreme(torch.amin), "the smallest element", "min_axis")
+_declare("_square_sum", lambda data, axes, keepdims: total(data * data, axes, keepdims), "the sum of the squares")
 
 
 @op("norm", aliases=["_sparse_norm"], widen="integers")

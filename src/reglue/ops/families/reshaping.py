@@ -12,10 +12,10 @@ from reglue.ops.attributes import Shape
 from reglue.ops.registry import Kernel, Op, op
 from reglue.ops.rules import Attrs, Shapes, Spec, axis_in, size_of
 
-_FREE = -2  # the place of the -1 code, while -1 itself means an unknown size
+FREE = -2  # the place of the -1 code, while -1 itself means an unknown size
 
 
-def _fixed_shape(record: Op) -> Op:
+def fixed_shape(record: Op) -> Op:
     """Once the input's shape is known, so is the output's, and one ``reshape`` does the work."""
 
     @record.specializes
@@ -32,7 +32,7 @@ def _expand_codes(source: Shape, codes: Shape) -> list[int]:
     position, remaining = 0, iter(codes)
     for code in remaining:
         if code > 0 or code == -1:
-            result.append(code if code > 0 else _FREE)
+            result.append(code if code > 0 else FREE)
         elif code == 0:
             result.append(source[position])
         elif code == -2:
@@ -61,12 +61,17 @@ def reshaped(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
         result = _expand_codes(source[::order], codes[::order])[::order]
     except (IndexError, StopIteration, ZeroDivisionError):
         raise Invalid(f"the codes in shape {codes} do not fit an array of shape {show_shape(source)}.") from None
-    if result.count(_FREE) > 1:
+    return fitted(source, result, codes)
+
+
+def fitted(source: Shape, result: list[int], codes: Shape) -> Shape:
+    """Work out the free size in ``result``, which ``codes`` gave, and check that no element is lost."""
+    if result.count(FREE) > 1:
         raise Invalid(f"shape {codes} has more than one -1.")
     size = size_of(source)
-    if _FREE in result:
-        rest = size_of([each for each in result if each != _FREE])
-        result[result.index(_FREE)] = -1 if -1 in (size, rest) else size // max(rest, 1)
+    if FREE in result:
+        rest = size_of([each for each in result if each != FREE])
+        result[result.index(FREE)] = -1 if -1 in (size, rest) else size // max(rest, 1)
     if -1 not in (size, size_of(result)) and size != size_of(result):
         problem = f"an array of shape {show_shape(source)} has size {size}, which does not fit shape {codes}."
         raise Invalid(problem, kind=MXNetValueError)
@@ -81,7 +86,7 @@ def _codes(shape: Shape, target_shape: Shape, keep_highest: bool) -> Shape:
     return (0, *codes[1:]) if keep_highest else codes
 
 
-@_fixed_shape
+@fixed_shape
 @op("Reshape", aliases=["reshape"])
 def reshape(
     data: Tensor, *, shape: Shape = (), reverse: bool = False, target_shape: Shape = (), keep_highest: bool = False
@@ -115,7 +120,7 @@ def _spliced(lhs: Shape, rhs: Shape, *bounds: int | None) -> Shape:
     return lhs[:start] + taken + lhs[stop:]
 
 
-@_fixed_shape
+@fixed_shape
 @op("reshape_like", aliases=["_npx_reshape_like"], dtype=rules.dtype_of("lhs"), no_gradient=["rhs"])
 def reshape_like(
     lhs: Tensor,
@@ -173,7 +178,7 @@ def squeezed(shape: Shape, axis: Shape | None) -> Shape:
     return tuple(size for each, size in enumerate(shape) if each not in axes)
 
 
-@_fixed_shape
+@fixed_shape
 @op("squeeze")
 def squeeze(data: Tensor, *, axis: Shape | None = None) -> Tensor:
     """Remove the given axes of size 1, or all of them. One axis always stays."""

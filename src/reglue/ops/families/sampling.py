@@ -62,8 +62,8 @@ class Domain(NamedTuple):
     description: str
 
 
-_POSITIVE = Domain(lambda value: value > 0, "above 0")
-_NOT_NEGATIVE = Domain(lambda value: value >= 0, "at least 0")
+POSITIVE = Domain(lambda value: value > 0, "above 0")
+NOT_NEGATIVE = Domain(lambda value: value >= 0, "at least 0")
 _PROBABILITY = Domain(lambda value: (value > 0) & (value <= 1), "above 0 and at most 1")
 
 
@@ -142,16 +142,16 @@ def _declare(
 
 
 _declare("uniform", _uniform, {"low": 0.0, "high": 1.0}, {}, aliases=("uniform",))
-_declare("normal", _normal, {"loc": 0.0, "scale": 1.0}, {"scale": _POSITIVE}, ("mu", "sigma"), ("normal",))
-_declare("gamma", _gamma, {"alpha": 1.0, "beta": 1.0}, {"alpha": _POSITIVE, "beta": _POSITIVE})
-_declare("exponential", _exponential, {"lam": 1.0}, {"lam": _POSITIVE})
-_declare("poisson", _poisson, {"lam": 1.0}, {"lam": _NOT_NEGATIVE})
-_declare("negative_binomial", _negative_binomial, {"k": 1, "p": 1.0}, {"k": _NOT_NEGATIVE, "p": _PROBABILITY})
+_declare("normal", _normal, {"loc": 0.0, "scale": 1.0}, {"scale": POSITIVE}, ("mu", "sigma"), ("normal",))
+_declare("gamma", _gamma, {"alpha": 1.0, "beta": 1.0}, {"alpha": POSITIVE, "beta": POSITIVE})
+_declare("exponential", _exponential, {"lam": 1.0}, {"lam": POSITIVE})
+_declare("poisson", _poisson, {"lam": 1.0}, {"lam": NOT_NEGATIVE})
+_declare("negative_binomial", _negative_binomial, {"k": 1, "p": 1.0}, {"k": NOT_NEGATIVE, "p": _PROBABILITY})
 _declare(
     "generalized_negative_binomial",
     _generalized_negative_binomial,
     {"mu": 1.0, "alpha": 1.0},
-    {"mu": _NOT_NEGATIVE, "alpha": _NOT_NEGATIVE},
+    {"mu": NOT_NEGATIVE, "alpha": NOT_NEGATIVE},
 )
 
 
