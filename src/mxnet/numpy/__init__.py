@@ -1,0 +1,15 @@
+"""Arrays and functions that follow NumPy: ``mx.np``."""
+
+from typing import Any
+
+from mxnet import _functions
+from mxnet.numpy import arrayprint, fallback, fallback_linalg, function_base, io, linalg, multiarray, random, stride_tricks, utils
+from mxnet.numpy.arrayprint import *
+from mxnet.numpy.multiarray import *
+from mxnet.numpy.utils import *
+
+__all__ = [*multiarray.__all__, *utils.__all__, *arrayprint.__all__, "linalg", "random"]
+
+
+def __getattr__(name: str) -> Any:
+    _functions.missing(globals(), name)

@@ -1,0 +1,126 @@
+"""The functions that work on each element."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as onp
+
+from mxnet._dispatch import write
+from mxnet._methods import NUMBERS, Methods
+from mxnet.numpy._calls import call, number, operand, parts, publish
+from mxnet.util import wrap_np_binary_func, wrap_np_unary_func
+from reglue.core.errors import MXNetTypeError, MXNetValueError
+from reglue.ops.families.np.elementwise import SHARED_UNARY, UFUNCS
+from reglue.ops.registry import lookup
+
+_TESTS = ("isnan", "isinf", "isposinf", "isneginf", "isfinite")
+_SYNONYMS = {
+    "abs": "absolute",
+    "fabs": "absolute",
+    "deg2rad": "radians",
+    "rad2deg": "degrees",
+    "invert": "bitwise_not",
+    "divide": "true_divide",
+    "remainder": "mod",
+}
+
+
+def _apply_binary(key: str, x1: Any, x2: Any, out: Any = None) -> Any:
+    forms = UFUNCS[key]
+    if isinstance(x2, NUMBERS):
+        if isinstance(x1, NUMBERS):
+            return getattr(onp, key)(x1, x2, out=out)
+        op, array, scalar = forms.scalar, x1, number(x2)
+    elif isinstance(x1, NUMBERS):
+        op, array, scalar = forms.reversed_scalar, x2, number(x1)
+    else:
+        return call(forms.arrays, x1 if isinstance(x1, Methods) else operand(x1, x2), x2, out=out)
+    return call(op, array, scalar=scalar, is_int=isinstance(scalar, int), out=out)
+
+
+def _ufunc(name: str) -> Callable[..., Any]:
+    key = _SYNONYMS.get(name, name)
+
+    def unary(x: Any, out: Any = None, **kwargs: Any) -> Any:
+        if isinstance(x, NUMBERS):
+            return getattr(onp, key)(x, out=out)
+        if out is not None and key in _TESTS and out.dtype != bool:
+            raise MXNetTypeError(f"{name} gives booleans, but out is {out.dtype}.")
+        return call(f"_npi_{key}", x, out=out)
+
+    def binary(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Any:
+        return _apply_binary(key, x1, x2, out)
+
+    function: Any = binary if key in UFUNCS else unary
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = lookup(f"_npi_{key}").doc
+    return wrap_np_binary_func(function) if key in UFUNCS else wrap_np_unary_func(function)
+
+
+globals().update(
+    {name: _ufunc(name) for name in (*SHARED_UNARY, *_TESTS, "logical_not", "bitwise_not", *UFUNCS, *_SYNONYMS)}
+)
+
+
+def around(x: Any, decimals: int = 0, out: Any = None, **kwargs: Any) -> Any:
+    """Round to ``decimals`` places, with halves going to the even neighbour."""
+    if isinstance(x, NUMBERS):
+        return onp.around(x, decimals, **kwargs)
+    return wrap_np_unary_func(lambda x, out: call("_npi_around", x, decimals=decimals, out=out))(x, out, **kwargs)
+
+
+round = round_ = around
+
+
+def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+    """Limit each element to a range. A bound of None leaves that side open."""
+    if a_min is None and a_max is None:
+        raise MXNetValueError("clip needs a_min or a_max.")
+    low, high = -math.inf if a_min is None else a_min, math.inf if a_max is None else a_max
+    if isinstance(a, NUMBERS) or not (isinstance(low, NUMBERS) and isinstance(high, NUMBERS)):
+        raised = a if a_min is None else _apply_binary("maximum", a, low, out)
+        return raised if a_max is None else _apply_binary("minimum", raised, high, out)
+    return call("_npi_clip", a, a_min=low, a_max=high, out=out)
+
+
+def nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    """Replace NaN and the infinities, by default with 0 and the extremes of the type. Without ``copy``, in place."""
+    if isinstance(x, NUMBERS):
+        return onp.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+    result = call("_npi_nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf)
+    if copy:
+        return result
+    write(x, result)
+    return x
+
+
+def nonzero(a: Any) -> tuple[Any, ...]:
+    """Return, for each axis, the positions of the elements that are not 0."""
+    coordinates = call("_npx_nonzero", a)
+    return tuple(parts(call("SliceChannel", coordinates, num_outputs=max(operand(a).ndim, 1), squeeze_axis=True)))
+
+
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """Take ``x`` where ``condition`` is not 0, and ``y`` elsewhere. Without the two, this is ``nonzero``."""
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise MXNetValueError("where takes both x and y, or neither.")
+    if isinstance(condition, NUMBERS):
+        return x if condition else y
+    if isinstance(x, NUMBERS) and isinstance(y, NUMBERS):
+        return call("_npi_where_scalar2", condition, x=number(x), y=number(y))
+    if isinstance(x, NUMBERS):
+        return call("_npi_where_lscalar", condition, y, scalar=number(x))
+    if isinstance(y, NUMBERS):
+        return call("_npi_where_rscalar", condition, x, scalar=number(y))
+    return call("_npi_where", condition, x, y)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    """Evaluate at each ``x`` the polynomial with the coefficients ``p``, the highest power first."""
+    return call("_npi_polyval", p, x) if isinstance(p, Methods) or isinstance(x, Methods) else onp.polyval(p, x)
+
+
+publish(globals())

@@ -1,0 +1,32 @@
+"""NumPy's own functions, when they are given our arrays: ours of the same name run, or else NumPy's on copies."""
+
+import sys
+from typing import Any
+
+import numpy as onp
+
+from mxnet._methods import Methods
+from mxnet.numpy.fallback import in_numpy
+
+_HOMES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
+
+
+def _counterpart(module: str, name: str, out: Any) -> Any:
+    if module in _HOMES and not isinstance(out, onp.ndarray):
+        return vars(sys.modules[_HOMES[module]]).get(name)
+    return None
+
+
+def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    out, *more = kwargs.get("out") or (None,)
+    own = _counterpart("numpy", ufunc.__name__, out) if getattr(onp, ufunc.__name__, None) is ufunc else None
+    if own is None or method != "__call__" or more or kwargs.keys() - {"out"}:
+        return in_numpy(getattr(ufunc, method), ufunc.__name__, inputs, kwargs)
+    return own(*inputs, out=out)
+
+
+def array_function(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    if not all(issubclass(each, Methods | onp.ndarray) for each in types):
+        return NotImplemented
+    own = _counterpart(func.__module__, func.__name__, kwargs.get("out"))
+    return in_numpy(func, func.__name__, args, kwargs) if own is None else own(*args, **kwargs)

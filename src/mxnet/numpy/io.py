@@ -1,0 +1,5 @@
+"""Where MXNet kept ``genfromtxt``."""
+
+from mxnet.numpy._creation import genfromtxt
+
+__all__ = ["genfromtxt"]
