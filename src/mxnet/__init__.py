@@ -4,6 +4,7 @@ from mxnet import libinfo  # first, as it checks the installation
 
 # isort: split
 from mxnet import (
+    _numpy_namespaces,
     _retired,
     attribute,
     autograd,
@@ -29,6 +30,10 @@ from mxnet import (
     monitor,
     name,
     ndarray,
+    numpy,
+    numpy_dispatch_protocol,
+    numpy_extension,
+    numpy_op_signature,
     operator,
     optimizer,
     profiler,
@@ -48,6 +53,8 @@ from mxnet import kvstore as kv
 from mxnet import module as mod
 from mxnet import monitor as mon
 from mxnet import ndarray as nd
+from mxnet import numpy as np
+from mxnet import numpy_extension as npx
 from mxnet import random as rnd
 from mxnet import symbol as sym
 from mxnet import visualization as viz
@@ -59,6 +66,7 @@ from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shap
 from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
+_numpy_namespaces.install()
 make_fork_safe()
 play_role()
 

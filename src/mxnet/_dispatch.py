@@ -22,6 +22,7 @@ class Symbolic:
 
     _array_class: ClassVar[Any]
     _values: tuple[Value, ...]
+    _is_numpy = False
     _is_group = False  # indexing selects outputs, even if there is only one
 
     @classmethod
@@ -65,6 +66,7 @@ def apply(
 
     ``operands`` are in order, or by input name. A new node is called ``name``, or else is named after ``hint``,
     which defaults to the spelling in ``op``. Several arrays come back as a list, and several outputs as one group.
+    If an operand is of the ``mx.np`` kind, so are the results: that is how code written for ``nd`` serves NumPy mode.
     """
     try:
         if state.casting is not None:
@@ -73,7 +75,10 @@ def apply(
         for operand in inputs:
             if not isinstance(operand, Array):
                 inputs = _settled(inputs, operands, cls)
+                cls = cls._numpy_class if any(each._is_numpy for each in inputs) else cls
                 break
+            if operand._is_numpy:
+                cls = cls._numpy_class
         else:
             if not issubclass(cls, Symbolic):
                 return _on_arrays(bind(op, attrs, len(inputs)), inputs, cls, out, view)

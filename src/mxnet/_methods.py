@@ -1,5 +1,6 @@
 """The Python operators and the methods that NDArray and Symbol share, so that they cannot drift apart."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -43,8 +44,11 @@ def binary(key: str, lhs: Any, rhs: Any) -> Any:
     return apply(lhs._result_class, op, (lhs, rhs), {}, hint=forms.elementwise.lower())
 
 
-def _forward(key: str) -> Callable[[Any, Any], Any]:
-    kernel = FORMS[key].on_floats
+Operator = Callable[[Any, Any], Any]
+
+
+def operator_method(general: Operator, kernel: Operator | None) -> Operator:
+    """Make a method of ``general``, which ``kernel`` may stand in for on float32."""
 
     def method(self: Any, other: Any) -> Any:
         try:
@@ -60,7 +64,7 @@ def _forward(key: str) -> Callable[[Any, Any], Any]:
                             return cls._wrap(kernel(data, other._data), self._ctx)
                     except RuntimeError:
                         pass  # the general way explains it
-            return binary(key, self, other)
+            return general(self, other)
         except Exception as error:
             hide_frames(error)
             raise
@@ -68,14 +72,22 @@ def _forward(key: str) -> Callable[[Any, Any], Any]:
     return method
 
 
+def _forward(key: str) -> Operator:
+    return operator_method(functools.partial(binary, key), FORMS[key].on_floats)
+
+
 def _reflected(key: str) -> Callable[[Any, Any], Any]:
     return entry_point(lambda self, other: binary(key, other, self))
 
 
-def _in_place(key: str) -> Callable[[Any, Any], Any]:
+def _in_place(key: str) -> Operator:
+    return in_place_method(functools.partial(binary, key))
+
+
+def in_place_method(general: Operator) -> Operator:
     def method(self: Any, other: Any) -> Any:
-        result = binary(key, self, other)
-        if isinstance(result, Symbolic) and state.trace is None:
+        result = general(self, other)
+        if result is NotImplemented or (isinstance(result, Symbolic) and state.trace is None):
             return result  # a plain Symbol has no memory to write to
         write(self, result)
         return self
@@ -89,6 +101,8 @@ class Methods:
     _array_class: ClassVar[Any]
     _symbol_class: ClassVar[Any]
     _result_class: ClassVar[Any]  # one of those two
+    _numpy_class: ClassVar[Any]  # the same for mx.np
+    _is_numpy: bool
     __array_priority__ = 1000.0  # so that a NumPy scalar on the left defers to us
 
     __add__, __radd__, __iadd__ = _forward("add"), _reflected("add"), _in_place("add")
@@ -165,12 +179,20 @@ class Methods:
         except MXNetError as error:
             raise MXNetValueError(*error.args) from None
 
+    def as_np_ndarray(self) -> Any:
+        """Return a view that follows the rules of ``mx.np``, and has the same place on the tape."""
+        return self if self._is_numpy else self._viewed_as(self._array_class._numpy_class)
+
+    def as_nd_ndarray(self) -> Any:
+        """Return a view that follows the rules of ``mx.nd``, and has the same place on the tape."""
+        return self._viewed_as(self._array_class._classic_class) if self._is_numpy else self
+
     def _has_dtype(self, dtype: Any) -> bool:
         return False
 
     def _select(self, key: Any, ctx: Context) -> Any:
         items, indices = parse_key(key, self._array_class, ctx)
-        return self._apply("_index", *indices, view=not indices, key=items, scalars=state.np_shape)
+        return self._apply("_index", *indices, view=not indices, key=items, scalars=self._is_numpy or state.np_shape)
 
     def _assign(self, key: Any, value: Any, ctx: Context) -> None:
         items, indices = parse_key(key, self._array_class, ctx)

@@ -15,7 +15,9 @@ from mxnet.numpy._types import ndarray as _ndarray
 
 def _module(parent: ModuleType, name: str, cls: Any, place: str | None, source: ModuleType | None) -> ModuleType:
     """A submodule with the operators of ``place``, and whatever else ``source`` offers."""
-    module = sys.modules[f"{parent.__name__}.{name}"] = ModuleType(f"{parent.__name__}.{name}", source and source.__doc__)
+    module = sys.modules[f"{parent.__name__}.{name}"] = ModuleType(
+        f"{parent.__name__}.{name}", source.__doc__ if source else None
+    )
     setattr(parent, name, module)
     namespace = vars(module)
     namespace.update(__path__=[], __getattr__=functools.partial(_functions.missing, namespace), __all__=[])

@@ -19,11 +19,14 @@ def as_list(outputs):
 
 
 def arrays_of(row):
-    return {name: mx.nd.array(values, dtype=values.dtype) for name, values in row.inputs.items()}
+    make = mx.np.array if row.is_numpy else mx.nd.array
+    return {name: make(values, dtype=values.dtype) for name, values in row.inputs.items()}
 
 
 def symbol_of(row):
-    return row.call(mx.sym, [mx.sym.var(name) for name in row.inputs])
+    variables = [mx.sym.var(name) for name in row.inputs]
+    symbol = row.call(mx.sym, [each.as_np_ndarray() for each in variables] if row.is_numpy else variables)
+    return mx.sym.Group(symbol) if isinstance(symbol, list) else symbol
 
 
 def variables_of(row):

@@ -34,6 +34,7 @@ def isolated(function):
 
 def line_for(case):
     run = modes.eager(case)
+    mx.set_np_shape(case.is_numpy)
     return expected.line_for(case, run(False), run(True) if case.has_gradients else None)
 
 

@@ -47,6 +47,11 @@ class Row:
     def id(self):
         return f"{self.operator}: {self.label}"
 
+    @property
+    def is_numpy(self):
+        """Its operator belongs to ``mx.np`` or ``mx.npx``, and so runs on their arrays and under ``np_shape``."""
+        return self.operator.startswith(("_np_", "_npi_", "_npx_"))
+
     def stream(self, purpose):
         """Random numbers that are the same on every machine and NumPy version."""
         return np.random.RandomState(zlib.crc32(f"{self.id}/{purpose}".encode()))
@@ -80,6 +85,8 @@ class Row:
 
 def _function(F, operator):
     module, _, rest = operator[1:].partition("_")
+    if module in ("np", "npi", "npx"):
+        return getattr(F.numpy._internal if module == "npi" else getattr(F, module), rest)
     if hasattr(F._internal, operator) or not operator.startswith("_"):
         return getattr(F._internal if operator.startswith("_") else F.op, operator)
     return getattr(getattr(F, module), rest)

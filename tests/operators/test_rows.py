@@ -20,6 +20,13 @@ pytestmark = pytest.mark.usefixtures("device")
 each_mode = pytest.mark.parametrize("mode", modes.MODES, ids=lambda mode: mode.__name__)
 
 
+@pytest.fixture(autouse=True)
+def shapes_of_the_row(request):
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    with mx.np_shape("row" in parameters and parameters["row"].is_numpy):
+        yield
+
+
 def each(rows, compares=False):
     def parameter(row):
         known = [pytest.mark.xfail(reason=row.difference, raises=AssertionError)] if compares and row.difference else []

@@ -11,7 +11,7 @@ import torch
 
 from mxnet import initializer
 from mxnet.base import _as_list
-from mxnet.ndarray.ndarray import NDArray, array
+from mxnet.ndarray.ndarray import NDArray, array, array_class, in_mode
 from mxnet.symbol.symbol import Symbol, var
 from reglue.array import sparse, tape
 from reglue.core import dtypes
@@ -121,6 +121,11 @@ class Parameter:
         return () if state.np_shape and self._shape == () else open_shape(self._shape, np_shape=False)
 
     @property
+    def _kind(self) -> type[NDArray]:
+        """The class of its dense arrays, which the mode decides when they are first made."""
+        return self._data[0]._array_class if self._data else array_class()  # type: ignore[no-any-return]
+
+    @property
     def _is_sized(self) -> bool:
         return is_known(self._open_shape)
 
@@ -170,7 +175,7 @@ class Parameter:
                 trace=None, recording=False, training=False, dry=False, observers=(), stream=self._init_stream
             ):
                 if data is None:
-                    data = NDArray._wrap(torch.zeros(self._shape, dtype=dtypes.as_torch(self._dtype)), CPU)
+                    data = self._kind._wrap(torch.zeros(self._shape, dtype=dtypes.as_torch(self._dtype)), CPU)
                     if isinstance(init, initializer.Mixed | initializer.Load):  # these choose by name themselves
                         init(initializer.InitDesc(self.name), data)
                     else:
@@ -190,7 +195,7 @@ class Parameter:
         elif data._is_sparse:
             copies = [sparse.converted(data, ctx) for ctx in ctx_list]
         else:
-            copies = [NDArray._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
+            copies = [self._kind._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
         for copy in copies:
             copy._label = f"parameter {self.name}"
         self._ctx_list = list(ctx_list)
@@ -263,7 +268,7 @@ class Parameter:
         if state.trace is not None:
             ctx = ctx or (self._ctx_list[0] if self._ctx_list and len(self._ctx_list) == 1 else current_context())
             value = Binding(self, ctx, raw=True).value()
-            return Symbol._of([value]) if value.array is None else state.trace.lower(value)
+            return self._kind._symbol_class._of([value]) if value.array is None else state.trace.lower(value)
         return self._check_and_get(self._data, ctx)
 
     def list_data(self) -> list[NDArray]:
@@ -330,7 +335,7 @@ class Parameter:
             return sparse.converted(self._copies()[0], CPU)  # type: ignore[no-any-return]
         first, *others = (copy._read().cpu() for copy in self.list_data())
         mean = sum(others, first) / (len(others) + 1) if others and first.is_floating_point() else first.clone()
-        return NDArray._wrap(mean, CPU)
+        return self._kind._wrap(mean, CPU)
 
     def set_data(self, data: Any) -> None:
         """Set the values on every context."""
@@ -375,13 +380,13 @@ class Parameter:
         elif self._deferred_init and self._deferred_init[3] is not None:
             self._deferred_init = (*self._deferred_init[:3], self._deferred_init[3].astype(dtype))
 
-    def var(self) -> Symbol:
+    def var(self) -> Any:
         """Return the variable that stands for this parameter in a graph."""
         if state.trace is not None:
-            return Symbol._of([Binding(self, state.trace.ctx).value()])
+            return self._kind._symbol_class._of([Binding(self, state.trace.ctx).value()])
         if self._var is None:
             self._var = self._new_variable()
-        return self._var
+        return self._var.as_np_ndarray() if self._kind._is_numpy else self._var
 
     def _new_variable(self) -> Symbol:
         init = self.init if isinstance(self.init, str) or hasattr(self.init, "dumps") else None
@@ -441,7 +446,7 @@ class Constant(Parameter):
     """A parameter that holds a fixed value and is never trained."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value: NDArray = value if isinstance(value, NDArray) else array(value)
+        self.value: NDArray = value if isinstance(value, NDArray) else in_mode(array(value))
         shape, dtype = self.value.shape, self.value.dtype
         super().__init__(name, "null", shape, dtype, init=_Values(self.value), differentiable=False)
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from mxnet import ndarray as nd
+from mxnet import numpy
 from mxnet._checks import require
 from mxnet.gluon._download import _get_repo_file_url as _get_repo_file_url
 from mxnet.gluon._download import _get_repo_url as _get_repo_url
@@ -46,7 +47,7 @@ def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool 
 def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True) -> list[Any]:
     """Cut ``data`` into one part for each context, and put it there."""
     if not isinstance(data, nd.NDArray):
-        data = nd.array(data, ctx=ctx_list[0])
+        data = (numpy if state.np_array else nd).array(data, ctx=ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
 

@@ -12,7 +12,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet._checks import require
 from mxnet.ndarray import _internal
-from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import pictures
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetTypeError, entry_point
@@ -41,7 +41,7 @@ Crop = tuple[Any, tuple[int, int, int, int]]
 def imread(filename: Any, *args: Any, **kwargs: Any) -> Any:
     """Read an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
     with CPU:
-        return _internal._cvimread(os.fspath(filename), *args, **kwargs)
+        return in_mode(_internal._cvimread(os.fspath(filename), *args, **kwargs))
 
 
 @entry_point
@@ -50,7 +50,7 @@ def imdecode(buf: Any, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(buf, NDArray):
         require(isinstance(buf, bytes | bytearray | memoryview | np.ndarray), f"buf must be bytes, not {type(buf)}.")
         buf = nd.array(np.frombuffer(buf, np.uint8), CPU, np.uint8)
-    return _internal._cvimdecode(buf, *args, **kwargs)
+    return in_mode(_internal._cvimdecode(buf, *args, **kwargs))
 
 
 @entry_point

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.ndarray import NDArray, array_class
 from reglue.core import dtypes
 from reglue.core.errors import Invalid, suggestion
 from reglue.core.modes import state, switched
@@ -70,6 +70,7 @@ class _Invocation:
 
     def __init__(self, prop: Any, tensors: Sequence[Tensor], run: Run, kept: dict[Any, Any]) -> None:
         self.run, names = run, [*prop.list_arguments(), *prop.list_auxiliary_states()]
+        self._kind = array_class()
         count, unknown = len(prop.list_arguments()), [None] * len(prop.list_outputs())
         shapes = _infer_shapes(prop, Shapes(names, [tuple(each.shape) for each in tensors], list(unknown)))
         types = _infer_dtypes(prop, DTypes(names, [each.dtype for each in tensors], list(unknown)))
@@ -84,7 +85,7 @@ class _Invocation:
         self.operator = kept[key]
 
     def _array(self, tensor: Tensor) -> NDArray:
-        return NDArray._wrap(tensor, self.run.ctx)
+        return self._kind._wrap(tensor, self.run.ctx)
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         modes = {"trace": None, "node": None, "observers": (), "recording": False, "training": self.run.training}

@@ -13,12 +13,14 @@ from mxnet._dispatch import Symbolic, apply, write
 from mxnet._methods import Methods
 from reglue.array import sparse, tape
 from reglue.array.array import Array, join
+from reglue.array.dispatch import invoke
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
 from reglue.core.storage import writable
 from reglue.formats import params
+from reglue.ops.call import bind
 from reglue.ops.sparse.layouts import LAYOUTS
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
@@ -258,9 +260,10 @@ class NDArray(Methods, Array):
         """Return a copy with the storage type ``stype``."""
         return self._apply("cast_storage", stype=stype)
 
-    def as_nd_ndarray(self) -> Self:
-        """Return the array itself."""
-        return self
+    def _viewed_as(self, cls: type["NDArray"]) -> "NDArray":
+        if self._is_sparse:
+            raise MXNetTypeError("mx.np has no sparse arrays. Convert this one with tostype('default') first.")
+        return self._alias(cls) if state.trace is None else invoke(bind("_copy", {}, 1), [self], cls, view=True)[0]
 
     # Gradients
 
@@ -305,11 +308,21 @@ class NDArray(Methods, Array):
         tape.backward([self], [out_grad], retain_graph, train_mode)
 
 
-NDArray._array_class = NDArray._result_class = NDArray
+NDArray._array_class = NDArray._result_class = NDArray._classic_class = NDArray  # type: ignore[attr-defined]
+
+
+def array_class() -> type[NDArray]:
+    """The type of the arrays that parameters, datasets and readers make in this thread."""
+    return NDArray._numpy_class if state.np_array else NDArray  # type: ignore[no-any-return]
 
 
 def is_scipy_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
+
+
+def in_mode(value: Any) -> Any:
+    """Return a dense array or a symbol that was just made as one of ``mx.np``, if this thread is in NumPy mode."""
+    return value.as_np_ndarray() if state.np_array and not getattr(value, "_is_sparse", False) else value
 
 
 @entry_point

@@ -3,7 +3,18 @@
 from typing import Any
 
 from mxnet import _functions
-from mxnet.numpy import arrayprint, fallback, fallback_linalg, function_base, io, linalg, multiarray, random, stride_tricks, utils
+from mxnet.numpy import (
+    arrayprint,
+    fallback,
+    fallback_linalg,
+    function_base,
+    io,
+    linalg,
+    multiarray,
+    random,
+    stride_tricks,
+    utils,
+)
 from mxnet.numpy.arrayprint import *
 from mxnet.numpy.multiarray import *
 from mxnet.numpy.utils import *

@@ -102,7 +102,9 @@ def linspace(
     """Return ``num`` evenly spaced values between two numbers, and with ``retstep`` their distance too."""
     only(axis=(axis, 0))
     values = call("_npi_linspace", start=start, stop=stop, num=num, endpoint=endpoint, dtype=dtype, ctx=ctx)
-    return (values, (plain(stop) - plain(start)) / (num - endpoint) if num > endpoint else onp.nan) if retstep else values
+    return (
+        (values, (plain(stop) - plain(start)) / (num - endpoint) if num > endpoint else onp.nan) if retstep else values
+    )
 
 
 def logspace(

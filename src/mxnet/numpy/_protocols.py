@@ -19,9 +19,10 @@ def _counterpart(module: str, name: str, out: Any) -> Any:
 
 def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
     out, *more = kwargs.get("out") or (None,)
-    own = _counterpart("numpy", ufunc.__name__, out) if getattr(onp, ufunc.__name__, None) is ufunc else None
+    name = ufunc.__name__
+    own = _counterpart("numpy", name, out) if vars(onp).get(name, out) is ufunc else None
     if own is None or method != "__call__" or more or kwargs.keys() - {"out"}:
-        return in_numpy(getattr(ufunc, method), ufunc.__name__, inputs, kwargs)
+        return in_numpy(getattr(ufunc, method), name, inputs, kwargs)
     return own(*inputs, out=out)
 
 

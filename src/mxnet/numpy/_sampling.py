@@ -12,4 +12,6 @@ def draw(name: str, parameters: dict[str, Any], size: Any, **settings: Any) -> A
     attrs = {key: number(each) if isinstance(each, NUMBERS) else None for key, each in parameters.items()}
     if size is None and settings.get("out") is not None:
         size = settings["out"].shape
-    return call(f"_npi_{name}", *arrays, size=None if isinstance(size, tuple) and not size else size, **attrs, **settings)
+    return call(
+        f"_npi_{name}", *arrays, size=None if isinstance(size, tuple) and not size else size, **attrs, **settings
+    )

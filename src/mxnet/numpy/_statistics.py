@@ -69,7 +69,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Any:
     """As ``percentile``, with ``q`` from 0 to 1."""
-    percent = (q if isinstance(q, NUMBERS) else operand(q, a)) * 100
+    percent = (number(q) if isinstance(q, NUMBERS) else operand(q, a)) * 100
     return percentile(a, percent, axis, out, overwrite_input, interpolation, keepdims)
 
 

@@ -52,7 +52,11 @@ def in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) ->
         return copies[-1][1]
 
     def raised(value: Any) -> Any:
-        if not isinstance(value, onp.ndarray) or value.dtype.name not in dtypes.BY_NAME or any(value is o for o in outs):
+        if (
+            not isinstance(value, onp.ndarray)
+            or value.dtype.name not in dtypes.BY_NAME
+            or any(value is o for o in outs)
+        ):
             return next((array for array, copy in written if copy is value), value)
         return NDArray._numpy_class._from(value, copies[0][0].ctx if copies else current_context(), value.dtype)
 

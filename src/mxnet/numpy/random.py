@@ -10,12 +10,16 @@ from mxnet.random import seed
 from reglue.core.errors import MXNetValueError
 
 
-def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def uniform(
+    low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> Any:
     """Draw evenly from ``low`` up to, but without, ``high``."""
     return draw("uniform", {"low": low, "high": high}, size, dtype=dtype, ctx=ctx, out=out)
 
 
-def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def normal(
+    loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> Any:
     """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
     return draw("normal", {"loc": loc, "scale": scale}, size, dtype=dtype, ctx=ctx, out=out)
 
@@ -30,7 +34,9 @@ def randn(*size: int, **kwargs: Any) -> Any:
     return normal(size=size, **kwargs)
 
 
-def lognormal(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def lognormal(
+    mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> Any:
     """Draw values whose logarithm is normal."""
     return call("_npi_exp", normal(mean, sigma, size, dtype, ctx, out), out=out)
 
@@ -99,7 +105,12 @@ def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any 
     only(check_valid=(check_valid, None), tol=(tol, None))
     factor = call("_npi_cholesky", cov)
     centre = operand(mean) + call("_npi_full_like", factor.sum(-1), fill_value=0)
-    noise = draw("normal_n", {"loc": call("_npi_full_like", centre, fill_value=0), "scale": 1}, size, dtype=getattr(centre, "dtype", None))
+    noise = draw(
+        "normal_n",
+        {"loc": call("_npi_full_like", centre, fill_value=0), "scale": 1},
+        size,
+        dtype=getattr(centre, "dtype", None),
+    )
     return centre + call("_npi_matmul", factor, call("_npi_expand_dims", noise, axis=-1)).squeeze(-1)
 
 

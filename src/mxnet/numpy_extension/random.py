@@ -13,7 +13,9 @@ def seed(seed: int, ctx: Any = "all") -> None:
     _seed(seed, ctx)
 
 
-def bernoulli(prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def bernoulli(
+    prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> Any:
     """Draw 1 with the probability ``prob``, or with the sigmoid of ``logit``, and otherwise 0."""
     if (prob is None) == (logit is None):
         raise MXNetValueError("bernoulli takes either prob or logit.")

@@ -212,9 +212,14 @@ class Symbol(Traced):
         """Raise an error, as MXNet did: a gradient is not a symbol."""
         raise MXNetError("A Symbol has no symbolic gradient. Bind it and call backward(), or use autograd.")
 
-    def as_nd_ndarray(self) -> Self:
-        """Return the symbol itself."""
-        return self
+    def _viewed_as(self, cls: Any) -> Any:
+        if (array := self._escaped()) is not None:
+            return array._viewed_as(cls)  # type: ignore[attr-defined]
+        values = self._values
+        trace: Any = state.trace
+        if trace:  # the type of a traced output is that of its array, so each needs an array of its own
+            values = tuple(trace.view_as(value, cls) if value.trace is trace else value for value in values)
+        return cls._symbol_class._of(values, self._is_group)
 
     @entry_point
     def get_backend_symbol(self, backend: str) -> Self:

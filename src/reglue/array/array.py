@@ -29,6 +29,7 @@ class Array:
     _history: tuple[Any, ...] | None = None
     _leaf: "Leaf | None" = None
     _detached = False
+    _is_numpy = False  # it follows the rules of mx.np, and so does whatever is computed from it
     _is_sparse = False
     _label: str | None = None  # what errors call this array
 

@@ -200,6 +200,10 @@ class Trace:
     def copy_of(self, value: Value) -> Value:
         return self._add(self._node("_copy", value), [value], self.cls, False)[0]
 
+    def view_as(self, value: Value, cls: type[Array]) -> Value:
+        value = self.current(value)
+        return self._add(self._node("_copy", value), [value], cls, True)[0]
+
     def check_variables(self) -> None:
         """Notice any write to an input that the graph does not hold."""
         for value in self._variables.values():
@@ -262,7 +266,8 @@ class Trace:
     def invoke(self, call: Call, inputs: Sequence[Array], cls: type[A], view: bool) -> list[Array]:
         """Record a call that was made on arrays."""
         name = next_name(None, f"nd_{call.op.name.strip('_').lower()}")
-        attrs = spelled({key: value for key, value in call.values.items() if value is not None and key != "ctx"})
+        unsaid = {"ctx", *(key for key, each in call.op.attributes.items() if each.default is call.values[key] is None)}
+        attrs = spelled({key: value for key, value in call.values.items() if key not in unsaid})
         outputs = self.apply(call, name, attrs, [self.lift(array) for array in inputs], cls, view)
         if not inputs and outputs[0].array is None:  # an array's shape is what it says, even with a 0 in it
             self._compute(outputs[0].entry.node, self._waiting.pop(outputs[0].entry.node))

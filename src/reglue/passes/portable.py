@@ -93,6 +93,11 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
     return site.add("reshape_like", written, data)
 
 
+@rule(P("_mask_positions")().named("node"))
+def spell_mask(site: Site, node: Node) -> Replacement:
+    return site.add("_npx_nonzero", node.input("mask"))
+
+
 @rule(P("_detach")().named("node"))
 def spell_detach(site: Site, node: Node) -> Replacement:
     return site.add("BlockGrad", *node.inputs)
@@ -117,7 +122,7 @@ def spell_pinned_mode(site: Site, node: Node) -> Replacement:
     return pinned
 
 
-_spell_internal = rewrite_pass("portable", spell_index, spell_assignment, spell_detach, spell_pinned_mode)
+_spell_internal = rewrite_pass("portable", spell_index, spell_assignment, spell_mask, spell_detach, spell_pinned_mode)
 
 
 def _infer_leniently(graph: Graph, given: Mapping[Node, Spec]) -> Inference:

@@ -13,6 +13,7 @@ from mxnet._checks import Refused, require
 from mxnet.contrib.text.vocab import Vocabulary
 from mxnet.gluon import _download
 from mxnet.gluon._download import StrPath
+from mxnet.ndarray.ndarray import in_mode
 from mxnet.util import is_np_array
 from reglue.core.errors import MXNetError, suggestion
 from reglue.formats.vectors import read_vectors
@@ -80,7 +81,7 @@ class _TokenEmbedding(Vocabulary):
         self._idx_to_vec[np.array(self.to_indices(wanted), np.int64)] = new_vectors.reshape(shape)
 
     def _hold(self, table: np.ndarray[Any, Any]) -> None:
-        vectors: Any = nd.array(table)
+        vectors: Any = in_mode(nd.array(table))
         self._idx_to_vec = vectors.as_np_ndarray() if is_np_array() else vectors
 
     def _load_embedding(self, path: StrPath, elem_delim: str, init_unknown_vec: Filler, encoding: str = "utf8") -> None:

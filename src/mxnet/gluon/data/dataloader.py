@@ -13,7 +13,7 @@ from mxnet._gather import gather
 from mxnet.gluon.data import _workers
 from mxnet.gluon.data.dataset import ArrayDataset
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
-from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import dtypes
 from reglue.core.devices import Context
 
@@ -25,16 +25,16 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
     if isinstance(data[0], tuple):
         return [default_batchify_fn(field) for field in zip(*data)]
     if isinstance(data[0], NDArray):
-        return nd.stack(*data)
+        return in_mode(nd.stack(*data))
     values = np.asarray(data)
-    return nd.array(values, dtype=values.dtype)
+    return in_mode(nd.array(values, dtype=values.dtype))
 
 
 default_mp_batchify_fn = default_batchify_fn  # a worker puts any batch in shared memory as it sends it
 
 
 def _is_plain(column: Any) -> bool:
-    if type(column) is NDArray:
+    if type(column) in (NDArray, NDArray._numpy_class):
         return column._tape is None
     return type(column) is np.ndarray and column.dtype in _NUMBERS
 
@@ -53,7 +53,7 @@ class _Fetch:
         if self._gathers and all(map(_is_plain, columns := self._dataset._data)):
             rows = np.asarray(indices)
             if rows.ndim == 1 and rows.dtype.kind == "i":
-                fields = [gather(column, rows) for column in columns]
+                fields = [in_mode(gather(column, rows)) for column in columns]
                 return fields if len(fields) > 1 else fields[0]
         return self._batchify([self._dataset[index] for index in indices])
 

@@ -7,6 +7,7 @@ from mxnet import ndarray
 from mxnet._checks import require
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
+from mxnet.ndarray.ndarray import in_mode
 from reglue.core.errors import MXNetValueError
 
 StateInfo = list[dict[str, Any]]
@@ -47,7 +48,7 @@ class RecurrentCell(Block):
         for info in self.state_info(batch_size):
             self._keep(_init_counter=self._init_counter + 1)
             states.append(func(name=f"{self.prefix}begin_state_{self._init_counter}", **{**(info or {}), **kwargs}))
-        return states
+        return [in_mode(each) for each in states]
 
     def _require_unmodified(self) -> None:
         require(not self._modified, f"{self.name} is wrapped in a modifier cell. Use that cell in its place.")

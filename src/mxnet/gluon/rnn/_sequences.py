@@ -4,10 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mxnet import ndarray, symbol
 from mxnet._checks import require
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from reglue.core.modes import state
 
 
 def is_merged(sequence: Any) -> bool:
@@ -72,11 +75,11 @@ def zeros_like_batch(sample: Any, batch_axis: int) -> tuple[int, Callable[..., A
     """
     if isinstance(sample, NDArray):
         return sample.shape[batch_axis], functools.partial(_zeros, ndarray, ctx=sample.context, like=sample)
-    return 0, functools.partial(_zeros, symbol, like=sample if sample._has_value else None)
+    return -1 if state.np_shape else 0, functools.partial(_zeros, symbol, like=sample if sample._has_value else None)
 
 
 def _zeros(F: Any, *args: Any, like: Any, **options: Any) -> Any:
     # Integer inputs are indices for an embedding, and say nothing about the states.
-    if like is not None and getattr(like.dtype, "__name__", "").startswith("float"):
+    if like is not None and np.dtype(like.dtype).kind == "f":
         options["dtype"] = like.dtype
     return F.zeros(*args, **options)

@@ -13,6 +13,7 @@ from mxnet._checks import one_of, require
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
+from mxnet.ndarray.ndarray import in_mode
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
 
@@ -129,7 +130,7 @@ class _RNNLayer(HybridBlock):
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = ndarray.zeros, **kwargs: Any) -> list[Any]:
         """Make the first states by calling ``func`` with each one's name and shape, and with ``kwargs``."""
         infos = enumerate(self.state_info(batch_size))
-        return [func(name=f"{self.prefix}h0_{number}", **{**info, **kwargs}) for number, info in infos]
+        return [in_mode(func(name=f"{self.prefix}h0_{number}", **{**info, **kwargs})) for number, info in infos]
 
     def cast(self, dtype: Any) -> None:
         """Convert the parameters, and the states made from now on, to ``dtype``."""

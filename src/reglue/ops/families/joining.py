@@ -26,7 +26,9 @@ def concat_shape(shapes: Shapes, attrs: Attrs, name: str = "dim") -> Shape:
         try:
             common = Shapes.merge(common, _resized(shape, axis, -1) if len(shape) > axis else shape) or ()
         except ValueError:
-            problem = f"{show_shape(ranked[0])} and {show_shape(shape)} must agree on every axis but {name}={attrs.dim}."
+            problem = (
+                f"{show_shape(ranked[0])} and {show_shape(shape)} must agree on every axis but {name}={attrs.dim}."
+            )
             raise Invalid(f"the shapes {problem}") from None
     sizes = [(shapes.unify(position, common) or common)[axis] for position in range(len(shapes))]
     return _resized(common, axis, -1 if -1 in sizes else sum(sizes))

@@ -171,10 +171,14 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return reduced_shape(data, (axis_in(1, len(data), "the channel axis"),), False)
 
 
-@op("_np_cumsum", aliases=["cumsum"], dtype=rules.dtype_attribute)
+def sum_type(given: torch.dtype | None, data: torch.dtype) -> torch.dtype:
+    return given or (torch.int64 if data is torch.bool else data)
+
+
+@op("_np_cumsum", aliases=["cumsum"], dtype=lambda types, attrs: attrs.dtype or sum_type(None, types.known(0)))
 def cumulative_sum(a: Tensor, *, axis: int | None = None, dtype: torch.dtype | None = None) -> Tensor:
     """Return the running sum along ``axis``, or over the flattened array."""
-    return (a.reshape(-1) if axis is None else a).cumsum(axis or 0, dtype=dtype or a.dtype)
+    return (a.reshape(-1) if axis is None else a).cumsum(axis or 0, dtype=sum_type(dtype, a.dtype))
 
 
 @cumulative_sum.shapes

@@ -15,6 +15,7 @@ from mxnet.base import data_dir
 from mxnet.gluon import utils
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset, transformed
 from mxnet.image import _geometry as image
+from mxnet.ndarray.ndarray import in_mode
 from reglue.core.errors import MXNetError
 from reglue.formats import files, mnist
 
@@ -54,7 +55,7 @@ class MNIST(_Published):
             for kind, axes, sha1 in zip(("images", "labels"), (3, 1), self._checksums[part])
         )
         require(len(images) == len(labels), f"{self._root} has {len(images)} images, but {len(labels)} labels.")
-        self._data, self._label = nd.array(images[..., None], dtype=np.uint8), labels.astype(np.int32)
+        self._data, self._label = in_mode(nd.array(images[..., None], dtype=np.uint8)), labels.astype(np.int32)
 
 
 class FashionMNIST(MNIST):
@@ -89,7 +90,8 @@ class CIFAR10(_Published):
             require(content and len(content) % width == 0, f"{path} is cut short or damaged. Delete it and try again.")
             parts.append(np.frombuffer(content, np.uint8).reshape(-1, width))
         rows = np.concatenate(parts)
-        self._data = nd.array(np.moveaxis(rows[:, self._label_bytes :].reshape(-1, 3, 32, 32), 1, 3), dtype=np.uint8)
+        images = np.moveaxis(rows[:, self._label_bytes :].reshape(-1, 3, 32, 32), 1, 3)
+        self._data = in_mode(nd.array(images, dtype=np.uint8))
         self._label = rows[:, self._label_position].astype(np.int32)
 
 

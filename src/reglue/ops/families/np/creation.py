@@ -85,7 +85,9 @@ def indices(
 ) -> Tensor:
     """Return one grid for each axis, in which every element holds its position along that axis."""
     lines = [torch.arange(size, device=run.device).to(dtype) for size in dimensions]
-    return torch.stack(torch.meshgrid(lines, indexing="ij")) if lines else torch.empty(0, dtype=dtype, device=run.device)
+    return (
+        torch.stack(torch.meshgrid(lines, indexing="ij")) if lines else torch.empty(0, dtype=dtype, device=run.device)
+    )
 
 
 @op("_npi_full_like", shape=rules.same_shape, dtype=rules.dtype_attribute, differentiable=False)

@@ -88,7 +88,11 @@ def _declare_insert(kind: str, where: str) -> None:
     ) -> Tensor:
         arr, axis = _along(inputs[0], axis)
         values = inputs[1] if val is None else constant(val, arr.dtype, arr.device)
-        places = {"tensor": inputs[-1], "scalar": int_ind, "slice": range(*slice(start, stop, step).indices(arr.shape[axis]))}
+        places = {
+            "tensor": inputs[-1],
+            "scalar": int_ind,
+            "slice": range(*slice(start, stop, step).indices(arr.shape[axis])),
+        }
         return _inserted(arr, values, torch.as_tensor(places[kind], device=arr.device).long(), axis)
 
     def names(attrs: Attrs) -> list[str]:
@@ -108,7 +112,9 @@ def _widths(pad_width: Any, rank: int) -> list[tuple[int, int]]:
     flat = np.ravel(numbers).tolist()
     flat = flat * (2 * rank // len(flat)) if len(flat) in (1, 2) else flat
     if len(flat) != 2 * rank or min(flat, default=0) < 0:
-        raise Invalid(f"pad_width needs two sizes for each of {rank} axes, but it is {pad_width}.", kind=MXNetValueError)
+        raise Invalid(
+            f"pad_width needs two sizes for each of {rank} axes, but it is {pad_width}.", kind=MXNetValueError
+        )
     return list(zip(flat[::2], flat[1::2]))
 
 
@@ -163,7 +169,9 @@ def ediff1d(
     data, *rest = (each.reshape(-1) for each in inputs)
 
     def end(is_array: bool, scalar: float | None) -> Tensor:
-        return rest.pop(0) if is_array else data[:0] if scalar is None else constant(scalar, data.dtype, data.device)[None]
+        return (
+            rest.pop(0) if is_array else data[:0] if scalar is None else constant(scalar, data.dtype, data.device)[None]
+        )
 
     return torch.cat([end(to_begin_arr_given, to_begin_scalar), data.diff(), end(to_end_arr_given, to_end_scalar)])
 
@@ -196,17 +204,19 @@ def unique(
     return outputs if len(outputs) > 1 else values
 
 
-@op("_npi_bincount", shape=lambda *_: (-1,), present={"weights": lambda attrs: attrs.has_weights}, dynamic=True, differentiable=False)
+@op(
+    "_npi_bincount",
+    shape=lambda *_: (-1,),
+    dtype=rules.dtype_of(-1),
+    present={"weights": lambda attrs: attrs.has_weights},
+    dynamic=True,
+    differentiable=False,
+)
 def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: Count = 0, has_weights: bool = False) -> Tensor:
     """Count how often each integer from 0 upwards occurs, or add up its ``weights``."""
     if data.is_floating_point() or data.dim() != 1 or (data < 0).any():
         raise Invalid("data must be a vector of integers of at least 0.", kind=MXNetValueError)
-    return data.bincount(weights, minlength).to(torch.int32 if weights is None else weights.dtype)
-
-
-@bincount.dtypes
-def _(types: DTypes, attrs: Attrs) -> torch.dtype | None:
-    return types[1] if attrs.has_weights else torch.int32
+    return data.bincount(weights, minlength).to((data if weights is None else weights).dtype)
 
 
 _FINDS: dict[str, Any] = {"dtype": lambda *_: torch.int64, "dynamic": True, "differentiable": False}
@@ -258,5 +268,5 @@ def fill_masked(data: Tensor, mask: Tensor, *, value: Scalar, start_axis: Count)
 def assign_masked(data: Tensor, mask: Tensor, value: Tensor, *, start_axis: Count) -> Tensor:
     """Return ``data`` with ``value`` in the places that ``mask``, from ``start_axis`` on, selects."""
     result = data.clone()
-    result[(*[slice(None)] * start_axis, mask.bool())] = value.to(data.dtype)
+    result[(slice(None),) * start_axis + (mask.bool(),)] = value.to(data.dtype)
     return result

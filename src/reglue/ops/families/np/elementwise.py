@@ -81,9 +81,7 @@ class Ufunc(NamedTuple):
     on_floats: arithmetic.Binary | None = None  # as in ``Forms``
 
 
-UFUNCS = {
-    name: Ufunc(f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_{name}_scalar") for name in ("maximum", "minimum")
-}
+UFUNCS = {name: Ufunc(f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_{name}_scalar") for name in ("maximum", "minimum")}
 
 
 def _promoted(types: DTypes, attrs: Attrs) -> torch.dtype:
@@ -93,15 +91,17 @@ def _promoted(types: DTypes, attrs: Attrs) -> torch.dtype:
     return torch.promote_types(types.known(0), types.known(-1))
 
 
-def _counted(dtype: torch.dtype) -> torch.dtype:
-    return torch.int64 if dtype is torch.bool else dtype
+def _counted(dtype: torch.dtype, is_int: bool) -> torch.dtype:
+    if dtype.is_floating_point or (is_int and dtype is not torch.bool):
+        return dtype
+    return torch.int64 if is_int else torch.float64
 
 
-def _real(dtype: torch.dtype) -> torch.dtype:
+def _real(dtype: torch.dtype, is_int: bool = True) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.float32
 
 
-def _same(dtype: torch.dtype) -> torch.dtype:
+def _same(dtype: torch.dtype, is_int: bool = True) -> torch.dtype:
     return dtype
 
 
@@ -113,7 +113,7 @@ def _declare(
     mirror: str | None = None,
     inputs: tuple[str, str] = ("lhs", "rhs"),
     working: Callable[[torch.dtype], torch.dtype] = _same,
-    with_scalar: Callable[[torch.dtype], torch.dtype] = _counted,
+    with_scalar: Callable[[torch.dtype, bool], torch.dtype] = _counted,
     takes_numbers: bool = False,
     **facts: Any,
 ) -> None:
@@ -127,18 +127,18 @@ def _declare(
             return function(lhs.long(), rhs.long()).bool()
         return function(lhs.to(dtype), rhs.to(dtype))
 
-    def with_number(data: Tensor, scalar: float) -> tuple[Tensor, Any]:
+    def with_number(data: Tensor, scalar: float, is_int: bool) -> tuple[Tensor, Any]:
         if compares and not data.is_floating_point():
             return (data.long(), int(scalar)) if abs(scalar) < 2**63 and scalar % 1 == 0 else (data.double(), scalar)
-        data = data.to(with_scalar(data.dtype))
+        data = data.to(with_scalar(data.dtype, is_int))
         return data, arithmetic.cast_scalar(scalar, data)
 
     def on_scalar(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
-        data, number = with_number(data, scalar)
+        data, number = with_number(data, scalar, is_int)
         return function(data, number if takes_numbers else constant(number, data.dtype, data.device))
 
     def on_reversed(data: Tensor, *, scalar: Scalar = 1.0, is_int: bool = True) -> Tensor:
-        data, number = with_number(data, scalar)
+        data, number = with_number(data, scalar, is_int)
         return function(constant(number, data.dtype, data.device), data)
 
     def lean(attrs: Attrs, specs: Sequence[Spec]) -> Kernel | None:
@@ -156,11 +156,13 @@ def _declare(
         op(spelling, shape=shape, doc=doc, **{"dtype": rule, **facts, **more})(kernel)
 
     def scalar_type(types: DTypes, attrs: Attrs) -> torch.dtype:
-        return with_scalar(types.known(0))
+        return with_scalar(types.known(0), attrs.is_int)
 
     forms = Ufunc(f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_{mirror or f'r{name}'}_scalar")
     UFUNCS[name] = forms._replace(on_floats=function) if takes_numbers else forms
-    add(forms.arrays, with_signature(on_arrays, inputs), inputs, lambda t, a: working(_promoted(t, a)), specializer=lean)
+    add(
+        forms.arrays, with_signature(on_arrays, inputs), inputs, lambda t, a: working(_promoted(t, a)), specializer=lean
+    )
     if name != "hypot":  # which has the scalar operator of ``nd``
         add(forms.scalar, on_scalar, ("data", "scalar"), scalar_type, specializer=lean)
     if mirror is None:
@@ -188,7 +190,9 @@ _declare("ldexp", _ldexp, "{} * 2 ** {}")
 _declare("arctan2", torch.atan2, "arctan2({}, {})", inputs=("x1", "x2"), **_REAL)
 _declare("hypot", torch.hypot, "hypot({}, {})", mirror="hypot", inputs=("x1", "x2"), **_REAL)
 for _name in ("lcm", "bitwise_and", "bitwise_or", "bitwise_xor"):
-    _declare(_name, getattr(torch, _name), f"{_name}({{}}, {{}})", mirror=_name, with_scalar=_same, differentiable=False)
+    _declare(
+        _name, getattr(torch, _name), f"{_name}({{}}, {{}})", mirror=_name, with_scalar=_same, differentiable=False
+    )
 for _name, _function, _sign, _mirror in (
     ("equal", torch.eq, "==", "equal"),
     ("not_equal", torch.ne, "!=", "not_equal"),

@@ -62,7 +62,9 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return rules.broadcast(a[:-2], b[:-2]) + a[-2:-1] + b[1:][-1:]
 
 
-@op("_npi_tensordot", shape=lambda s, attrs: _tensordot_shape(s, attrs.a_axes_summed, attrs.b_axes_summed), widen="half")
+@op(
+    "_npi_tensordot", shape=lambda s, attrs: _tensordot_shape(s, attrs.a_axes_summed, attrs.b_axes_summed), widen="half"
+)
 def tensordot(a: Tensor, b: Tensor, *, a_axes_summed: Shape, b_axes_summed: Shape) -> Tensor:
     """Sum the products over pairs of axes."""
     return _tensordot(a, b, (a_axes_summed, b_axes_summed))

@@ -12,7 +12,7 @@ from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
 from reglue.ops.families.creation import constant
 from reglue.ops.families.np.elementwise import GIVES_BOOL
-from reglue.ops.families.reductions import Reducer, extreme, product, reduced_axes, total
+from reglue.ops.families.reductions import Reducer, extreme, product, reduced_axes, sum_type, total
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
@@ -44,10 +44,6 @@ def _needs_an_element(shapes: Shapes, attrs: Attrs) -> Shape:
     return reduction_shape(shapes, attrs)
 
 
-def _sum_type(given: torch.dtype | None, data: torch.dtype) -> torch.dtype:
-    return given or (torch.int64 if data is torch.bool else data)
-
-
 def _mean_type(given: torch.dtype | None, data: torch.dtype) -> torch.dtype:
     return given or (data if data.is_floating_point else torch.float32)
 
@@ -67,12 +63,12 @@ def _declare_accumulation(name: str, reducer: Reducer, start: Any, result: str, 
         keepdims: bool = False,
         initial: Scalar | None = None,
     ) -> Tensor:
-        dtype = _sum_type(dtype, a.dtype)
+        dtype = sum_type(dtype, a.dtype)
         found = reduce(reducer, _precise(a, dtype) if dtype.is_floating_point else a.long(), axis, keepdims)
         return (found if initial is None else start(found, initial)).to(dtype)
 
     def rule(types: DTypes, attrs: Attrs) -> torch.dtype:
-        return _sum_type(attrs.dtype, types.known(0))
+        return sum_type(attrs.dtype, types.known(0))
 
     op(name, aliases=aliases, shape=reduction_shape, dtype=rule, doc=f"Return {result} over ``axis``.")(kernel)
 
@@ -101,7 +97,9 @@ def _declare_extreme(name: str, find: Reducer, pick: Any, which: str) -> None:
     doc = f"Return the {which} element over ``axis``."
     op(f"_np_{name}", aliases=[f"_np_a{name}"], shape=_needs_an_element, doc=doc)(kernel)
     doc = f"Return the position of the first {which} element along ``axis``, or in the flattened array."
-    op(f"_npi_arg{name}", shape=_needs_an_element, dtype=lambda *_: torch.int64, differentiable=False, doc=doc)(position)
+    op(f"_npi_arg{name}", shape=_needs_an_element, dtype=lambda *_: torch.int64, differentiable=False, doc=doc)(
+        position
+    )
 
 
 _declare_extreme("max", torch.amax, torch.maximum, "largest")
@@ -207,7 +205,9 @@ def percentile(
     place = (place.floor() + place.ceil()) / 2 if interpolation == "midpoint" else rounded.get(interpolation, place)
     low, high = ordered[place.floor().long()], ordered[place.ceil().long()]
     found = torch.where(low == high, low, low + (high - low) * place.frac()[:, None])
-    return found.masked_fill(ordered[-1].isnan(), math.nan).reshape((*wanted.shape, *rest)).to(_mean_type(None, a.dtype))
+    return (
+        found.masked_fill(ordered[-1].isnan(), math.nan).reshape((*wanted.shape, *rest)).to(_mean_type(None, a.dtype))
+    )
 
 
 @percentile.shapes

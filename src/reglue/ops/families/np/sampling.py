@@ -65,7 +65,7 @@ def _declare(
     typed: bool = False,
     **facts: Any,
 ) -> None:
-    """With ``typed`` it has a ``dtype`` attribute. If ``name`` ends in _n, ``size`` comes before the parameters' axes."""
+    """With ``typed`` it has a ``dtype`` attribute. With a name in _n, ``size`` gives the leading axes."""
     leading = name.endswith("_n")
 
     def kernel(*inputs: Tensor, run: Run, **attrs: Any) -> Tensor:
@@ -107,9 +107,20 @@ for _suffix in ("", "_n"):
         typed=True,
         differentiable=False,
     )
-    _declare(f"normal{_suffix}", lambda noise, loc, scale: noise.normal() * scale + loc, "a normal distribution", _PLACED, True)
+    _declare(
+        f"normal{_suffix}",
+        lambda noise, loc, scale: noise.normal() * scale + loc,
+        "a normal distribution",
+        _PLACED,
+        True,
+    )
 _declare("gumbel", lambda noise, loc, scale: loc - noise.exponential().log() * scale, "a Gumbel distribution", _PLACED)
-_declare("logistic", lambda noise, loc, scale: noise.inner_uniform().logit() * scale + loc, "a logistic distribution", _PLACED)
+_declare(
+    "logistic",
+    lambda noise, loc, scale: noise.inner_uniform().logit() * scale + loc,
+    "a logistic distribution",
+    _PLACED,
+)
 _declare(
     "gamma",
     lambda noise, shape, scale: noise.gamma(shape) * scale,
@@ -148,7 +159,9 @@ def bernoulli(
     """Draw 1 with a probability, or with the sigmoid of a logit, and otherwise 0."""
     given = inputs[0].float() if inputs else torch.tensor(logit if is_logit else prob, device=run.device)
     chance = given.sigmoid() if is_logit else _checked("prob", given, _UNIT)
-    return torch.lt(_Noise(_drawn_shape([tuple(given.shape)], size, False), torch.float32, run).uniform(), chance).to(dtype)
+    return torch.lt(_Noise(_drawn_shape([tuple(given.shape)], size, False), torch.float32, run).uniform(), chance).to(
+        dtype
+    )
 
 
 @op(

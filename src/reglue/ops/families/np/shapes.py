@@ -191,7 +191,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 op("_npi_stack", shape=joining.stack.shape)(joining.stack.kernel)
 
 
-def _declare_stack(name: str, join: Callable[[Sequence[Tensor]], Tensor], how: str) -> None:
+def _declare_stack(name: str, join: Callable[..., Tensor], how: str) -> None:
     def kernel(*data: Tensor, num_args: Positive) -> Tensor:
         return join(data)
 
