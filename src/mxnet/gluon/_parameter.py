@@ -123,7 +123,7 @@ class Parameter:
     @property
     def _kind(self) -> type[NDArray]:
         """The class of its dense arrays, which the mode decides when they are first made."""
-        return self._data[0]._array_class if self._data else array_class()  # type: ignore[no-any-return]
+        return self._data[0]._array_class if self._data else array_class()
 
     @property
     def _is_sized(self) -> bool:

@@ -313,7 +313,7 @@ NDArray._array_class = NDArray._result_class = NDArray._classic_class = NDArray 
 
 def array_class() -> type[NDArray]:
     """The type of the arrays that parameters, datasets and readers make in this thread."""
-    return NDArray._numpy_class if state.np_array else NDArray  # type: ignore[no-any-return]
+    return NDArray._numpy_class if state.np_array else NDArray
 
 
 def is_scipy_sparse(value: Any) -> bool:

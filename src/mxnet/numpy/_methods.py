@@ -106,12 +106,12 @@ class NumpyMethods(Methods):
         return call("_np_reshape", self, newshape=_spread(args))
 
     @entry_point
-    def squeeze(self, axis: Any = None) -> Any:
+    def squeeze(self, axis: Any = None) -> Any:  # type: ignore[override]
         """Remove the given axes of size 1, or all of them."""
         return call("_np_squeeze", self, axis=axis)
 
     @entry_point
-    def astype(
+    def astype(  # type: ignore[override]
         self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
         """Convert to ``dtype``. Without ``copy``, an array that has that type already is returned itself."""
@@ -163,7 +163,7 @@ class NumpyMethods(Methods):
 
     def _assign(self, key: Any, value: Any, ctx: Context) -> None:
         if state.trace is not None and is_mask(key) and isinstance(value, NUMBERS):  # so that no shape is dynamic
-            write(self, call("_npi_boolean_mask_assign_scalar", self, key, value=float(value), start_axis=0))  # type: ignore[arg-type]
+            write(self, call("_npi_boolean_mask_assign_scalar", self, key, value=float(value), start_axis=0))
         else:
             Methods._assign(*without_masks(self, key), value, ctx)
 

@@ -55,7 +55,7 @@ class ndarray(NumpyMethods, NDArray):
         return dtypes.to_numpy(self._read()).tolist()
 
 
-class _Symbol(NumpyMethods, Symbol):  # type: ignore[misc]
+class _Symbol(NumpyMethods, Symbol):
     """A symbol that follows the rules of ``mx.np``."""
 
     @property

@@ -86,7 +86,7 @@ globals().update({name: borrowed(name, getattr(_removed, name, None) or getattr(
 @entry_point
 def ndim(a: Any) -> int:
     """Return the number of axes."""
-    return a.ndim if isinstance(a, Methods) else onp.ndim(a)  # type: ignore[no-any-return]
+    return a.ndim if isinstance(a, Methods) else onp.ndim(a)
 
 
 @entry_point

@@ -215,10 +215,8 @@ class Symbol(Traced):
     def _viewed_as(self, cls: Any) -> Any:
         if (array := self._escaped()) is not None:
             return array._viewed_as(cls)  # type: ignore[attr-defined]
-        values = self._values
-        trace: Any = state.trace
-        if trace:  # the type of a traced output is that of its array, so each needs an array of its own
-            values = tuple(trace.view_as(value, cls) if value.trace is trace else value for value in values)
+        # The type of a traced output is that of its array, so each needs an array of its own.
+        values = [v.trace.view_as(v, cls) if v.trace and v.trace is state.trace else v for v in self._values]
         return cls._symbol_class._of(values, self._is_group)
 
     @entry_point

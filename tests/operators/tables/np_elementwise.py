@@ -54,7 +54,10 @@ WITH_SCALAR = [
 ]
 REAL = [Cases(f"_npi_{name}", Case("matrices", WIDE, WIDE)) for name in ("copysign", "ldexp", "arctan2", "hypot")]
 REAL_WITH_SCALAR = [
-    *(Cases(f"_npi_{name}_scalar", Case("floats", WIDE, scalar=-1.5, is_int=False)) for name in ("ldexp", "rldexp", "arctan2")),
+    *(
+        Cases(f"_npi_{name}_scalar", Case("floats", WIDE, scalar=-1.5, is_int=False))
+        for name in ("ldexp", "rldexp", "arctan2")
+    ),
     Cases("_npi_rarctan2_scalar", Case("floats", WIDE, scalar=-1.5).computes(lambda x: np.arctan2(-1.5, x))),
     Cases("_npi_copysign_scalar", Case("floats", WIDE, scalar=-1.5).computes(lambda x: np.copysign(x, -1))),
     Cases("_npi_rcopysign_scalar", Case("floats", WIDE, scalar=-1.5, is_int=False).forward_only()),

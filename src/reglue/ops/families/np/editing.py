@@ -14,7 +14,7 @@ from reglue.ops.families.creation import constant
 from reglue.ops.families.gathering import positions
 from reglue.ops.gradients import with_gradient
 from reglue.ops.registry import op
-from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
+from reglue.ops.rules import Attrs, Shapes, axis_in
 
 _FIRST_TYPE = rules.dtype_of(0)
 

@@ -33,7 +33,7 @@ def _tensordot_shape(shapes: Shapes, a_axes: Shape, b_axes: Shape) -> Shape:
 
 
 def _tensordot(a: Tensor, b: Tensor, axes: int | tuple[Shape, Shape]) -> Tensor:
-    return torch.tensordot(a, b, axes) if a.dim() and b.dim() else a * b  # type: ignore[no-any-return]
+    return torch.tensordot(a, b, axes) if a.dim() and b.dim() else a * b
 
 
 @op("_np_dot", widen="half")
