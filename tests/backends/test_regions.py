@@ -86,7 +86,7 @@ def test_lowered_layer_matches_eager_at_two_sizes(name, sessions):
 
 def test_one_session_serves_every_size_until_a_weight_is_written(sessions):
     net = network(nn.BatchNorm(), nn.GlobalAvgPool2D(), nn.Dense(2), nn.Dense(3, flatten=False), nn.LayerNorm())
-    net.optimize_for(sample(2, 3, 7, 7), backend="MKLDNN")
+    net.optimize_for(sample(2, 3, 7, 7), backend="onnxruntime")
     for size in (5, 6, 7):
         net(sample(size, 3, size, size))
     assert len(sessions) == 1
@@ -99,7 +99,7 @@ def test_one_session_serves_every_size_until_a_weight_is_written(sessions):
 
 def test_optimized_block_trains_and_then_predicts_with_the_new_statistics(sessions):
     plain, optimized, x = network(nn.BatchNorm()), network(nn.BatchNorm()), sample(2, 3, 7, 7)
-    optimized.optimize_for(x, backend="MKLDNN")
+    optimized.optimize_for(x, backend="onnxruntime")
     optimized(x)
     for got, want in zip(with_gradients(optimized, x), with_gradients(plain, x), strict=True):
         close(got, want)
@@ -109,7 +109,7 @@ def test_optimized_block_trains_and_then_predicts_with_the_new_statistics(sessio
 
 def test_weights_that_change_on_every_call_do_not_cause_a_build_each(sessions):
     net, x = network(), sample(2, 3, 7, 7)
-    net.optimize_for(x, backend="MKLDNN")
+    net.optimize_for(x, backend="onnxruntime")
     for step in range(10):
         net[0].weight.data()[:] = 0
         net[0].bias.data()[:] = step
@@ -121,14 +121,14 @@ def test_other_dtypes_run_in_torch_and_explain_says_so(sessions):
     net, x = network(), sample(2, 3, 7, 7).astype("float64")
     net.cast("float64")
     want = net(x)
-    net.optimize_for(x, backend="MKLDNN")
+    net.optimize_for(x, backend="onnxruntime")
     close(net(x), want)
     assert not sessions and "not all float32" in mx.debug.explain(net)
 
 
 def test_partitioned_symbol_keeps_its_interface_and_saves_as_plain_operators(tmp_path, sessions):
-    symbol = network(nn.BatchNorm(), function(lambda F, x: F.sort(x)), nn.Dense(2))(mx.sym.var("data"))
-    fused = symbol.get_backend_symbol("MKLDNN")
+    symbol = network(nn.BatchNorm(), function(lambda F, x: F.erfinv(x.tanh() / 2)), nn.Dense(2))(mx.sym.var("data"))
+    fused = symbol.get_backend_symbol("onnxruntime")
     assert sorted(fused.list_arguments()) == sorted(symbol.list_arguments())
     assert fused.list_auxiliary_states() == symbol.list_auxiliary_states()
     plain, fast = (each.simple_bind(mx.cpu(), "null", data=(2, 3, 7, 7)) for each in (symbol, fused))
@@ -151,7 +151,7 @@ def test_unknown_backend_or_option_is_named():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_forked_child_builds_its_own_session():
     net, x = network(), sample(2, 3, 7, 7)
-    net.optimize_for(x, backend="MKLDNN")
+    net.optimize_for(x, backend="onnxruntime")
     want = net(x)
     child = multiprocessing.get_context("fork").Process(target=lambda: close(net(x), want))
     child.start()

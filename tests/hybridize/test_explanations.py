@@ -24,7 +24,7 @@ class Model(gluon.HybridBlock):
 
     def hybrid_forward(self, F, x):
         features = F.tanh(self.norm(self.conv(x)), name="squash")
-        return F.sort(self.head(features))
+        return F.gammaln(self.head(features))
 
 
 def called_model(**options):
@@ -110,8 +110,8 @@ def test_where(active):
 def test_explain_gives_traces_regions_and_code():
     text = mx.debug.explain(called_model(backend="MKLDNN"))
     assert "trace 1: first call" in text
-    assert "onnxruntime region of 4 operators" in text
-    assert "model_sort0 (sort) is in no region: it has no ONNX form" in text
+    assert "MKLDNN region of 4 operators" in text
+    assert "model_gammaln0 (gammaln) is in no region: it has no ONNX form" in text
     assert "def plan(" in text and "float32 (2, 3, 3, 3)" in text
 
 

@@ -77,9 +77,9 @@ def _regions(graph: Graph) -> Iterator[str]:
         if node.op == "_region":
             (inner,) = node.subgraphs
             builds = regions.builds.get(inner)
-            refusal = f" (runs in torch: {builds.refusal})" if builds and builds.refusal else ""
+            note = f" ({builds.note})" if builds and builds.note else ""
             names = ", ".join(each.name for each in inner.operators)
-            yield f"{node.values.backend} region of {len(inner.operators)} operators{refusal}: {names}"
+            yield f"{node.values.backend} region of {len(inner.operators)} operators{note}: {names}"
 
 
 def _recording(recording: Recording) -> Iterator[str]:

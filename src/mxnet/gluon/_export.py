@@ -12,6 +12,7 @@ from mxnet.ndarray import utils
 from mxnet.symbol.symbol import Symbol, var
 from reglue.backends.regions import inline_regions
 from reglue.compile import tree
+from reglue.compile.model import Model
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetError
 from reglue.core.modes import switched
@@ -66,6 +67,19 @@ class Exported(NamedTuple):
             elif node in recording.captured:
                 found[name] = recording.captured[node]._wrap(recording.captured[node]._data.cpu(), CPU)
         return found
+
+
+class Frozen(NamedTuple):
+    """A block as a symbol, its input variables, and the values of its other variables by name."""
+
+    symbol: Symbol
+    inputs: list[Symbol]
+    arrays: dict[str, Any]
+    out_format: Any
+
+    @property
+    def model(self) -> Model:
+        return Model(self.symbol._graph, {name: array._data for name, array in self.arrays.items()})
 
 
 def exported(block: Any, arguments: Arguments | None = None, training: bool = False) -> Exported:

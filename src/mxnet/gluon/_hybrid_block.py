@@ -275,6 +275,14 @@ class HybridBlock(Block):
         graph = _export.exported(self)
         return graph.inputs, graph.symbol
 
+    def _frozen(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
+        graph = _export.exported(self, arguments, training)
+        _export.warn_of_fixed_shapes(self, graph.replay)
+        for weight in graph.replay.recording.weights.values():
+            weight.fetch()
+        arrays = {name[4:]: array for name, array in graph.arrays().items()}
+        return _export.Frozen(graph.symbol, graph.inputs, arrays, _export.mxnet_format(graph.replay.structure))
+
     def _get_graph(self, *args: Any) -> Any:
         graph = _export.exported(self, Arguments.of(args, {}))
         return graph.inputs, graph.symbol

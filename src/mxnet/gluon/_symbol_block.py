@@ -161,6 +161,11 @@ class SymbolBlock(HybridBlock):
         arrays = {f"{kinds[name]}:{name}": each._reduce() for name, each in self.params.items() if name in kinds}
         return _export.write(outputs, arrays, os.fspath(path), epoch, remove_amp_cast)
 
+    def _frozen(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
+        inputs, outputs = self._cached_graph
+        arrays = {name: each._reduce() for name, each in self.params.items() if each._data is not None}
+        return _export.Frozen(outputs, inputs, arrays, self._out_format)
+
     def cast(self, dtype: Any) -> None:
         """Convert the parameters to ``dtype``, except those that the graph needs in another, as BatchNorm does."""
         inputs, outputs = self._cached_graph

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor
 
 from reglue.backends import registry
-from reglue.backends.registry import Built, Unsupported
+from reglue.backends.registry import Built, Unsupported, fixed_axes
 from reglue.core.modes import state
 from reglue.core.storage import storage_of
 from reglue.graph.graph import Graph
@@ -33,7 +33,7 @@ class Builds:
         self._stamp: Any = None
         self._just_changed = False
         self._built: dict[Any, Built | None] = {}
-        self.refusal: str | None = None
+        self.note: str | None = None  # where the last build runs, if not where it was meant to
 
     def find(self, backend: str, graph: Graph, tensors: Sequence[Tensor], constants: Shape) -> Built | None:
         """Return a build for these inputs, or None if the plain subgraph should run."""
@@ -42,7 +42,7 @@ class Builds:
         fixed = set(constants)
         data = [tensor for i, tensor in enumerate(tensors) if i not in fixed]
         exact = tuple((tensor.shape, tensor.dtype) for tensor in data)
-        loose = tuple((tensor.dim(), tensor.shape[1:2], tensor.dtype) for tensor in data)
+        loose = tuple((x.dim(), *map(x.size, fixed_axes(x.dim())), x.dtype, not x.numel()) for x in data)
         with self._lock:
             changed, changed_before = stamp != self._stamp, self._just_changed
             self._just_changed = changed and self._stamp is not None
@@ -65,10 +65,12 @@ class Builds:
         assert build is not None
         specs = infer(graph, dict(zip(graph.variables, specs_of(tensors))))
         try:
-            return build(graph, specs, {graph.variables[i]: tensors[i] for i in constants})
+            built = build(graph, specs, {graph.variables[i]: tensors[i] for i in constants})
         except Unsupported as reason:
-            self.refusal = str(reason)
+            self.note = f"runs in torch: {reason}"
             return None
+        self.note = built.note
+        return built
 
 
 builds: WeakKeyDictionary[Graph, Builds] = WeakKeyDictionary()
@@ -106,7 +108,11 @@ def region(*inputs: Tensor, backend: str, constants: Shape = (), subgraphs: Any,
         cache = builds.get(graph) or builds.setdefault(graph, Builds())
         if built := cache.find(backend, graph, inputs, constants):
             fixed = set(constants)
-            return built.function([tensor for i, tensor in enumerate(inputs) if i not in fixed])
+            try:
+                return built.function([tensor for i, tensor in enumerate(inputs) if i not in fixed])
+            except Exception:
+                run_on_tensors(graph, inputs, run)  # if an input is at fault, this names the operator and the line
+                raise
     return run_on_tensors(graph, inputs, run)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from reglue.core.errors import MXNetValueError, suggestion
-from reglue.graph.graph import Graph
+from reglue.graph.graph import Graph, walk
 from reglue.graph.inference import Inference
 from reglue.graph.node import Entry, Node
 from reglue.passes.partition import partition
@@ -15,6 +15,13 @@ from reglue.passes.rewrite import Pass, Setting, run_passes
 
 # The inputs that hold a layer's weights. Fed by variables, they are constants of their region.
 _WEIGHTS = frozenset({"weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "parameters"})
+# The operators that stand between such a variable and its layer, in a fused RNN or an int8 graph.
+_PREPARING = frozenset({"Reshape", "_rnn_param_concat", "Cast", "broadcast_mul", "_contrib_dequantize"})
+
+
+def fixed_axes(rank: int) -> tuple[int, ...]:
+    """A build for any size holds the channels of images fixed, because a runtime chooses its layout by them."""
+    return (1,) if rank >= 4 else ()
 
 
 class Built(NamedTuple):
@@ -22,6 +29,7 @@ class Built(NamedTuple):
 
     function: Callable[[Sequence[Tensor]], Sequence[Tensor]]  # takes the inputs that are not constants
     any_size: bool = False  # it also serves other batch and image sizes
+    note: str | None = None  # for debug.explain
 
 
 class Unsupported(Exception):
@@ -49,6 +57,11 @@ def register(backend: Backend, *aliases: str) -> Backend:
     for name in (backend.name, *aliases):
         _backends[name] = backend
     return backend
+
+
+def names() -> list[str]:
+    """The backends, without their other names."""
+    return list(dict.fromkeys(backend.name for backend in _backends.values()))
 
 
 def find(name: str) -> Backend:
@@ -98,16 +111,26 @@ class Choice:
                 return None
             return _region_node(backend, region, inputs)
 
-        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse)], setting)
+        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse, _weights(graph))], setting)
+
+
+def _weights(graph: Graph) -> set[Node]:
+    """The variables that hold weights, and the nodes that prepare those for their layers."""
+    prepared = set(graph.variables)
+    for node in graph.operators:
+        if node.op in _PREPARING and all(entry.node in prepared for entry in node.inputs):
+            prepared.add(node)
+    taken = [
+        entry.node
+        for node in graph.operators
+        for name, entry in zip(node.call.input_names if node.call else (), node.inputs)
+        if name in _WEIGHTS and entry.node in prepared
+    ]
+    return set(walk(taken))
 
 
 def _region_node(backend: Backend, region: Graph, inputs: list[Entry]) -> Node:
-    weights = {
-        entry.node
-        for node in region.operators
-        for name, entry in zip(node.call.input_names if node.call else (), node.inputs)
-        if name in _WEIGHTS
-    }
+    weights = _weights(region)
     constants = tuple(
         i for i, variable in enumerate(region.variables) if variable in weights and not inputs[i].node.call
     )

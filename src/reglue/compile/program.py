@@ -8,6 +8,7 @@ from typing import Any
 from reglue.array import tape
 from reglue.array.array import A
 from reglue.array.sparse import SparseArray, any_sparse
+from reglue.backends.fastest import default_for
 from reglue.backends.regions import inline_regions
 from reglue.backends.registry import Choice, find
 from reglue.compile.plan import Plan, checked
@@ -29,6 +30,7 @@ class Program:
 
     def __init__(self, graph: Graph, backend: Choice | None = None) -> None:
         self.graph = graph
+        backend = backend or default_for(graph)
         self.remarks: list[str] = []
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
         self._backend = find(backend.name) if backend else None

@@ -11,7 +11,7 @@ from reglue.core import dtypes
 from reglue.core.source import Origin
 from reglue.formats.files import Malformed
 from reglue.graph.graph import Graph
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import INT8, Entry, Node
 
 
 def is_fused(spelling: str) -> bool:
@@ -42,6 +42,9 @@ def expand(
         operands[position] = Entry(
             Node.of("_contrib_dequantize", f"{name}_in{position}", [integers, low, high], origin)
         )
+    for node in inner.operators if ranges else ():
+        if node.op in ("Convolution", "FullyConnected"):
+            node.attrs[INT8] = "1"
     heads = inner.applied_to(dict(zip(inner.variables, operands)))
     if ranges and not flag("enable_float_output"):
         calibration = {key: attrs[key] for key in ("min_calib_range", "max_calib_range") if key in attrs}

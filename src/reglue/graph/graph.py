@@ -52,6 +52,11 @@ class Graph:
         """How often each entry is an input or a head."""
         return Counter([entry for node in self.nodes for entry in node.inputs] + list(self.heads))
 
+    @cached_property
+    def first_users(self) -> dict[Entry, Node]:
+        """For an entry that is the first input of some nodes, the last of those."""
+        return {node.inputs[0]: node for node in self.operators if node.inputs}
+
     def pruned(self, keep: Iterable[Node] = ()) -> "Graph":
         """Drop the operators that neither the heads nor ``keep`` need. Variables stay, as they are the signature."""
         live = {head.node for head in self.heads}.union(keep)

@@ -13,6 +13,7 @@ from reglue.ops.attributes import UNREADABLE, Shape, parser_for, spell
 from reglue.ops.call import Call, bind
 from reglue.ops.rules import Spec
 
+INT8 = "__int8__"  # the annotation of a layer whose product is to be one of integers
 _serials = itertools.count()
 
 

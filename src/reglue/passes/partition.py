@@ -1,16 +1,19 @@
 """Grouping the nodes that a backend supports into regions, without making a cycle."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 
 
-def find_regions(graph: Graph, supported: Callable[[Node], bool]) -> tuple[list[list[Node]], list[Node]]:
+def find_regions(
+    graph: Graph, supported: Callable[[Node], bool], late: Container[Node] = ()
+) -> tuple[list[list[Node]], list[Node]]:
     """Return the connected groups of supported nodes, and an order of all nodes in which each group is one run.
 
     A node's depth is the largest number of times that a path to it leaves the supported nodes. A path that leaves a
-    group comes back deeper, so a group of one depth can never depend on itself.
+    group comes back deeper, so a group of one depth can never depend on itself. The nodes in ``late``, which
+    prepare weights, go as deep as their users let them, and so join those.
     """
     inside = {node for node in graph.operators if supported(node)}
     depth: dict[Node, int] = {}
@@ -24,8 +27,15 @@ def find_regions(graph: Graph, supported: Callable[[Node], bool]) -> tuple[list[
     for node in graph.nodes:
         sources = [entry.node for entry in node.inputs]
         depth[node] = max((depth[s] + (s in inside and node not in inside) for s in sources), default=0)
+    room: dict[Node, int] = {}
+    for node in reversed(graph.nodes):
+        if node in late and node in inside:
+            depth[node] = room.get(node, depth[node])
+        for source, _ in node.inputs:
+            room[source] = min(room.get(source, depth[node]), depth[node] - (node not in inside))
+    for node in graph.operators:
         if node in inside:
-            for source in sources:
+            for source, _ in node.inputs:
                 if source in inside and depth[source] == depth[node]:
                     leader[find(source)] = find(node)
     groups: dict[Node, list[Node]] = {}
@@ -61,10 +71,13 @@ def cut(nodes: Sequence[Node], heads: Sequence[Entry]) -> tuple[Graph, list[Entr
 
 
 def partition(
-    graph: Graph, supported: Callable[[Node], bool], fuse: Callable[[Graph, list[Entry]], Node | None]
+    graph: Graph,
+    supported: Callable[[Node], bool],
+    fuse: Callable[[Graph, list[Entry]], Node | None],
+    late: Container[Node] = (),
 ) -> Graph:
     """Replace each region by the node that ``fuse`` makes from its subgraph and inputs, unless it makes none."""
-    groups, order = find_regions(graph, supported)
+    groups, order = find_regions(graph, supported, late)
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     escaping = set(graph.heads)
     for node in graph.operators:

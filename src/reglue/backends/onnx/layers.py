@@ -1,9 +1,15 @@
 """ONNX forms of the neural-network operators."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from reglue.backends.onnx.lowering import Builder, lowers
+import torch
+
+from reglue.backends.onnx import integers
+from reglue.backends.onnx.arithmetic import reduce
+from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.ops.rules import Attrs
 from reglue.ops.windows import Window
@@ -15,48 +21,97 @@ def _channels_last(attrs: Attrs) -> str | None:
 
 def _window(attrs: Attrs) -> dict[str, Any]:
     window = Window.checked(attrs)
-    return {"kernel_shape": window.kernel, "strides": window.stride, "pads": window.pad * 2}
+    return {
+        "kernel_shape": window.kernel,
+        "strides": window.stride,
+        "pads": window.pad * 2,
+        "dilations": window.dilate,
+        "group": attrs.num_group,
+    }
 
 
-@lowers("Convolution", unless=_channels_last)
+def _along(b: Builder, values: str, axis: int) -> str:
+    """Make a vector broadcast along one axis of the data."""
+    return b.reshape(values, [-1] + [1] * (b.rank() - 1 - axis % b.rank()))
+
+
+@lowers("Convolution", "Convolution_v1", unless=_channels_last)
 def convolution(b: Builder, attrs: Attrs, *inputs: str) -> str:
-    return b.add("Conv", *inputs, **_window(attrs), dilations=Window.checked(attrs).dilate, group=attrs.num_group)
+    if layer := integers.integer_layer(b, *inputs):
+        return integers.convolution(b, layer, inputs[0], _window(attrs))
+    return b.add("Conv", *inputs, **_window(attrs))
 
 
 @lowers("Deconvolution", unless=lambda a: _channels_last(a) or (any(a.target_shape) and "it has a target_shape"))
 def deconvolution(b: Builder, attrs: Attrs, *inputs: str) -> str:
-    more = {"dilations": Window.checked(attrs).dilate, "output_padding": attrs.adj or (0,) * len(attrs.kernel)}
-    return b.add("ConvTranspose", *inputs, **_window(attrs), **more, group=attrs.num_group)
+    return b.add("ConvTranspose", *inputs, **_window(attrs), output_padding=attrs.adj or (0,) * len(attrs.kernel))
 
 
 @lowers("FullyConnected")
 def fully_connected(b: Builder, attrs: Attrs, data: str, weight: str, *bias: str) -> str:
-    bias = tuple(b.add("Reshape", each, b.integers([-1])) for each in bias)
-    if attrs.flatten or b.rank() == 2:
-        return b.add("Gemm", data if b.rank() == 2 else b.add("Flatten", data), weight, *bias, transB=1)
-    product = b.add("MatMul", data, b.add("Transpose", weight))
+    def flattened(rows: str) -> str:
+        return b.add("Flatten", rows) if attrs.flatten and b.rank() != 2 else rows
+
+    if layer := integers.integer_layer(b, data, weight, *bias):
+        return integers.fully_connected(b, layer, flattened)
+    bias = tuple(each if b.rank(2) == 1 else b.reshape(each, [-1]) for each in bias)
+    if b.rank(None) == 2:
+        return b.add("Gemm", flattened(data), weight, *bias, transB=1)
+    known = b.value(weight)
+    product = b.add("MatMul", data, b.add("Transpose", weight) if known is None else b.tensor(known.T))
     return b.add("Add", product, *bias) if bias else product
 
 
-@lowers(
-    "BatchNorm", unless=lambda a: (a.axis != 1 and "its axis is not 1") or (a.output_mean_var and "it has 3 outputs")
-)
-def batch_norm(b: Builder, attrs: Attrs, data: str, gamma: str, *others: str) -> str:
+def _three_outputs(attrs: Attrs) -> str | None:
+    return "it also returns its statistics" if attrs.output_mean_var else None
+
+
+def _on_axis(b: Builder, data: str, axis: int, wanted: int, build: Callable[[str], str]) -> str:
+    """Apply an operator that works on the axis ``wanted`` to another."""
+    rank = b.rank()
+    if axis % rank == wanted % rank:
+        return build(data)
+    order = [each for each in range(rank) if each != axis % rank]
+    order.insert(wanted % rank, axis % rank)
+    return b.add("Transpose", build(b.add("Transpose", data, perm=order)), perm=list(map(order.index, range(rank))))
+
+
+@lowers("BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm", "_contrib_BatchNormWithReLU", unless=_three_outputs)
+def batch_norm(b: Builder, attrs: Attrs, data: str, *statistics: str) -> str:
+    gamma, *others = (b.cast(each, b.dtype(), b.dtype(1)) for each in statistics)
     if attrs.fix_gamma:
         gamma = b.constant([1] * b.weight_shape(1)[0])
-    return b.add("BatchNormalization", data, gamma, *others, epsilon=attrs.eps)
+    result = _on_axis(
+        b,
+        data,
+        getattr(attrs, "axis", 1),
+        1,
+        lambda x: b.add("BatchNormalization", x, gamma, *others, epsilon=attrs.eps),
+    )
+    return b.add("Relu", result) if b.node.op.endswith("ReLU") else result
 
 
-@lowers(
-    "LayerNorm", unless=lambda a: (a.axis != -1 and "its axis is not -1") or (a.output_mean_var and "it has 3 outputs")
-)
-def layer_norm(b: Builder, attrs: Attrs, *inputs: str) -> str:
-    return b.add("LayerNormalization", *inputs, epsilon=attrs.eps)
+@lowers("LayerNorm", unless=_three_outputs)
+def layer_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
+    return _on_axis(b, data, attrs.axis, -1, lambda x: b.add("LayerNormalization", x, *affine, epsilon=attrs.eps))
 
 
 @lowers("InstanceNorm")
 def instance_norm(b: Builder, attrs: Attrs, *inputs: str) -> str:
     return b.add("InstanceNormalization", *inputs, epsilon=attrs.eps)
+
+
+@lowers("GroupNorm", unless=_three_outputs)
+def group_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
+    groups = b.reshape(data, [0, attrs.num_groups, -1])
+    return b.reshape(b.add("InstanceNormalization", groups, *affine, epsilon=attrs.eps), b.sizes())
+
+
+@lowers("L2Normalization")
+def l2_normalization(b: Builder, attrs: Attrs, data: str) -> str:
+    axes = [1] if attrs.mode == "channel" else range(1 if attrs.mode == "instance" else 2, b.rank())
+    total = reduce(b, "ReduceSum", b.add("Mul", data, data), axes)
+    return b.add("Div", data, b.add("Sqrt", b.add("Add", total, b.constant(attrs.eps))))
 
 
 @lowers("LRN")
@@ -65,30 +120,82 @@ def local_response_norm(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 def _unusual_pooling(attrs: Attrs) -> str | None:
-    if attrs.pool_type not in ("max", "avg"):
+    if attrs.pool_type == "lp" or (attrs.pool_type == "sum" and not attrs.global_pool):
         return f"its pool_type is {attrs.pool_type}"
     if not attrs.global_pool and any(pad >= size for pad, size in zip(attrs.pad, attrs.kernel)):
         return "its padding is as wide as its window"
     return _channels_last(attrs)
 
 
+def _overhang(b: Builder, attrs: Attrs, window: Window, axis: int) -> int:
+    """The further padding at the end of an axis that makes room for the last window."""
+    width, stride, pad = window.kernel[axis], window.stride[axis], window.pad[axis]
+    extra: int = {"valid": 0, "full": stride - 1, "same": width - 1}[attrs.pooling_convention]
+    if pad + extra >= width:  # enough for any size is too much for ONNX
+        extra = max((b.fixed(None, axis + 2) - 1) * stride + width - b.fixed(0, axis + 2) - 2 * pad, 0)
+        if pad + extra >= width:
+            raise Unsupported(f"the last window of {b.node.name} holds nothing but padding")
+    return extra
+
+
 @lowers("Pooling", unless=_unusual_pooling)
 def pooling(b: Builder, attrs: Attrs, data: str) -> str:
-    kind = "Max" if attrs.pool_type == "max" else "Average"
+    kind, rank = "Max" if attrs.pool_type == "max" else "Average", len(attrs.kernel)
     if attrs.global_pool:
-        return b.add(f"Global{kind}Pool", data)
-    window = _window(attrs)
-    counts_padding = attrs.count_include_pad is not False and any(attrs.pad)
-    if attrs.pooling_convention != "valid":  # the last window overhangs, by an amount that depends on the size
-        before = window["pads"][: len(attrs.kernel)]
-        spans = zip(b.output_shape()[2:], window["strides"], attrs.kernel, b.shape()[2:], before)
-        after = tuple(max((count - 1) * stride + width - size - pad, pad) for count, stride, width, size, pad in spans)
-        if any(end >= width for end, width in zip(after, attrs.kernel)) or (
-            kind == "Average" and counts_padding and after != before
-        ):
-            raise Unsupported(f"the last window of {b.node.name} has no ONNX form")
-        window["pads"] = before + after
-    return b.add(f"{kind}Pool", data, **window, **({} if kind == "Max" else {"count_include_pad": int(counts_padding)}))
+        is_sum = attrs.pool_type == "sum"
+        return reduce(b, "ReduceSum", data, range(2, b.rank())) if is_sum else b.add(f"Global{kind}Pool", data)
+    window = Window.of(attrs.kernel, attrs.stride[:rank], (), attrs.pad[:rank])
+    pad, extra = window.pad, [_overhang(b, attrs, window, axis) for axis in range(rank)]
+    counts_padding = kind == "Average" and attrs.count_include_pad is not False and any(pad)
+    if counts_padding and any(extra):  # the padding counts, but the overhang does not
+        data, pad, counts_padding = b.add("Pad", data, b.integers([0, 0, *pad] * 2)), (0,) * rank, False
+    pads = [*pad, *(before + more for before, more in zip(pad, extra))]
+    more = {} if kind == "Max" else {"count_include_pad": int(counts_padding)}
+    return b.add(f"{kind}Pool", data, kernel_shape=window.kernel, strides=window.stride, pads=pads, **more)
+
+
+@lowers("_contrib_AdaptiveAvgPooling2D")
+def adaptive_pooling(b: Builder, attrs: Attrs, data: str) -> str:
+    if set(attrs.output_size) <= {1}:
+        return b.add("GlobalAveragePool", data)
+    # Averaging along an axis is a product with a matrix.
+    rows, columns = (
+        torch.adaptive_avg_pool1d(torch.eye(b.fixed(0, axis), dtype=b.dtype()), b.weight_shape(None)[axis])
+        for axis in (2, 3)
+    )
+    return b.add("MatMul", b.tensor(rows.T), b.add("MatMul", data, b.tensor(columns)))
+
+
+def _resized(b: Builder, data: str, position: int, sizes: Sequence[Size], **settings: str) -> str:
+    return b.add("Resize", data, "", "", b.vector([*b.sizes(position)[:2], *sizes]), **settings)
+
+
+@lowers("UpSampling")
+def upsampling(b: Builder, attrs: Attrs, *inputs: str) -> str:
+    scale = attrs.scale
+    if attrs.sample_type == "bilinear":
+        return b.add("ConvTranspose", *inputs, strides=[scale] * 2, pads=[scale // 2] * 4, group=b.weight_shape(1)[0])
+    nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    sizes = [b.calculate("Mul", size, scale) for size in b.sizes()[2:]]
+    enlarged = [b.add("Resize", inputs[0], "", b.constant([1, 1, scale, scale], torch.float32), **nearest)]
+    enlarged += [_resized(b, each, i, sizes, mode="nearest") for i, each in enumerate(inputs) if i]
+    if attrs.multi_input_mode == "concat" and len(inputs) > 1:
+        return b.add("Concat", *enlarged, axis=1)
+    return functools.reduce(functools.partial(b.add, "Add"), enlarged)
+
+
+@lowers("_contrib_BilinearResize2D")
+def bilinear_resize(b: Builder, attrs: Attrs, data: str, *like: str) -> str:
+    def size(axis: int, given: int, scale: float | None) -> Size:
+        if like or (attrs.mode == "size" and scale is None):
+            return b.sizes(1)[axis] if like else given
+        if attrs.mode == "size" and scale is not None and scale == int(scale):
+            return b.calculate("Mul", b.sizes()[axis], int(scale))
+        return b.fixed(None, axis)
+
+    sizes = size(2, attrs.height, attrs.scale_height), size(3, attrs.width, attrs.scale_width)
+    corners = "align_corners" if attrs.align_corners else "pytorch_half_pixel"
+    return _resized(b, data, 0, sizes, mode="linear", coordinate_transformation_mode=corners)
 
 
 _ACTIVATIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "softrelu": "Softplus", "softsign": "Softsign"}
@@ -102,9 +209,8 @@ def activation(b: Builder, attrs: Attrs, data: str) -> str:
 @lowers("LeakyReLU")
 def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
     if gamma:
-        if len(b.weight_shape(1)) != 1 or b.weight_shape(1)[0] not in (1, *b.weight_shape(0)[1:2]):
-            raise Unsupported(f"the slopes of {b.node.name} are not one per channel")
-        return b.add("PRelu", data, b.add("Reshape", *gamma, b.integers([-1] + [1] * (b.rank() - 2))))
+        leading = [1] * (b.rank(1) == 1 and b.rank() > 1) + b.sizes(1)
+        return b.add("PRelu", data, b.reshape(gamma[0], leading + [1] * (b.rank() - len(leading))))
     if attrs.act_type == "gelu":
         gate = b.add("Add", b.add("Erf", b.add("Div", data, b.constant(math.sqrt(2)))), b.constant(1))
         return b.add("Mul", b.add("Mul", data, gate), b.constant(0.5))
@@ -114,11 +220,36 @@ def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
     return b.add("Elu" if attrs.act_type == "elu" else "LeakyRelu", data, alpha=slope)
 
 
-@lowers("softmax", "log_softmax", unless=lambda a: (a.use_length or a.dtype) and "it has lengths or a dtype")
-def softmax(b: Builder, attrs: Attrs, data: str) -> str:
+@lowers("softmax", "log_softmax", "softmin")
+def softmax(b: Builder, attrs: Attrs, data: str, *length: str) -> str:
+    dtype = torch.promote_types(b.dtype(), b.dtype(None))
+    data = b.cast(b.add("Neg", data) if b.node.op == "softmin" else data, dtype, b.dtype())
     if attrs.temperature is not None:
-        data = b.add("Div", data, b.constant(attrs.temperature))
-    return b.add("Softmax" if b.node.op == "softmax" else "LogSoftmax", data, axis=attrs.axis)
+        data = b.add("Div", data, b.constant(attrs.temperature, dtype))
+    if length:
+        sizes = b.sizes()
+        steps, sizes[attrs.axis] = _along(b, b.count_to(sizes[attrs.axis]), attrs.axis), 1
+        within = b.add("Less", steps, b.reshape(b.cast(length[0], torch.int64), sizes))
+        data = b.add("Where", within, data, b.constant(torch.finfo(dtype).min, dtype))
+    result = b.add("LogSoftmax" if b.node.op == "log_softmax" else "Softmax", data, axis=attrs.axis)
+    return b.cast(b.add("Mul", result, b.cast(within, dtype)) if length else result, b.dtype(None), dtype)
+
+
+@lowers("SoftmaxActivation")
+def softmax_activation(b: Builder, attrs: Attrs, data: str) -> str:
+    return b.add("Softmax", data, axis=-1 if attrs.mode == "instance" else 1)
+
+
+@lowers("SoftmaxOutput")
+def softmax_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
+    if attrs.multi_output or attrs.preserve_shape or b.rank() == 2:
+        return b.add("Softmax", data, axis=1 if attrs.multi_output else -1)
+    return b.reshape(b.add("Softmax", b.add("Flatten", data)), b.sizes())
+
+
+@lowers("LogisticRegressionOutput")
+def logistic_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
+    return b.add("Sigmoid", data)
 
 
 @lowers("Dropout", unless=lambda attrs: attrs.mode == "always" and "it is random in prediction too")

@@ -1,6 +1,8 @@
 """The table of lowerings, and the builder that they write to."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +11,18 @@ from torch import Tensor
 
 from reglue.backends.registry import Unsupported
 from reglue.core import dtypes
+from reglue.core.devices import CPU
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference
+from reglue.graph.inference import Inference, has_open_shape, sized
 from reglue.graph.node import Entry, Node
 from reglue.ops.attributes import Shape
-from reglue.ops.rules import Attrs, is_known
+from reglue.ops.registry import Run, lookup
+from reglue.ops.rules import Attrs
 
 OPSET = 17
 _IR_VERSION = 8
+Size = int | str  # a number, or the name of an int64 value of shape (1,)
+_ON_SIZES = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.floordiv}
 
 
 class Lowering(NamedTuple):
@@ -27,7 +33,7 @@ class Lowering(NamedTuple):
 _lowerings: dict[str, Lowering] = {}
 
 
-def lowers(*ops: str, unless: Callable[[Attrs], str | bool | None] = lambda attrs: None) -> Callable[[Any], Any]:
+def lowers(*ops: str, unless: Callable[[Attrs], Any] = lambda attrs: None) -> Callable[[Any], Any]:
     """Register a function of the builder, the attributes and the input names, which returns the output names.
 
     ``unless`` returns a reason when the attributes rule the lowering out.
@@ -35,10 +41,14 @@ def lowers(*ops: str, unless: Callable[[Attrs], str | bool | None] = lambda attr
 
     def register(build: Callable[..., str | Sequence[str]]) -> Any:
         for op in ops:
-            _lowerings[op] = Lowering(build, lambda attrs: str(unless(attrs) or "") or None)
+            _lowerings[lookup(op).name] = Lowering(build, lambda attrs: str(unless(attrs) or "") or None)
         return build
 
     return register
+
+
+def lowered_operators() -> list[str]:
+    return sorted(_lowerings)
 
 
 def objection(node: Node) -> str | None:
@@ -47,92 +57,190 @@ def objection(node: Node) -> str | None:
     return "it has no ONNX form" if lowering is None else lowering.objection(node.values)
 
 
-class Builder:
-    """Turns a graph into an ONNX model, one node at a time."""
+class Target(NamedTuple):
+    """What the model is for."""
 
-    def __init__(self, specs: Inference) -> None:
+    dynamic: bool = True  # sizes are read when the model runs, wherever a lowering can do that
+    weight_bits: int = 8  # what the integer kernels can multiply without saturating
+
+
+class Builder:
+    """Turns a graph into an ONNX model, one node at a time. A lowering handles the names of values."""
+
+    def __init__(self, specs: Inference, target: Target, open_size: Callable[..., Size] | None = None) -> None:
+        """``open_size(builder, axis)`` gives a size that the node leaves for its uses to decide."""
         import onnx  # on first use, as it is slow to import
 
-        self._onnx, self._specs = onnx, specs
+        self._onnx, self.specs, self.target, self.open_size = onnx, specs, target, open_size
         self._nodes: list[Any] = []
-        self._initializers: list[Any] = []
-        self._names: dict[Entry, str] = {}
+        self._values: dict[str, Tensor] = {}
         self._count = 0
+        self.names: dict[Entry, str] = {}
+        self.notes: dict[str, Any] = {}  # what one lowering leaves for a later one, by the name of a value
+        self.absorbed: set[Node] = set()  # nodes whose work was done by the node before them
+        self.pinned: list[tuple[Node, Entry, int]] = []  # the sizes that are written into the model
+        self.graph: Graph
         self.node: Node  # the one being lowered
-        self.any_size = True  # until a lowering asks for a size that may vary
+
+    # Nodes and constants
 
     def _fresh(self) -> str:
         self._count += 1
-        return f"v{self._count}"
+        return f"_{self._count}"
 
     def add(self, op_type: str, *inputs: str, **attrs: Any) -> str:
         return self.add_multiple(op_type, inputs, 1, **attrs)[0]
 
     def add_multiple(self, op_type: str, inputs: Sequence[str], count: int, **attrs: Any) -> list[str]:
         outputs = [self._fresh() for _ in range(count)]
-        self._nodes.append(self._onnx.helper.make_node(op_type, inputs, outputs, **attrs))
+        self._nodes.append(self._onnx.helper.make_node(op_type, inputs, outputs, self.node.name + outputs[0], **attrs))
         return outputs
+
+    def tensor(self, value: Tensor) -> str:
+        name = self._fresh()
+        self._values[name] = value
+        return name
 
     def constant(self, values: Any, dtype: torch.dtype | None = None) -> str:
         """Add a constant, by default with the dtype of the node's first input."""
-        array = np.asarray(values, dtypes.TO_NUMPY[dtype or self.dtype()])
-        self._initializers.append(self._onnx.numpy_helper.from_array(array, self._fresh()))
-        return str(self._initializers[-1].name)
+        return self.tensor(torch.from_numpy(np.array(values)).to(dtype or self.dtype()))
 
     def integers(self, values: Any) -> str:
         return self.constant(values, torch.int64)
 
+    def value(self, name: str) -> Tensor | None:
+        """Return the value of a constant, or None for anything else."""
+        return self._values.get(name)
+
+    def cast(self, name: str, dtype: torch.dtype, source: torch.dtype | None = None) -> str:
+        return name if source is dtype else self.add("Cast", name, to=self.element_type(dtype))
+
+    def reshape(self, name: str, sizes: Sequence[Size]) -> str:
+        """As in ONNX, 0 keeps an axis and -1 takes what is left."""
+        return self.add("Reshape", name, self.vector(sizes))
+
     def element_type(self, dtype: torch.dtype) -> int:
+        if dtype is torch.bfloat16:
+            raise Unsupported("it has bfloat16 values")
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtypes.TO_NUMPY[dtype])))
 
-    def dtype(self, position: int = 0) -> torch.dtype:
-        dtype = self._specs[self.node.inputs[position]].dtype
+    # What is known of the node. A position of None is its first output.
+
+    def _entry(self, position: int | None) -> Entry:
+        return Entry(self.node) if position is None else self.node.inputs[position]
+
+    def dtype(self, position: int | None = 0) -> torch.dtype:
+        dtype = self.specs[self._entry(position)].dtype
         assert dtype is not None
         return dtype
 
-    def rank(self, position: int = 0) -> int:
-        return len(self._specs[self.node.inputs[position]].shape or ())
+    def rank(self, position: int | None = 0) -> int:
+        return len(self.weight_shape(position))
 
-    def weight_shape(self, position: int) -> Shape:
-        """The shape of an input that does not vary with the size of the data."""
-        return self._specs[self.node.inputs[position]].shape or ()
+    def weight_shape(self, position: int | None) -> Shape:
+        """The shape as it is now, for sizes that a weight decides."""
+        return self.specs[self._entry(position)].shape or ()
 
-    def shape(self, position: int = 0) -> Shape:
-        """The shape of an input. The model then holds for these sizes only."""
-        self.any_size = False
-        return self.weight_shape(position)
+    def fixed(self, position: int | None, axis: int) -> int:
+        """A size as a number. The model then holds for this size only."""
+        entry = self._entry(position)
+        if self.names.get(entry) not in self._values:
+            self.pinned.append((self.node, entry, axis))
+        return self.weight_shape(position)[axis]
 
-    def output_shape(self) -> Shape:
-        self.any_size = False
-        return self._specs[Entry(self.node)].shape or ()
+    def sizes(self, position: int = 0) -> list[Size]:
+        """The sizes of an input, whatever they are when the model runs."""
+        name, shape = self.names[self._entry(position)], self.weight_shape(position)
+        if name in self._values or not self.target.dynamic:
+            return list(shape)
+        return [self.add("Shape", name, start=axis, end=axis + 1) for axis in range(len(shape))]
 
-    def model(self, graph: Graph, constants: Mapping[Node, Tensor]) -> Any:
-        """Return the model, whose inputs are the variables that are not constants."""
-        for node in graph.nodes:
-            if not all(self._specs[entry].is_known for entry in node.outputs):
+    def vector(self, sizes: Sequence[Size]) -> str:
+        if all(isinstance(size, int) for size in sizes):
+            return self.integers(list(sizes))
+        return self.add("Concat", *(self.integers([s]) if isinstance(s, int) else s for s in sizes), axis=0)
+
+    def calculate(self, op_type: str, a: Size, b: Size) -> Size:
+        if isinstance(a, int) and isinstance(b, int):
+            return int(_ON_SIZES[op_type](a, b))
+        return self.add(op_type, self.vector([a]), self.vector([b]))
+
+    def product(self, sizes: Sequence[Size]) -> Size:
+        return functools.reduce(functools.partial(self.calculate, "Mul"), sizes or [1])
+
+    def scalar(self, size: Size) -> str:
+        return self.integers(size) if isinstance(size, int) else self.add("Squeeze", size)
+
+    def count_to(self, size: Size) -> str:
+        return self.add("Range", self.integers(0), self.scalar(size), self.integers(1))
+
+    # The whole graph
+
+    def lower(self, graph: Graph, constants: Mapping[Node, Tensor]) -> None:
+        """Raises ``Unsupported``, and then ``node`` is the culprit."""
+        self.graph = graph
+        for node in graph.variables:
+            self.names[Entry(node)] = self.tensor(constants[node]) if node in constants else self._fresh()
+        folded = self._fold(graph)
+        for node in graph.operators:
+            if node in folded:
+                continue
+            self.node, inputs = node, [self.names[entry] for entry in node.inputs]
+            if reason := objection(node):
+                raise Unsupported(reason)
+            if not all(self.specs[entry].is_known for entry in (*node.inputs, *node.outputs)):
                 raise Unsupported(f"the shape of {node.name} is not known beforehand")
-            if node.call is None:
-                value = constants.get(node)
-                names: Any = self._fresh() if value is None else self.constant(dtypes.to_numpy(value), value.dtype)
-            else:
-                self.node = node
-                names = _lowerings[node.op].build(self, node.values, *(self._names[entry] for entry in node.inputs))
-            self._names.update(zip(node.outputs, [names] if isinstance(names, str) else names))
-        helper = self._onnx.helper
-        inputs = [self._input(Entry(node)) for node in graph.variables if node not in constants]
-        outputs = [
-            helper.make_tensor_value_info(self.add("Identity", self._names[head]), self._type_of(head), None)
-            for head in graph.heads
-        ]
-        body = helper.make_graph(self._nodes, "reglue", inputs, outputs, self._initializers)
-        return helper.make_model(body, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=_IR_VERSION)
+            if node.call and node.call.op.widen == "integers" and not self.dtype().is_floating_point:
+                raise Unsupported(f"{node.name} computes with integers as if they were floats")
+            names = inputs[0] if node in self.absorbed else _lowerings[node.op].build(self, node.values, *inputs)
+            self.names.update(zip(node.outputs, [names] if isinstance(names, str) else names))
 
-    def _type_of(self, entry: Entry) -> int:
-        return self.element_type(self._specs[entry].dtype or torch.float32)
+    def _fold(self, graph: Graph) -> Collection[Node]:
+        """Compute what depends on constants alone."""
+        folded = set()
+        for node in graph.operators:
+            call = node.call
+            assert call is not None
+            values = [self._values.get(self.names.get(entry, "")) for entry in node.inputs]
+            tensors = [value for value in values if value is not None]
+            if len(tensors) < len(values) or call.random or call.op.open_attributes:
+                continue
+            if has_open_shape(node):
+                if self.open_size is not None:
+                    continue
+                call = sized(node, self.specs).call or call
+            results = call.run(tensors, Run(CPU, False))
+            self.names.update(zip(node.outputs, map(self.tensor, results)))
+            folded.add(node)
+        return folded
 
-    def _input(self, entry: Entry) -> Any:
-        shape, name = self._specs[entry].shape, self._names[entry]
-        assert shape is not None and is_known(shape)
-        # The channels stay fixed, because the runtime chooses its memory layout by them.
-        sizes = [size if axis == 1 or not self.any_size else f"{name}_{axis}" for axis, size in enumerate(shape)]
-        return self._onnx.helper.make_tensor_value_info(name, self._type_of(entry), sizes)
+    def model(self, inputs: Mapping[Node, tuple[str, Any]], outputs: Sequence[tuple[str, Any]]) -> Any:
+        """Each input and output has a name and a list of sizes, in which a string is a size that varies."""
+        helper, heads = self._onnx.helper, self.graph.heads
+        ends = [helper.make_node("Identity", [self.names[head]], [name]) for head, (name, _) in zip(heads, outputs)]
+        needed, live = {name for name, _ in outputs}, []
+        renamed = {self.names[Entry(node)]: name for node, (name, _) in inputs.items()}
+        for node in reversed([*self._nodes, *ends]):
+            if not needed.isdisjoint(node.output):
+                needed.update(node.input)
+                node.input[:] = [renamed.get(name, name) for name in node.input]
+                live.append(node)
+
+        def described(entry: Entry, name: str, sizes: Any) -> Any:
+            return helper.make_tensor_value_info(
+                name, self.element_type(self.specs[entry].dtype or torch.float32), sizes
+            )
+
+        given = [described(Entry(node), *each) for node, each in inputs.items()]
+        results = [described(head, *each) for head, each in zip(heads, outputs)]
+        model = helper.make_model(
+            helper.make_graph(live[::-1], "reglue", given, results),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="reglue",
+        )
+        for name, value in self._values.items():
+            if name in needed:
+                self.element_type(value.dtype)
+                model.graph.initializer.append(self._onnx.numpy_helper.from_array(dtypes.to_numpy(value), name))
+        return model

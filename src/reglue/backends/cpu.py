@@ -1,0 +1,74 @@
+"""What the CPU runtimes share: which nodes they take, and the ONNX model of a region."""
+
+import ctypes
+import functools
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+import torch
+from torch import Tensor
+
+from reglue.backends.onnx import lowering
+from reglue.backends.registry import Unsupported, fixed_axes
+from reglue.graph.graph import Graph
+from reglue.graph.inference import Inference, has_open_shape
+from reglue.graph.node import Entry, Node
+
+_HEAVY = ("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
+_threaded: WeakSet[Any] = WeakSet()
+
+
+def leak_after_fork(owner: Any) -> None:
+    """Destroying a runtime's object joins its threads, which a forked child does not have."""
+    _threaded.add(owner)
+
+
+def _leak() -> None:
+    for owner in _threaded:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leak)
+
+
+@functools.cache
+def weight_bits() -> int:
+    """Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which only 7-bit weights cannot overflow."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return 8
+    features = torch.cpu.get_capabilities()
+    return 8 if features.get("avx512_vnni") or features.get("avx_vnni") else 7
+
+
+def objection(node: Node) -> str | None:
+    return "its uses decide its shape" if has_open_shape(node) else lowering.objection(node)
+
+
+def worthwhile(region: Graph) -> bool:
+    return any(node.op in _HEAVY for node in region.operators)
+
+
+class Lowered(NamedTuple):
+    model: Any
+    any_size: bool
+
+
+def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Lowered:
+    """Return the model of a region, whose inputs are the variables that are not constants."""
+    for spec in (specs[entry] for node in graph.nodes for entry in node.outputs):
+        if spec.dtype and spec.dtype.is_floating_point and spec.dtype is not torch.float32:
+            raise Unsupported("it is not all float32")
+        if 0 in (spec.shape or ()):
+            raise Unsupported("it has an empty array")
+    builder = lowering.Builder(specs, lowering.Target(True, weight_bits()))
+    builder.lower(graph, constants)
+    inputs = {}
+    for number, node in enumerate(each for each in graph.variables if each not in constants):
+        shape = specs[Entry(node)].shape or ()
+        fixed = range(len(shape)) if builder.pinned else fixed_axes(len(shape))
+        inputs[node] = f"in{number}", [s if axis in fixed else f"in{number}_{axis}" for axis, s in enumerate(shape)]
+    return Lowered(builder.model(inputs, [(f"out{i}", None) for i in range(len(graph.heads))]), not builder.pinned)

@@ -1,0 +1,91 @@
+"""ONNX forms of the operators that choose elements by their positions or their order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from reglue.backends.onnx.arithmetic import without_scalar
+from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.moves import Bounds, sliced
+from reglue.ops.families.subscript import ARRAY, Span, spelled_out
+from reglue.ops.rules import Attrs
+
+
+def _positions(b: Builder, indices: str, size: Size, mode: str) -> str:
+    found = b.cast(indices, torch.int64)
+    if mode == "wrap":
+        return b.add("Mod", found, b.scalar(size))
+    return b.add("Clip", found, b.integers(0), b.scalar(b.calculate("Sub", size, 1)))
+
+
+@lowers("Embedding")
+def embedding(b: Builder, attrs: Attrs, data: str, weight: str) -> str:
+    return b.add("Gather", weight, _positions(b, data, attrs.input_dim, "clip"))
+
+
+@lowers("take", unless=lambda attrs: attrs.mode == "raise" and "it checks its indices")
+def take(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+    return b.add("Gather", data, _positions(b, indices, b.sizes()[attrs.axis], attrs.mode), axis=attrs.axis)
+
+
+@lowers("pick")
+def pick(b: Builder, attrs: Attrs, data: str, index: str) -> str:
+    sizes = b.sizes()
+    size, sizes[attrs.axis] = sizes[attrs.axis], 1
+    picked = b.add("GatherElements", data, b.reshape(_positions(b, index, size, attrs.mode), sizes), axis=attrs.axis)
+    return picked if b.rank(None) == b.rank() else b.add("Squeeze", picked, b.integers([attrs.axis]))
+
+
+@lowers("one_hot")
+def one_hot(b: Builder, attrs: Attrs, indices: str) -> str:
+    hot = b.add("Equal", b.add("Unsqueeze", b.cast(indices, torch.int64), b.integers([-1])), b.count_to(attrs.depth))
+    return b.add("Where", hot, *(b.constant(each, b.dtype(None)) for each in (attrs.on_value, attrs.off_value)))
+
+
+@lowers("gather_nd")
+def gather_nd(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+    last = b.add("Transpose", b.cast(indices, torch.int64), perm=[*range(1, b.rank(1)), 0])
+    return without_scalar(b, b.add("GatherND", data, last))
+
+
+@lowers("where")
+def where(b: Builder, attrs: Attrs, condition: str, x: str, y: str) -> str:
+    chosen = b.cast(condition, torch.bool)
+    return b.add("Where", chosen if b.rank(0) == b.rank(1) else b.reshape(chosen, [-1] + [1] * (b.rank(1) - 1)), x, y)
+
+
+@lowers("_index", unless=lambda attrs: ARRAY in attrs.key and "it has arrays in its index")
+def index(b: Builder, attrs: Attrs, data: str) -> str:
+    key = spelled_out(attrs.key, b.rank())
+    items = [item for item in key if item is not None]
+    spans: list[Bounds] = [item if isinstance(item, Span) else (item, item + 1 or None, 1) for item in items]
+    data = sliced(b, data, dict(enumerate(spans)))
+    if added := [axis for axis, item in enumerate(key) if item is None]:
+        data = b.add("Unsqueeze", data, b.integers(added))
+    if dropped := [axis for axis, item in enumerate(key) if isinstance(item, int)]:
+        data = b.add("Squeeze", data, b.integers(dropped))
+    return without_scalar(b, data)
+
+
+def _best(b: Builder, attrs: Attrs, data: str, k: int = 0) -> Sequence[str]:
+    size = b.product(b.sizes()) if attrs.axis is None else b.sizes()[attrs.axis]
+    inputs = [b.reshape(data, [-1]) if attrs.axis is None else data, b.vector([k if k > 0 else size])]
+    values, indices = b.add_multiple("TopK", inputs, 2, axis=attrs.axis or 0, largest=int(not attrs.is_ascend))
+    return values, b.cast(indices, getattr(attrs, "dtype", torch.int64))
+
+
+@lowers("argsort")
+def argsort(b: Builder, attrs: Attrs, data: str) -> str:
+    return _best(b, attrs, data)[1]
+
+
+@lowers("topk", unless=lambda attrs: attrs.ret_typ == "mask" and "it returns a mask")
+def topk(b: Builder, attrs: Attrs, data: str) -> Any:
+    both = _best(b, attrs, data, attrs.k)
+    return {"value": both[0], "indices": both[1], "both": both}[attrs.ret_typ]
+
+
+@lowers("sort")
+def sort(b: Builder, attrs: Attrs, data: str) -> str:
+    return _best(b, attrs, data)[0]

@@ -1,0 +1,158 @@
+"""ONNX forms of int8 graphs: quantize and dequantize nodes around float operators, which a runtime fuses.
+
+Activations always travel as uint8, for which the x86 kernels are made. Signed ones are moved up by 128.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.registry import Unsupported
+from reglue.graph.node import INT8, Node
+from reglue.ops.families.quantized import LEVELS
+from reglue.ops.rules import Attrs
+from reglue.passes.quantize import sole_user
+
+_TINY = 1e-20
+
+
+class Rounded(NamedTuple):
+    """The integers behind a value."""
+
+    integers: str
+    scale: str
+    zero: str
+    step: float | None  # the scale, if it is calibrated
+
+
+@lowers("_contrib_quantize_v2")
+def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
+    if not b.dtype().is_floating_point:
+        raise Unsupported(f"{b.node.name} quantizes integers")
+    data, dtype = b.cast(data, torch.float32, b.dtype()), b.dtype(None)
+    signed, ends = dtype is torch.int8, (attrs.min_calib_range, attrs.max_calib_range)
+    step = None
+    if None in ends:
+        low, high = (b.reshape(b.add(op_type, data), [1]) for op_type in ("ReduceMin", "ReduceMax"))
+        high = b.add("Max", b.add("Neg", low), high) if signed else high
+        reach = b.add("Max", b.add("Neg", low), high, b.constant(_TINY, torch.float32))
+        low, scale = (
+            b.add("Neg", high) if signed else low,
+            b.add("Squeeze", b.add("Div", reach, b.constant(LEVELS[dtype], torch.float32))),
+        )
+    else:
+        largest = max(map(abs, ends))
+        step = max(largest, _TINY) / LEVELS[dtype]
+        low, high = (b.constant([end], torch.float32) for end in ((-largest, largest) if signed else ends))
+        scale = b.constant(step, torch.float32)
+    zero = b.constant(128 * signed, torch.uint8)
+    earlier = b.notes.get(data)
+    if earlier and step and earlier.step == step and b.value(earlier.zero) == b.value(zero):
+        rounded = earlier
+    else:
+        rounded = Rounded(b.add("QuantizeLinear", data, scale, zero), scale, zero, step)
+    moved = b.add("Sub", b.cast(rounded.integers, torch.int32), b.constant(128 * signed, torch.int32))
+    result = b.cast(moved, dtype)  # only for a user other than dequantize
+    b.notes[result] = rounded, low, high
+    return [result, low, high]
+
+
+def _restored(b: Builder, rounded: Rounded) -> str:
+    result = b.add("DequantizeLinear", *rounded[:3])
+    b.notes[result] = rounded
+    return result
+
+
+@lowers("_contrib_dequantize")
+def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
+    rounded, *ends = b.notes.get(data, [None])
+    if rounded and ends == [low, high]:
+        return _restored(b, rounded)
+    reach = b.reshape(b.add("Max", b.add("Abs", low), b.add("Abs", high)), [])
+    return b.add("Mul", b.cast(data, torch.float32), b.add("Div", reach, b.constant(LEVELS[b.dtype()], torch.float32)))
+
+
+class Layer(NamedTuple):
+    """A layer whose product is one of integers."""
+
+    data: Rounded
+    weight: Tensor  # int8, with the outputs along the first axis
+    scale: Tensor  # of the weights of each output
+    bias: Tensor
+
+    def stored(self, b: Builder, transposed: bool = False) -> str:
+        zero = b.tensor(torch.zeros(len(self.scale), dtype=torch.int8))
+        weight = b.tensor(self.weight.T if transposed else self.weight)
+        return b.add("DequantizeLinear", weight, b.tensor(self.scale), zero, axis=int(transposed))
+
+    def stored_bias(self, b: Builder) -> str:
+        assert self.data.step is not None
+        unit = self.scale * self.data.step
+        integers = (self.bias.double() / unit).round().to(torch.int32)
+        return b.add(
+            "DequantizeLinear", b.tensor(integers), b.tensor(unit), b.tensor(torch.zeros_like(integers)), axis=0
+        )
+
+    def rescaled(self, b: Builder, product: str, axes_after: int) -> str:
+        """The float result of a product whose data was rounded over its own range."""
+        scale, bias = (b.tensor(each.reshape(-1, *[1] * axes_after)) for each in (self.scale, self.bias))
+        return b.add("Add", b.add("Mul", b.cast(product, torch.float32), b.add("Mul", self.data.scale, scale)), bias)
+
+
+def _following_norm(b: Builder) -> tuple[Node, Tensor, Tensor] | None:
+    """A batch norm that the layer can carry, with its scale and shift."""
+    norm = sole_user(b.graph, b.node)
+    if norm is None or norm.op != "BatchNorm" or norm.values.axis != 1 or norm.values.output_mean_var:
+        return None
+    values: list[Any] = [b.value(b.names.get(entry, "")) for entry in norm.inputs[1:]]
+    if any(value is None for value in values):
+        return None
+    gamma, beta, mean, variance = values
+    scale = (1 if norm.values.fix_gamma else gamma) * (variance + norm.values.eps).rsqrt()
+    return norm, scale, beta - mean * scale
+
+
+def integer_layer(b: Builder, data: str, weight: str, *bias: str) -> Layer | None:
+    """Return the node as a layer on integers, if it is marked as one and its weights are constants."""
+    rounded, real, shift = b.notes.get(data), b.value(weight), b.value(bias[0]) if bias else None
+    if INT8 not in b.node.attrs or not isinstance(rounded, Rounded) or real is None or (bias and shift is None):
+        return None
+    rows, is_convolution = real.flatten(1), b.node.op == "Convolution"
+    shift = rows.new_zeros(len(rows)) if shift is None else shift.reshape(-1)
+    # Kernels for one channel a group widen before they multiply, so they never saturate.
+    depthwise = is_convolution and real.shape[1] == 1 and len(real) == b.node.values.num_group > 1
+    step = _step_of(b, rows, 127 if depthwise or b.target.weight_bits == 8 else 64)
+    if is_convolution and (found := _following_norm(b)):
+        norm, factor, offset = found
+        b.absorbed.add(norm)
+        rows, step, shift = rows * factor[:, None], step * factor.abs(), shift * factor + offset
+    # The bias must fit 32 bits, in a channel whose weights have died too.
+    step = torch.maximum(step, shift.abs() / (2**30 * rounded.step) if rounded.step else step).clamp_min(1e-15)
+    return Layer(rounded, (rows / step[:, None]).round().to(torch.int8).reshape(real.shape), step, shift)
+
+
+def _step_of(b: Builder, rows: Tensor, limit: int) -> Tensor:
+    """The step that the weights were stored with, unless its integers are too large for the kernels."""
+    least = rows.abs().amax(1) / limit
+    source = b.node.inputs[1].node
+    stored = b.value(b.names[source.inputs[1]]) if source.op == "broadcast_mul" else None
+    return least if stored is None or stored.numel() not in (1, len(rows)) else torch.maximum(least, stored.reshape(-1))
+
+
+def convolution(b: Builder, layer: Layer, data: str, settings: dict[str, Any]) -> str:
+    if layer.data.step is not None:
+        return b.add("Conv", data, layer.stored(b), layer.stored_bias(b), **settings)
+    product = b.add("ConvInteger", layer.data.integers, b.tensor(layer.weight), layer.data.zero, **settings)
+    return layer.rescaled(b, product, b.rank() - 2)
+
+
+def fully_connected(b: Builder, layer: Layer, flattened: Callable[[str], str]) -> str:
+    rounded = layer.data._replace(integers=flattened(layer.data.integers))
+    if rounded.step is None:
+        return layer.rescaled(b, b.add("MatMulInteger", rounded.integers, b.tensor(layer.weight.T), rounded.zero), 0)
+    if b.rank(None) == 2:
+        return b.add("Gemm", _restored(b, rounded), layer.stored(b), layer.stored_bias(b), transB=1)
+    return b.add("Add", b.add("MatMul", _restored(b, rounded), layer.stored(b, transposed=True)), b.tensor(layer.bias))

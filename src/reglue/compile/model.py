@@ -1,0 +1,96 @@
+"""A graph together with its weights: what is calibrated, converted, inspected and timed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reglue.array.array import Array
+from reglue.backends.regions import inline_regions
+from reglue.backends.registry import Choice
+from reglue.compile.plan import checked
+from reglue.compile.program import Program
+from reglue.core.devices import CPU
+from reglue.core.errors import MXNetValueError, suggestion
+from reglue.core.modes import switched
+from reglue.graph.graph import Graph
+from reglue.graph.inference import Inference, infer
+from reglue.graph.interpreter import run_on_tensors
+from reglue.graph.node import Entry, Node
+from reglue.ops.registry import Run
+from reglue.ops.rules import Spec, is_known
+from reglue.passes.rewrite import Setting
+
+
+class Model:
+    """It predicts on the CPU. ``weights`` has a value for each variable that is not an input or a label."""
+
+    def __init__(self, graph: Graph, weights: Mapping[str, Tensor]) -> None:
+        self.graph = Graph.of(inline_regions(graph).heads)
+        self.weights = {v.name: weights[v.name].cpu() for v in self.graph.variables if v.name in weights}
+        self._ready: tuple[Any, Graph, Inference] | None = None
+
+    @property
+    def labels(self) -> set[Node]:
+        """The variables that only loss heads read, and which prediction therefore does not need."""
+        ignored, needed = set[Node](), {head.node for head in self.graph.heads}
+        for node in self.graph.operators:
+            for name, entry in zip(node.call.input_names if node.call else (), node.inputs):
+                (ignored if name == "label" and node.op.endswith("Output") else needed).add(entry.node)
+        return {node for node in ignored - needed if node.call is None}
+
+    @property
+    def inputs(self) -> list[Node]:
+        labels = self.labels
+        return [node for node in self.graph.variables if node.name not in self.weights and node not in labels]
+
+    def specs(self, given: Mapping[str, Spec]) -> Inference:
+        """Infer every shape and dtype from those of the inputs. A dtype that nothing decides is float32."""
+        names = [node.name for node in self.graph.variables]
+        for name in given:
+            if name not in names:
+                inputs = ", ".join(node.name for node in self.inputs)
+                raise MXNetValueError(f"The model has no input {name!r}.{suggestion(name, names)} It has {inputs}.")
+        known = {name: Spec(tuple(value.shape), value.dtype) for name, value in self.weights.items()} | dict(given)
+        specs = infer(self.graph, {node: known[node.name] for node in self.graph.variables if node.name in known})
+        for node in self.graph.variables:
+            if (spec := specs[Entry(node)]).dtype is None:
+                specs.learn(Entry(node), Spec(spec.shape, torch.float32))
+                specs.settle()
+        return specs
+
+    def ready_for(self, batch: Mapping[str, Tensor]) -> tuple[Graph, list[Tensor]]:
+        """Return the graph without open shapes, and a value for each variable. Labels and states are zeros."""
+        given = {name: Spec(tuple(value.shape), value.dtype) for name, value in batch.items()}
+        if self._ready is None or self._ready[0] != given:
+            specs = self.specs(given)
+            if unknown := [v.name for v in self.graph.variables if not is_known(specs[Entry(v)].shape)]:
+                raise MXNetValueError(f"There is no value for {', '.join(unknown[:8])}, and its shape is not known.")
+            setting = Setting({node: specs[Entry(node)] for node in self.graph.variables})
+            self._ready = given, checked(self.graph, setting), specs
+        _, graph, specs = self._ready
+        values = {**self.weights, **batch}
+        return graph, [
+            values[v.name]
+            if v.name in values
+            else torch.zeros(specs[Entry(v)].shape or (), dtype=specs[Entry(v)].dtype)
+            for v in graph.variables
+        ]
+
+    @staticmethod
+    def run_node(node: Node, inputs: Sequence[Tensor]) -> list[Tensor]:
+        variables = [Node(None, entry.name) for entry in node.inputs]
+        alone = node.replace([Entry(each) for each in variables])
+        return run_on_tensors(Graph([*variables, alone], alone.outputs), inputs, Run(CPU, False))
+
+    def predictor(self, batch: Mapping[str, Tensor], backend: str = "aten") -> Callable[[], list[Tensor]]:
+        """Return a function that predicts for this batch on a backend."""
+        graph, tensors = self.ready_for(batch)
+        program, arrays = Program(graph, Choice(backend, {})), [Array._wrap(each, CPU) for each in tensors]
+
+        def predict() -> list[Tensor]:
+            with switched(training=False, recording=False):
+                return [array._data for array in program(arrays, CPU, [Array] * len(graph.heads))]
+
+        return predict
