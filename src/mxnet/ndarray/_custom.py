@@ -1,20 +1,26 @@
 """The operator ``Custom``, which runs a user's ``CustomOp``."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mxnet.ndarray.ndarray import NDArray, array_class
+from reglue.array.sparse import Cell, SparseArray, any_sparse, operand_of, zeros
 from reglue.core import dtypes
+from reglue.core.devices import current_context
 from reglue.core.errors import Invalid, suggestion
 from reglue.core.modes import state, switched
 from reglue.graph.graph import Graph
 from reglue.graph.node import open_shape
 from reglue.ops.attributes import Shape, spell
+from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, DTypes, NotYet, Shapes, Slots, is_known
+from reglue.ops.sparse.layouts import Operand, densified
+from reglue.ops.sparse.routes import Route, storage_rule
 
 registered: dict[str, Callable[..., Any]] = {}
 
@@ -65,6 +71,12 @@ def _infer_dtypes(prop: Any, types: DTypes) -> list[torch.dtype | None]:
     return _unify(types, found, lambda dtype: None if dtype is None else dtypes.as_torch(dtype), "infer_type", prop)
 
 
+def _output_stypes(prop: Any, stypes: Sequence[str]) -> list[str]:
+    if all(each == "default" for each in stypes):
+        return ["default"] * len(prop.list_outputs())
+    return list(prop.infer_storage_type(list(stypes))[1])
+
+
 class _Invocation:
     """One forward pass of a CustomOp, and what its backward pass needs."""
 
@@ -74,10 +86,12 @@ class _Invocation:
         count, unknown = len(prop.list_arguments()), [None] * len(prop.list_outputs())
         shapes = _infer_shapes(prop, Shapes(names, [tuple(each.shape) for each in tensors], list(unknown)))
         types = _infer_dtypes(prop, DTypes(names, [each.dtype for each in tensors], list(unknown)))
-        self.inputs = [self._array(each.detach().contiguous()) for each in tensors[:count]]
+        self.prop = prop
+        self.inputs = [self._array(x if isinstance(x, Cell) else x.detach().contiguous()) for x in tensors[:count]]
         self.states = [self._array(each) for each in tensors[count:]]
         self.outputs = [
-            self._array(torch.zeros(shape or (), dtype=dtype, device=run.device)) for shape, dtype in zip(shapes, types)
+            self._zeros(stype, shape or (), dtype or torch.float32)
+            for shape, dtype, stype in zip(shapes, types, _output_stypes(prop, [x.stype for x in self.inputs]))
         ]
         key = tuple((each.shape, each.dtype) for each in self.inputs)
         if key not in kept:
@@ -85,7 +99,11 @@ class _Invocation:
         self.operator = kept[key]
 
     def _array(self, tensor: Tensor) -> NDArray:
-        return self._kind._wrap(tensor, self.run.ctx)
+        kind: Any = SparseArray if isinstance(tensor, Cell) else self._kind
+        return kind._wrap(tensor, self.run.ctx)  # type: ignore[no-any-return]
+
+    def _zeros(self, stype: str, shape: Sequence[int], dtype: torch.dtype) -> NDArray:
+        return self._array(zeros(stype, shape, dtype, self.run.ctx)._data)
 
     def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         modes = {"trace": None, "node": None, "observers": (), "recording": False, "training": self.run.training}
@@ -95,10 +113,15 @@ class _Invocation:
     def forward(self) -> tuple[Tensor, ...]:
         arrays = {"in_data": list(self.inputs), "out_data": list(self.outputs), "aux": self.states}
         self._call(self.operator.forward, is_train=self.run.training, req=["write"] * len(self.outputs), **arrays)
-        return tuple(each._data.detach() for each in self.outputs)
+        return tuple(each._data if each._is_sparse else each._data.detach() for each in self.outputs)
 
     def backward(self, gradients: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor | None]:
-        found = [self._array(torch.zeros_like(each._data)) for each in self.inputs]
+        stypes = ["default"] * len(self.inputs)
+        if any_sparse(self.inputs):
+            given = ([each.stype for each in group] for group in (self.inputs, self.outputs))
+            dense = ["default"] * len(gradients), stypes, ["default"] * len(self.states)
+            stypes = self.prop.infer_storage_type_backward(dense[0], *given, *dense[1:])[3]
+        found = [self._zeros(stype, x._data.shape, x._data.dtype) for x, stype in zip(self.inputs, stypes)]
         self._call(
             self.operator.backward,
             req=["write" if each else "null" for each in wanted[: len(found)]],
@@ -139,6 +162,30 @@ def custom(*data: Tensor, op_type: str, run: Run, **options: Any) -> Any:
     """Run the operator that is registered as ``op_type``. Other keywords go to its ``CustomOpProp``, as strings."""
     outputs = _Bridge.apply(_Invocation(_describe(op_type, **options), data, run, options.get("_kept", {})), *data)  # type: ignore[no-untyped-call]
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+@storage_rule("Custom")
+def _(call: Call, kinds: tuple[str, ...], shapes: Sequence[Shape]) -> Route | None:
+    """An operator with one output gets sparse arrays as they are, if its ``infer_storage_type`` is its own."""
+    from mxnet.operator import CustomOpProp  # which builds on this module
+
+    prop, memory = _prop(call.attrs), SimpleNamespace(invocation=None, head=None, found=())
+    if call.output_count != 1 or type(prop).infer_storage_type is CustomOpProp.infer_storage_type:
+        return None
+
+    def forward(*operands: Operand) -> Operand:
+        tensors = [each if isinstance(each, Tensor) else Cell.of(each) for each in operands]
+        run = Run(current_context(), state.training)
+        memory.invocation = _Invocation(_describe(**call.values), tensors, run, call.values.get("_kept", {}))
+        return operand_of(memory.invocation.forward()[0])
+
+    def backward(position: int, gradient: Operand, *operands: Operand) -> Operand:
+        if memory.head is not gradient:  # one call of the user's backward serves all inputs
+            wanted = [each not in call.mutated for each in range(len(operands))]
+            memory.head, memory.found = gradient, memory.invocation.backward([densified(gradient)], wanted)
+        return operand_of(memory.found[position])
+
+    return Route(_output_stypes(prop, kinds[: len(prop.list_arguments())])[0], forward, backward)
 
 
 def keeping_operators(graph: Graph) -> Graph:

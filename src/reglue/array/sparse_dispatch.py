@@ -31,7 +31,8 @@ def execute(call: Call, inputs: Sequence[Array], cls: Any, on_dense: Callable[..
         view = inputs[0]._wrap(inputs[0]._data, inputs[0]._ctx)
         join(inputs[0], view)
         return [view]
-    result, ctx = _owned(stored_as(route.forward(*operands), route.stype), operands), inputs[0]._ctx
+    with inputs[0]._ctx as ctx:
+        result = _owned(stored_as(route.forward(*operands), route.stype), operands)
     output = cls._wrap(result, ctx) if isinstance(result, Tensor) else SparseArray._holding(result, ctx)
     if state.recording:
         _record(call, route, inputs, operands, output)

@@ -42,14 +42,24 @@ def _round_half_down(data: Tensor) -> Tensor:
 
 def cube_root(data: Tensor) -> Tensor:
     # A third is not exact in float32, and would make the root of 27 differ from 3.
-    return data.double().abs().pow(1 / 3).to(data.dtype).copysign(data.detach())
+    root = data.detach().double().abs().pow(1 / 3).to(data.dtype).copysign(data.detach())
+    return with_gradient(root, [data], lambda gradient: gradient / (3 * cube_root(data).square()))
+
+
+def _digamma(data: Tensor) -> Tensor:
+    """MXNet's is infinite at every pole."""
+    return data.digamma().masked_fill((data <= 0) & (data == data.floor()), math.inf)
+
+
+def _log_gamma(data: Tensor) -> Tensor:
+    return with_gradient(data.detach().lgamma(), [data], lambda gradient: gradient * _digamma(data))
 
 
 def _gamma(data: Tensor) -> Tensor:
     """torch has only the logarithm of the magnitude. Left of 0, the sign alternates between the poles."""
     below = data.detach().floor()
     sign = torch.where((data < 0) & (below % 2 == 1), -1.0, 1.0).masked_fill((data < 0) & (below == data), math.nan)
-    return (data.double().lgamma().exp() * sign).to(data.dtype)
+    return (_log_gamma(data.double()).exp() * sign).to(data.dtype)
 
 
 def _straight_through(function: Unary) -> Unary:
@@ -97,7 +107,7 @@ _declare_real("softsign", torch.nn.functional.softsign, "``x / (1 + abs(x))``", 
 _declare_real("erf", torch.erf, "the error function", "_npx_")
 _declare_real("erfinv", torch.erfinv, "the inverse of the error function", "_npx_")
 _declare_real("gamma", _gamma, "the gamma function", "_npx_ _sparse_")
-_declare_real("gammaln", torch.lgamma, "the logarithm of the gamma function's magnitude", "_npx_ _sparse_")
+_declare_real("gammaln", _log_gamma, "the logarithm of the gamma function's magnitude", "_npx_ _sparse_")
 
 
 @op("clip", aliases=["_npi_clip", "_sparse_clip"], shape=rules.same_shape)
