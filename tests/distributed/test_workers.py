@@ -36,12 +36,11 @@ def assert_same_weights(got, want):
         np.testing.assert_allclose(got[name].asnumpy(), want[name].asnumpy(), atol=1e-5, err_msg=name)
 
 
-def test_two_workers_equal_one_process_and_the_other_roles_exit(tmp_path):
-    processes = as_dmlc(
-        "models", tmp_path, [{"DMLC_ROLE": role} for role in ("worker", "worker", "server", "scheduler")]
-    )
+@pytest.mark.parametrize("job, others", [("models", ["server", "scheduler"]), ("sparse_models", [])])
+def test_two_workers_equal_one_process_and_the_other_roles_exit(job, others, tmp_path):
+    processes = as_dmlc(job, tmp_path, [{"DMLC_ROLE": role} for role in ("worker", "worker", *others)])
     (tmp_path / "alone").mkdir()
-    worker.models(tmp_path / "alone")
+    getattr(worker, job)(tmp_path / "alone")
     for process in processes:
         errors = process.communicate(timeout=120)[1]
         assert process.returncode == 0, errors

@@ -30,11 +30,12 @@ def with_gluon(store, net, data, **options):
             loss = gluon.loss.SoftmaxCrossEntropyLoss()(net(share(store, x)), share(store, y))
         loss.backward()
         trainer.step(len(x))
-    return {name: each.data() for name, each in net._collect_params_with_prefix().items()}
+    assert all(each.grad().stype == each._grad_stype for each in net.collect_params().values())
+    return {name: each._reduce() for name, each in net._collect_params_with_prefix().items()}
 
 
-def stacked(*layers):
-    net = gluon.nn.HybridSequential()
+def stacked(*layers, kind=gluon.nn.HybridSequential):
+    net = kind()
     net.add(*layers)
     return net
 
@@ -53,6 +54,11 @@ def with_module(store):
     return module.get_params()[0]
 
 
+def save(folder, results):
+    arrays = {f"{job} {name}": array for job, weights in results.items() for name, array in weights.items()}
+    nd.save(folder / f"{mx.kv.create('nccl').rank}.params", arrays)
+
+
 def models(folder):
     dense = gluon.nn.Dense
     results = {
@@ -61,8 +67,41 @@ def models(folder):
         "horovod": with_gluon(mx.kv.create("horovod"), dense(3), FEATURES),
         "module": with_module(mx.kv.create("dist_sync")),
     }
-    arrays = {f"{job} {name}": array for job, weights in results.items() for name, array in weights.items()}
-    nd.save(folder / f"{mx.kv.create('nccl').rank}.params", arrays)
+    save(folder, results)
+
+
+def with_sparse_module(store):
+    mx.random.seed(store.rank)
+    table = mx.sym.var("table_weight", stype="row_sparse")
+    rows = mx.sym.Embedding(mx.sym.var("data"), table, input_dim=50, output_dim=3, sparse_grad=True)
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(rows.sum(axis=1), name="softmax"))
+    module.bind([("data", share(store, TOKENS[0]).shape)], [("softmax_label", share(store, LABELS[0]).shape)])
+    module.init_params(mx.init.Xavier())
+    module.init_optimizer(store, "sgd", {"learning_rate": 0.5, "momentum": 0.9, "wd": 0.1})
+    for x, y in zip(TOKENS, LABELS):
+        batch = mx.io.DataBatch([share(store, x)], [share(store, y)])
+        module.prepare(batch, lambda batch: {"table_weight": batch.data[0]})
+        module.forward_backward(batch)
+        module.update()
+    return module.get_params()[0]
+
+
+def sparse_models(folder):
+    def embedded(**options):
+        table = gluon.nn.Embedding(50, 4, sparse_grad=True)
+        weights = with_gluon(mx.kv.create("dist_sync"), stacked(table, gluon.nn.Dense(3)), TOKENS, **options)
+        if not options:  # the sum has the rows that any worker used, and no others
+            assert table.weight.grad().indices.asnumpy().tolist() == np.unique(TOKENS[-1]).tolist()
+        return weights
+
+    by_rows = stacked(gluon.contrib.nn.SparseEmbedding(50, 4), gluon.nn.Dense(3), kind=gluon.nn.Sequential)
+    results = {
+        "gradient": embedded(),
+        "in the store": embedded(update_on_kvstore=True),
+        "weight": with_gluon(mx.kv.create("dist_sync"), by_rows, TOKENS),
+        "module": with_sparse_module(mx.kv.create("dist_sync")),
+    }
+    save(folder, results)
 
 
 def example(folder):
