@@ -4,6 +4,7 @@ from mxnet import libinfo  # first, as it checks the installation
 
 # isort: split
 from mxnet import (
+    _gluoncv,
     _numpy_namespaces,
     _retired,
     attribute,
@@ -67,6 +68,7 @@ from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
 _numpy_namespaces.install()
+_gluoncv.install()
 make_fork_safe()
 play_role()
 
