@@ -1,14 +1,17 @@
 """Convolution and its transpose."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
+from reglue.ops import winograd
 from reglue.ops.attributes import Count, Positive, Shape
 from reglue.ops.registry import Kernel, op
-from reglue.ops.rules import Attrs, Shapes
+from reglue.ops.rules import Attrs, Shapes, Spec
 from reglue.ops.windows import (
     Layout,
     Window,
@@ -88,9 +91,20 @@ def convolution(
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``.
 
     ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
+    Large 3 x 3 convolutions on a CPU use Winograd's method, unless ``cudnn_off``.
     """
     data, weight = to_channels_first(data, layout), to_channels_first(weight, layout)
     return to_layout(_CONVOLVE[len(kernel)](data, weight, bias, stride or 1, pad or 0, dilate or 1, num_group), layout)
+
+
+@convolution.specializes
+def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    window, (shape, dtype) = Window.checked(attrs), inputs[0]
+    plain = (window.kernel, window.stride, window.dilate, attrs.num_group) == ((3, 3), (1, 1), (1, 1), 1)
+    if plain and shape and dtype is torch.float32 and not (attrs.cudnn_off or is_channels_last(attrs.layout)):
+        size = winograd.tile_size(shape, attrs.num_filter, window.pad)
+        return functools.partial(winograd.convolve, pad=window.pad, size=size) if size else None
+    return None
 
 
 op("Convolution_v1", doc="The first version of ``Convolution``, which gives the same results.", **_CONVOLUTION)(
