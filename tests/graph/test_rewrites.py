@@ -25,7 +25,11 @@ def planned(function, *inputs, training=False):
         for got, expected in zip(run(), want, strict=True):
             close(got, expected)
     ((plan,),) = (replay.recording.program.plans.values() for replay in net._compiler)
-    return [node.op for node in plan.graph.operators]
+    graphs = (
+        node.values.fused.forward.graph if node.op == "_fused" else Graph([node], [])
+        for node in plan.emitted.graph.operators
+    )
+    return [node.op for graph in graphs for node in graph.operators]
 
 
 def test_dropout_goes_in_prediction_only():

@@ -24,6 +24,12 @@ def _compiled(source: str) -> CodeType:
     return compile(source, EMITTED_FILE, "exec")
 
 
+def define(source: str, name: str, scope: dict[str, Any]) -> Callable[..., Any]:
+    """Return the function that ``source`` defines. It leaves its own globals, so that no cycle keeps them alive."""
+    exec(_compiled(source), scope)
+    return scope.pop(name)  # type: ignore[no-any-return]
+
+
 class Emitted:
     """A graph as a function of its variables' tensors. Its text holds no name that a user or a file chose."""
 
@@ -43,10 +49,8 @@ class Emitted:
             if finished:
                 self._lines.append(f"    del {', '.join(self._names[entry] for entry in finished)}")
         self._lines.append(f"    return [{', '.join(self._names[head] for head in graph.heads)}]")
-        exec(_compiled("\n".join(self._lines)), self._scope)
-        # Taken out of its own globals, so that no cycle keeps the kernels and their regions alive.
         self._fast: Callable[..., Any] | None = None
-        self._function: Callable[..., list[Tensor]] = self._scope.pop("plan")
+        self._function: Callable[..., list[Tensor]] = define("\n".join(self._lines), "plan", self._scope)
 
     def _emit(self, node: Node, number: int, run: Run, tracked: Container[Entry]) -> None:
         call = node.call
@@ -104,7 +108,11 @@ class Emitted:
         """The code, with the shape of each result beside it."""
         lines = list(self._lines)
         for number, node in self._node_at.items():
-            lines[number - 1] += f"  # {', '.join(show_shape(self._specs[entry].shape) for entry in node.outputs)}"
+            shapes = [show_shape(self._specs[entry].shape) for entry in node.outputs]
+            lines[number - 1] += f"  # {', '.join(shapes) if len(set(shapes)) > 1 else shapes[0]}"
+        for name, node in self._kernels.items():
+            if node.op == "_fused":
+                lines += [f"# {name}", node.values.fused.source]
         return "\n".join(lines)
 
 

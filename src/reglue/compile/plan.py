@@ -8,6 +8,7 @@ from torch import Tensor
 from reglue.array import tape
 from reglue.array.array import A, Array
 from reglue.array.dispatch import is_alias
+from reglue.backends.adjoint import fuse_backward
 from reglue.backends.aten import Emitted
 from reglue.backends.registry import Backend
 from reglue.graph.graph import Graph
@@ -45,25 +46,32 @@ class _Gradients:
             for entry in node.outputs:
                 self.reaches[entry], self.flows[entry] = 0 if node.op == "_detach" else reaches, flows
 
+    def flowing(self) -> set[Entry]:
+        return {entry for entry, mask in self.flows.items() if mask}
+
 
 class Plan:
     def __init__(self, graph: Graph, setting: Setting, tracked: Sequence[bool], backend: Backend | None = None) -> None:
         self.setting = setting
         graph = checked(graph, setting)
         whole = backend and backend.compile
-        self.graph = run_passes(graph, SIMPLIFY if whole else (*SIMPLIFY, reuse_buffers), setting)
-        specs, flowing = setting.specs(self.graph), set()
+        self.graph = emitted = run_passes(graph, SIMPLIFY, setting)
         self._masks = [(0, 0)] * len(graph.heads)
         self.differentiates_integers = False
         if any(tracked):
             # A variable that a rewrite has cut off still gets its gradient of zero.
             before, after = _Gradients(graph, tracked), _Gradients(self.graph, tracked)
             self._masks = [(before.reaches[old], after.flows[new]) for old, new in zip(graph.heads, self.graph.heads)]
-            flowing = {entry for entry, mask in after.flows.items() if mask}
+            specs, flowing = setting.specs(self.graph), after.flowing()
             # torch has no gradients for integers, so such a graph needs the dispatcher's stand-ins.
             types = (specs[entry].dtype for entry in after.carrying if entry in flowing)
             self.differentiates_integers = any(dtype and not dtype.is_floating_point for dtype in types)
-        self.emitted = Emitted(self.graph, specs, Run(setting.ctx, setting.training), flowing)
+            if not (whole or self.differentiates_integers):
+                emitted = fuse_backward(emitted, setting, flowing)
+        if not whole:
+            emitted = run_passes(emitted, [reuse_buffers], setting)
+        flowing = _Gradients(emitted, tracked).flowing() if any(tracked) else set()
+        self.emitted = Emitted(emitted, setting.specs(emitted), Run(setting.ctx, setting.training), flowing)
         if whole:
             self.emitted.speed_up(whole)
         self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]

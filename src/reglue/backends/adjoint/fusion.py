@@ -34,7 +34,6 @@ class Fused:
         self._flowing.update(entry for node in graph.operators for entry in node.outputs)
         # A gradient of the gradient starts again from the inputs, so those are always kept.
         self._saved = {Entry(variable): f"saved[{number}]" for number, variable in enumerate(graph.variables)}
-        self.needs_values = False
         self._source, whole = self._write((True,) * len(graph.heads))
         self.needs_values = "saved[" in self._source
         self._backwards = {(True,) * len(graph.heads): whole}
@@ -189,7 +188,9 @@ def fuse_backward(graph: Graph, setting: Setting, flowing: Container[Entry]) -> 
             fused = Fused(inner, within, [entry in flowing for entry in inputs], specs[heads[0]].dtype or torch.float32)
             # A tape that keeps no values can be run backward again, and a fused step could not.
             if fused.needs_values:
-                node = Node(Call(fused_run, {"fused": fused}, len(inputs)), piece[-1].name, inputs, origin=piece[-1].origin)
+                node = Node(
+                    Call(fused_run, {"fused": fused}, len(inputs)), piece[-1].name, inputs, origin=piece[-1].origin
+                )
                 outputs = dict(zip(heads, node.outputs))
                 replacements |= {old: [outputs.get(entry, Entry(node)) for entry in old.outputs] for old in piece}
     if not replacements:

@@ -132,7 +132,9 @@ def _transpose(code: Backward, node: Node, gradient: Term) -> None:
 @rule("SliceChannel")
 def _split(code: Backward, node: Node, *gradients: Term | None) -> None:
     shape, some = code.shape(Entry(node)), next(filter(None, gradients))
-    zero = Term(code.let(f"{some.name}.new_zeros({(1,) * len(shape)})"), (1,) * len(shape)) if None in gradients else some
+    zero = (
+        Term(code.let(f"{some.name}.new_zeros({(1,) * len(shape)})"), (1,) * len(shape)) if None in gradients else some
+    )
     parts = ", ".join(code.plain(each or zero, shape) for each in gradients)
     whole = code.let(f"torch.{'stack' if node.values.squeeze_axis else 'cat'}([{parts}], {node.values.axis:d})")
     code.add(node.inputs[0], Term(whole, code.shape(node.inputs[0]), owned=True))
@@ -173,7 +175,9 @@ def _embedding(code: Backward, node: Node, gradient: Term) -> None:
     (data, weight), rows = node.inputs, node.values.input_dim
     indices = f"{code.constant(positions, 'positions')}({code.saved(data)}, {rows:d}, 'clip')"
     values = code.plain(gradient, code.shape(Entry(node)))
-    call = f"{code.constant(aten.embedding_dense_backward.default, 'embedding')}({values}, {indices}, {rows:d}, -1, False)"
+    call = (
+        f"{code.constant(aten.embedding_dense_backward.default, 'embedding')}({values}, {indices}, {rows:d}, -1, False)"
+    )
     code.add(weight, Term(code.let(call), code.shape(weight), owned=True))
 
 

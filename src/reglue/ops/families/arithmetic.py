@@ -1,5 +1,6 @@
 """Functions of two values. Each has an elementwise, a broadcasting and a scalar operator."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,8 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
-from reglue.ops.registry import Op, op
-from reglue.ops.rules import Attrs, Shapes
+from reglue.ops.registry import Kernel, Op, op
+from reglue.ops.rules import Attrs, Shapes, Spec
 
 Binary = Callable[[Any, Any], Tensor]
 
@@ -37,6 +38,17 @@ def cast_scalar(scalar: float, like: Tensor) -> float:
         return bool(scalar)
     limits = torch.iinfo(like.dtype)
     return (int(scalar) - limits.min) % (1 << limits.bits) + limits.min
+
+
+_BASIC: dict[str, Binary] = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
+
+
+def _with_number(function: Binary, reverse: bool, attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    """torch makes a tensor of a Python number on every call, which takes as long as a small operator."""
+    if inputs[0].dtype not in (torch.float32, torch.float64):
+        return None
+    number = torch.tensor(float(attrs.scalar), dtype=torch.float64, device="cpu").to(inputs[0].dtype)
+    return functools.partial(function, number) if reverse else lambda data: function(data, number)
 
 
 def _strict_shape(broadcasting: str) -> rules.ShapeRule:
@@ -100,9 +112,13 @@ def _declare(
         add([neutral], on_arrays, _neutral_shape, "lhs rhs", "with broadcasting", internal=True, title=broadcast[0]),
     ):
         record.specializes(lambda attrs, inputs: function)
-    add(scalar, on_scalar, rules.same_shape, "data scalar", "for each element")
+    forward = add(scalar, on_scalar, rules.same_shape, "data scalar", "for each element")
+    if key in _BASIC:
+        forward.specializes(functools.partial(_with_number, _BASIC[key], False))
     if reversed_scalar:
-        add(reversed_scalar, on_reversed, rules.same_shape, "scalar data", "for each element")
+        backward = add(reversed_scalar, on_reversed, rules.same_shape, "scalar data", "for each element")
+        if key in _BASIC:
+            backward.specializes(functools.partial(_with_number, _BASIC[key], True))
 
     def spelling(names: Sequence[str]) -> str:
         return names[0] if facts.get("differentiable") is False or names[0] == "_rpower_scalar" else names[1]

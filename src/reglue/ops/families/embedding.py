@@ -10,6 +10,10 @@ from reglue.ops.rules import Attrs, DTypes, Shapes
 _LARGE_TABLE = 2**18  # elements
 
 
+def is_mostly_untouched(lookups: int, rows: int, width: int) -> bool:
+    return (rows - 4 * lookups) * width > _LARGE_TABLE
+
+
 @op("Embedding", aliases=["_npx_embedding", "_sparse_Embedding"], no_gradient=["data"])
 def embedding(
     data: Tensor,
@@ -23,7 +27,7 @@ def embedding(
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
     # A variable's buffer takes the gradient row by row, which saves making and copying a whole table of zeros.
     by_rows = weight.requires_grad and weight.is_leaf
-    by_rows = by_rows and (sparse_grad or (input_dim - 4 * data.numel()) * output_dim > _LARGE_TABLE)
+    by_rows = by_rows and (sparse_grad or is_mostly_untouched(data.numel(), input_dim, output_dim))
     return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
 

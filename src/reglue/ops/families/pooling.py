@@ -14,6 +14,7 @@ from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes
 from reglue.ops.windows import Layout, Window, join_shape, margins, split_data, to_channels_first, to_layout
 
+_VECTOR, _LARGE = 8, 2**13  # elements
 _MAX: dict[int, Callable[..., Tensor]] = {1: torch.max_pool1d, 2: torch.max_pool2d, 3: torch.max_pool3d}
 _MEAN: dict[int, Callable[..., Tensor]] = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 
@@ -125,6 +126,8 @@ def _pool_windows(data: Tensor, window: Window, pool_type: str, convention: str,
     (kernel, stride, _, pad), sizes, rank = window, data.shape[2:], len(window.kernel)
     if pool_type in ("max", "avg") and _torch_agrees(window, sizes, convention):
         if pool_type == "max":
+            if rank == 2 and data.is_cpu and data.shape[1] >= _VECTOR and data.numel() >= _LARGE:
+                data = data.contiguous(memory_format=torch.channels_last)  # only this layout has a vectorized kernel
             return _MAX[rank](data, kernel, stride, pad, 1, convention == "full")
         return _MEAN[rank](data, kernel, stride, pad, convention == "full", count_pad)
     after = tuple(

@@ -54,6 +54,10 @@ def _declare(name: str, reducer: Reducer, result: str, *aliases: str, **facts: A
     @record.specializes
     def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
         axes, keepdims = reduced_axes(len(inputs[0].shape or ()), attrs.axis, attrs.exclude), attrs.keepdims
+        if axes and (keepdims or len(axes) < len(inputs[0].shape or ())):
+            return lambda data: reducer(data, axes, keepdims)
+        if len(axes) == 1:  # a vector, whose one result keeps its axis
+            return lambda data: reducer(data, axes, True)
         return lambda data: _reduce(reducer, data, axes, keepdims)
 
 
