@@ -187,3 +187,11 @@ def test_buffers_are_reused_only_where_nothing_else_reads_them():
         lambda F, x, y: (x[:1] + y[:1]) + x,
     ):
         assert not any("in_place" in op for op in planned(function, x, y, training=True))
+
+
+def test_a_product_merges_into_its_sum_unless_it_is_needed_again():
+    a, b = sample(3, 4), sample(4, seed=1)
+    assert planned(lambda F, a, b: a - a * b, a, b) == ["_multiply_add"]
+    assert "_multiply_add" in planned(lambda F, a, b: F.tanh(a * b + a), a, b, training=True)
+    assert "_multiply_add" not in planned(lambda F, a, b: a * b - a, a, b)
+    assert "_multiply_add" not in planned(lambda F, a, b: (product := a * b) + a + product, a, b)

@@ -98,6 +98,19 @@ def hybridized(row):
     return _on_tape(row, lambda arrays: block(mx.nd.zeros(1), *arrays)[0])
 
 
+def fused(row):
+    """With enough operators around the row's for their backward pass to be emitted as one."""
+
+    def forward(F, *operands):
+        outputs = row.call(F, operands)
+        outputs = list(outputs) if outputs._is_group else [outputs]
+        return [-(-output * F.ones((1,), dtype=output.dtype)) for output in outputs]
+
+    block = mx.gluon.nn.HybridLambda(forward)
+    block.hybridize()
+    return _on_tape(row, lambda arrays: block(*arrays))
+
+
 def saved_and_loaded(row):
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "symbol.json"))

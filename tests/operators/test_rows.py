@@ -9,6 +9,7 @@ import mxnet as mx
 from operators import modes
 from operators.expected import expected
 from operators.rows import Case, Rejects, families, rows_of
+from reglue.backends.adjoint.rules import RULES
 from reglue.ops.registry import lookup, operators
 
 ROWS = [row for family in families() for row in rows_of(family)]
@@ -58,6 +59,31 @@ def test_gives_the_expected_values_and_gradients(row, mode):
                 assert_same(row, gradient, want.gradients[name], f"gradient of {name}")
             for name, values in got.inputs.items():
                 assert_same(row, values, want.inputs[name], f"input {name} after the call")
+
+
+@each([case for case in EXACT if case.has_gradients and lookup(case.operator).name in RULES], compares=True)
+def test_an_emitted_backward_pass_gives_the_expected_gradients(row):
+    run, want = modes.fused(row), expected(row, True)
+    for name, gradient in [run(True), run(True)][1].gradients.items():
+        assert_same(row, gradient, want.gradients[name], f"gradient of {name}")
+
+
+@each([case for case in CASES if any(values.ndim > 1 for values in case.inputs.values())])
+def test_the_layout_of_an_input_in_memory_changes_nothing(row):
+    """Within a plan, inputs may be transposed views, or have their channels last."""
+
+    def run(lay_out):
+        mx.random.seed(1)
+        arrays = [mx.nd.NDArray._wrap(lay_out(x._data), x.context) for x in modes.arrays_of(row).values()]
+        with mx.autograd.pause(train_mode=row.is_training):
+            out = [arrays[position].copy() for position in row.out_like] or None
+            return [each.asnumpy() for each in modes.as_list(row.call(mx.nd, arrays, out=out))]
+
+    def second_axis_last(tensor):
+        return tensor.movedim(1, -1).contiguous().movedim(-1, 1) if tensor.dim() > 2 else tensor.t().contiguous().t()
+
+    for got, want in zip(run(second_axis_last), run(lambda tensor: tensor), strict=True):
+        assert_same(row, got, want, "output")
 
 
 @each_mode

@@ -1,5 +1,6 @@
 """Blocks that can be compiled."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -28,6 +29,7 @@ from reglue.graph.naming import NameManager
 from reglue.graph.node import Entry
 
 _NO_SCOPE = nullcontext()
+_is_array = functools.partial(type.__instancecheck__, Array)
 
 
 class HybridBlock(Block):
@@ -145,7 +147,7 @@ class HybridBlock(Block):
         if not leaves:
             kinds = ", ".join(f"{type(each).__module__}.{type(each).__name__}" for each in (*args, *kwargs.values()))
             raise MXNetValueError(f"{self.name} needs an NDArray or a Symbol, but was given ({kinds}).")
-        if not all(isinstance(each, Array) for each in leaves):
+        if not all(map(_is_array, leaves)):
             leaves[:] = [
                 each if isinstance(each, Array) or each._escaped() is None else each._escaped() for each in leaves
             ]

@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 
 from reglue.array.array import Array
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
-from reglue.core.modes import state, switched
+from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
-from reglue.core.storage import share_storage, writable
+from reglue.core.storage import share_storage, take_over, writable
 from reglue.ops.call import Call, as_list
 from reglue.ops.gradients import is_only_tied, tie, with_gradient
 from reglue.ops.registry import Run
 
+_run_backward = torch.autograd.graph._engine_run_backward
 _era = 0  # counts the backward passes that freed their graph
 
 
@@ -59,7 +61,10 @@ class Sink:
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
-        gradient, buffer = gradients[0], writable(self.buffer._data)
+        gradient, self.fresh = gradients[0], True
+        if gradient is not None and self.grad_req == "write" and take_over(self.buffer._data, gradient):
+            return (None,)
+        buffer = writable(self.buffer._data)
         if gradient is not None and gradient.requires_grad:
             gradient = gradient.detach()
         if self.grad_req == "add":
@@ -71,7 +76,6 @@ class Sink:
             buffer.zero_().add_(gradient)
         else:
             buffer.copy_(gradient)
-        self.fresh = True
         return (None,)  # so that torch keeps no copy of its own
 
 
@@ -117,6 +121,8 @@ def tracked(array: Array) -> Tensor | None:
 
 @functools.cache
 def _saved_fields(node_type: type) -> list[str]:
+    if issubclass(node_type, BackwardCFunction):
+        return ["saved_tensors"]
     return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
 
 
@@ -240,13 +246,14 @@ def _differentiate(
     global _era
     leave_trace("runs a backward pass")
     gradients: Sequence[Tensor | None] = ()
+    modes = state.recording, state.training
+    state.recording, state.training = create_graph, train_mode
     try:
-        with switched(recording=create_graph, training=train_mode):
-            roots, seeds = _seeds(heads, head_grads)
-            if variables is None:
-                torch.autograd.backward(roots, seeds, retain_graph)
-            else:
-                gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
+        roots, seeds = _seeds(heads, head_grads)
+        if variables is None:  # the seeds have been checked, which is most of what torch.autograd.backward does
+            _run_backward(tuple(roots), tuple(seeds), bool(retain_graph), False, (), True, True)
+        else:
+            gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
     except MXNetError:
         raise
     except (Invalid, RuntimeError) as error:
@@ -255,6 +262,8 @@ def _differentiate(
             cause = Invalid("an earlier backward has freed this graph.", fix="Pass retain_graph=True the first time.")
         operands = [Operand("head", head._data.dtype, head._data.shape) for head in heads]
         raise operator_error("backward", cause, operands)  # noqa: B904
+    finally:
+        state.recording, state.training = modes
     if not retain_graph:
         _era += 1
         for head in heads:

@@ -16,7 +16,7 @@ from reglue.graph.inference import sized
 from reglue.graph.node import Entry
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run
-from reglue.passes.in_place import reuse_buffers
+from reglue.passes.in_place import multiply_and_add, reuse_buffers
 from reglue.passes.rewrite import Setting, drop_dead_nodes, run_passes
 from reglue.passes.simplify import SIMPLIFY
 
@@ -69,7 +69,9 @@ class Plan:
             if not (whole or self.differentiates_integers):
                 emitted = fuse_backward(emitted, setting, flowing)
         if not whole:
-            emitted = run_passes(emitted, [reuse_buffers], setting)
+            emitted = run_passes(
+                emitted, [reuse_buffers] if any(tracked) else [multiply_and_add, reuse_buffers], setting
+            )
         flowing = _Gradients(emitted, tracked).flowing() if any(tracked) else set()
         self.emitted = Emitted(emitted, setting.specs(emitted), Run(setting.ctx, setting.training), flowing)
         if whole:

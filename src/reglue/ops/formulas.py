@@ -5,7 +5,9 @@ parameters in a few kernel launches, and need one dtype and one device throughou
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -38,6 +40,17 @@ def _scaled(grads: Tensors, step: Step) -> tuple[Tensors, float]:
     return (grads, step.rescale) if step.clip < 0 else ([step.gradient(grad) for grad in grads], 1.0)
 
 
+def _fused(kernel: Callable[..., None], columns: Sequence[Tensors], *more: Any, **settings: Any) -> None:
+    """torch's fused kernels walk through memory without a look at the strides. The gradients are the second column."""
+    if all(map(Tensor.is_contiguous, chain.from_iterable(columns))):
+        kernel(*columns, *more, **settings)
+        return
+    packed = [[tensor.contiguous() for tensor in column] for column in columns]
+    kernel(*packed, *more, **settings)
+    for position in (0, *range(2, len(columns))):
+        torch._foreach_copy_(columns[position], packed[position])
+
+
 def sgd(weights: Tensors, grads: Tensors, step: Step) -> None:
     grads, scale = _scaled(grads, step)
     if step.wd:
@@ -49,8 +62,8 @@ def sgd_momentum(weights: Tensors, grads: Tensors, velocities: Tensors, step: St
     grads, scale = _scaled(grads, step)
     if momentum and abs(step.lr * scale) > 1e-9 and weights[0].dtype is torch.float32 and weights[0].is_cpu:
         # One pass. MXNet's velocity includes the rate, so the rate goes in as torch's ``1 - dampening``.
-        torch._fused_sgd_(
-            weights, grads, velocities, weight_decay=step.wd / scale, momentum=momentum, lr=-1.0,
+        _fused(
+            torch._fused_sgd_, (weights, grads, velocities), weight_decay=step.wd / scale, momentum=momentum, lr=-1.0,
             dampening=1 + step.lr * scale, nesterov=False, maximize=False, is_first_step=False,
         )  # fmt: skip
         return
@@ -111,9 +124,9 @@ def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, s
         grads = list(torch._foreach_mul(grads, step.rescale))
     # So late a step turns off torch's own bias correction, which would move epsilon.
     late = [_late_step(weights[0].device)] * len(weights)
-    torch._fused_adam_(
-        weights, grads, means, variances, [], late, lr=step.lr, beta1=moments.beta1, beta2=moments.beta2,
-        weight_decay=decay, eps=moments.epsilon, amsgrad=False, maximize=False,
+    _fused(
+        torch._fused_adam_, (weights, grads, means, variances), [], late, lr=step.lr, beta1=moments.beta1,
+        beta2=moments.beta2, weight_decay=decay, eps=moments.epsilon, amsgrad=False, maximize=False,
     )  # fmt: skip
 
 

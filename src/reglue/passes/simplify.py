@@ -11,7 +11,7 @@ from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
-from reglue.passes.in_place import is_relu
+from reglue.passes.in_place import function_of
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import (
     Decline,
@@ -65,7 +65,7 @@ def drop_what_changes_nothing(site: Site, node: Node) -> Replacement:
 @rule(P.Pooling(P("relu", "Activation")().used_once().named("relu"), pool_type="max", global_pool=False).named("pool"))
 def pool_before_relu(site: Site, relu: Node, pool: Node) -> Replacement:
     """The two commute, and after pooling there are fewer elements."""
-    if not is_relu(relu):
+    if function_of(relu) != "relu":
         return None
     if pool.values.pooling_convention != "valid" or any(p >= k for p, k in zip(pool.values.pad, pool.values.kernel)):
         return Decline("a window may hold nothing but padding")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from reglue.backends.aten import define
+from reglue.core.storage import give_away
 from reglue.graph.inference import Inference
 from reglue.graph.node import Entry
 from reglue.ops.attributes import Shape
@@ -98,6 +99,15 @@ class Backward:
         """Return the name of a tensor that is the whole gradient."""
         return self.settled(self.spread(term, shape)).name
 
+    def result(self, entry: Entry) -> str:
+        """Return the name of the finished gradient of an input."""
+        if entry not in self.terms:
+            return "None"
+        term = self.settled(self.spread(self.terms[entry], self.shape(entry)))
+        if term.owned and size_of(term.shape) >= _LARGE:
+            return self.let(f"{self.constant(give_away, 'give_away')}({term.name}, {self.saved(entry)})")
+        return term.name
+
     def reshaped(self, term: Term, shape: Shape) -> Term:
         term = self.computed(term)
         if term.shape == shape:
@@ -141,6 +151,8 @@ class Backward:
             self.terms[entry] = self.computed(term)
             return
         shape = broadcast(total.shape, term.shape)
+        if term.product and total.shape != shape:  # torch vectorizes no loop that has two broadcast operands
+            term = self.computed(term)
         if not term.product and term.owned and term.shape == shape and not (total.owned and total.shape == shape):
             total, term = term, total
         function, operands = _ADDING[term.product], ", ".join(filter(None, (term.name, term.factor)))

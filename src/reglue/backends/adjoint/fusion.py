@@ -16,9 +16,9 @@ from reglue.graph.inference import Inference
 from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
-from reglue.passes.in_place import reuse_buffers
+from reglue.passes.in_place import multiply_and_add, reuse_buffers
 from reglue.passes.partition import cut
-from reglue.passes.rewrite import Setting, has_effect
+from reglue.passes.rewrite import Setting, has_effect, run_passes
 
 FEWEST_OPERATORS = 3  # a step that runs Python costs as much as a few that do not
 _MOST_CUTS = 16
@@ -35,14 +35,15 @@ class Fused:
         # A gradient of the gradient starts again from the inputs, so those are always kept.
         self._saved = {Entry(variable): f"saved[{number}]" for number, variable in enumerate(graph.variables)}
         self._source, whole = self._write((True,) * len(graph.heads))
-        self.needs_values = "saved[" in self._source
+        self.needs_values = any("saved[" in line and "give_away" not in line for line in self._source.splitlines())
         self._backwards = {(True,) * len(graph.heads): whole}
 
     @functools.cached_property
     def forward(self) -> Emitted:
         """It returns the heads, and then what backward needs."""
         kept = list(self._saved)[len(self.graph.variables) :]
-        graph = reuse_buffers(Graph(self.graph.nodes, [*self.graph.heads, *kept]), self._setting)
+        graph = Graph(self.graph.nodes, [*self.graph.heads, *kept])
+        graph = run_passes(graph, [multiply_and_add, reuse_buffers], self._setting)
         return Emitted(graph, self._setting.specs(graph), Run(self._setting.ctx, self._setting.training))
 
     def _write(self, given: tuple[bool, ...]) -> tuple[str, Callable[..., Any]]:
@@ -60,9 +61,7 @@ class Fused:
                 remaining[key := node.inputs[1:]] -= 1
                 if not remaining[key] and key in code.postponed:
                     weight_gradients(code, key, code.postponed.pop(key))
-        entries = map(Entry, self.graph.variables)
-        results = [code.plain(code.terms[e], code.shape(e)) if e in code.terms else "None" for e in entries]
-        return code.finish(parameters, ["None", *results])
+        return code.finish(parameters, ["None", *(code.result(Entry(each)) for each in self.graph.variables)])
 
     def backward(self, saved: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> Any:
         given = tuple([each is not None for each in gradients])
@@ -100,6 +99,11 @@ class _Step(torch.autograd.Function):
         return run(ctx.saved_tensors, gradients)
 
 
+_apply: Any = super(
+    torch.autograd.Function, _Step
+).apply  # without the wrapper for functorch, which costs 10 microseconds
+
+
 @op(
     "_fused",
     shape=lambda shapes, attrs: [attrs.fused.specs[head].shape for head in attrs.fused.graph.heads],
@@ -109,7 +113,10 @@ class _Step(torch.autograd.Function):
 )
 def fused_run(*inputs: Tensor, fused: Any) -> Any:
     """Run a subgraph as one step of the tape."""
-    return _Step.apply(fused, *inputs)  # type: ignore[no-untyped-call]
+    return _apply(fused, *inputs)
+
+
+fused_run.specializes(lambda attrs, inputs: functools.partial(_apply, attrs.fused))
 
 
 def _has_rule(node: Node, specs: Inference, flowing: Container[Entry]) -> bool:
