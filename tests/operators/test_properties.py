@@ -128,3 +128,24 @@ def test_a_png_is_decoded_from_bytes_and_from_a_file(tmp_path):
     decoded = nd._internal._cvimdecode(nd.array(np.fromfile(path, "uint8"), dtype="uint8"))
     for image in (decoded, nd._internal._cvimread(str(path))):
         np.testing.assert_array_equal(image.asnumpy(), blue_first[..., ::-1])
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_batch_norm_keeps_its_digits_on_many_rows(order):
+    stream = np.random.RandomState(0)
+    values = [stream.normal(1, 0.5, (8, 100, 100, 8)), stream.rand(8) + 0.5, stream.rand(8), np.zeros(8), np.ones(8)]
+    head = stream.normal(0.3, 1, values[0].shape)
+
+    def run(dtype):
+        arrays = [nd.array(each.astype("float32"), dtype=dtype) for each in values]
+        for array in arrays[:3]:
+            array.attach_grad()
+        with autograd.record():
+            output = nd.BatchNorm(*arrays, axis=-1, fix_gamma=False)
+            loss = output * nd.array(head, dtype=dtype)
+            loss = autograd.grad(loss, [arrays[0]], create_graph=True)[0].square() if order == 2 else loss
+        loss.backward()
+        return [each.asnumpy() for each in (output, arrays[0].grad, arrays[1].grad, arrays[4])]
+
+    for got, want in zip(run("float32"), run("float64")):
+        assert abs(got - want).max() < (2e-5 if order == 1 else 2e-3) * abs(want).max()

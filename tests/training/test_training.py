@@ -70,7 +70,8 @@ def test_states_cannot_run_code(tmp_path):
 
 
 def test_states_cannot_make_the_reader_iterate_over_an_array():
-    endless = pickle.dumps(nd.zeros((2**40, 0)), protocol=2)[2:-1]
+    with mx.np_shape():
+        endless = pickle.dumps(nd.zeros((2**40, 0)), protocol=2)[2:-1]
     for content in (b"cbuiltins\nset\n" + endless + b"R.", b"cbuiltins\nset\n" + endless + b"\x85R."):
         with pytest.raises(mx.MXNetError, match="more than build plain data"):
             mx.optimizer.get_updater(mx.optimizer.SGD()).set_states(content)

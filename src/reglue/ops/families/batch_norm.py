@@ -11,6 +11,7 @@ from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
 from reglue.ops.call import as_list
 from reglue.ops.gradients import tie
+from reglue.ops.normalizing import normalize
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
 
@@ -77,7 +78,7 @@ def batch_norm(
         data = data.movedim(axis, 1)
     scale = tie(torch.ones_like(gamma), [gamma]) if fix_gamma else gamma
     if run.training and not use_global_stats:
-        output, mean, inverse_std = torch.native_batch_norm(data, scale, beta, None, None, True, 0.0, eps)
+        output, mean, inverse_std = normalize(data, scale, beta, eps)
         _update_statistics(output, moving_mean, moving_var, mean, inverse_std, momentum, eps)
     else:
         output = torch.batch_norm(data, scale, beta, moving_mean, moving_var, False, 0.0, eps, not cudnn_off)
