@@ -5,14 +5,16 @@ from typing import TypeVar
 import numpy as onp
 
 from mxnet import numpy as mx_np
+from mxnet.numpy._protocols import LEFT_TO_NUMPY
 
 T = TypeVar("T")
 
-_OWN = [name for name in mx_np.multiarray.__all__ if name not in mx_np.fallback.__all__ and name in vars(onp)]
+_UNLISTED = {*LEFT_TO_NUMPY, *mx_np.fallback.__all__, *mx_np.fallback_linalg.__all__, "divide"}  # it is true_divide
+_OWN = [name for name in mx_np.multiarray.__all__ if name not in _UNLISTED and name in vars(onp)]
 _NUMPY_ARRAY_UFUNC_LIST = [name for name in _OWN if isinstance(getattr(onp, name), onp.ufunc)]
 _NUMPY_ARRAY_FUNCTION_LIST = [
     *(name for name in _OWN if hasattr(getattr(onp, name), "__wrapped__")),
-    *(f"linalg.{name}" for name in vars(mx_np.linalg)["__all__"] if name not in mx_np.fallback_linalg.__all__),
+    *(f"linalg.{name}" for name in vars(mx_np.linalg)["__all__"] if name not in _UNLISTED),
 ]
 
 

@@ -9,13 +9,15 @@ from typing import Any, Self
 from weakref import WeakSet
 
 from mxnet import initializer
+from mxnet._methods import Methods
 from mxnet.gluon import _loading, _model_files, _summary
 from mxnet.gluon._hooks import HookHandle
 from mxnet.gluon._parameter import Parameter
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._scope import _BlockScope
 from mxnet.ndarray import utils
-from reglue.core.errors import entry_point, hide_frames
+from reglue.compile import tree
+from reglue.core.errors import MXNetTypeError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.core.source import Location, user_location
 from reglue.formats.files import Path
@@ -275,6 +277,8 @@ class Block:
                 for hook in list(self._forward_pre_hooks.values()):
                     hook(self, args)
             output = self._run(args, kwargs)
+            if state.np_array and isinstance(output, list | tuple):
+                self._check_kinds(output)
             if self._forward_hooks:
                 for hook in list(self._forward_hooks.values()):
                     hook(self, args, output)
@@ -284,6 +288,12 @@ class Block:
             raise
         finally:
             running.pop()
+
+    def _check_kinds(self, output: Any) -> None:
+        leaves: list[Any] = []
+        tree.flatten(output, Methods, leaves, [])
+        if len({each._is_numpy for each in leaves}) > 1:
+            raise MXNetTypeError(f"{self.name} returns both mx.np and mx.nd arrays. Convert with as_np_ndarray().")
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.forward(*args, **kwargs)

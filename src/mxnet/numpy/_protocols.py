@@ -9,10 +9,23 @@ from mxnet._methods import Methods
 from mxnet.numpy.fallback import in_numpy
 
 _HOMES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
+# As in MXNet. Some of ours with these names take other arguments, or give other results.
+LEFT_TO_NUMPY = {
+    "average",
+    "deg2rad",
+    "histogram",
+    "linspace",
+    "logspace",
+    "moveaxis",
+    "rad2deg",
+    "radians",
+    "rot90",
+    "svd",
+}
 
 
 def _counterpart(module: str, name: str, out: Any) -> Any:
-    if module in _HOMES and not isinstance(out, onp.ndarray):
+    if module in _HOMES and name not in LEFT_TO_NUMPY and not isinstance(out, onp.ndarray):
         return vars(sys.modules[_HOMES[module]]).get(name)
     return None
 

@@ -57,7 +57,8 @@ def column_stack(tup: Any) -> Any:
 def _cut(op: str, ary: Any, where: Any, axis: int) -> list[Any]:
     where = tuple(sorted(where)) if isinstance(where, set) else plain(where)
     if isinstance(where, tuple):
-        return parts(call(op, ary, indices=(0, *where), axis=axis))
+        starts = (max(each + ary.shape[0 if ary.ndim == 1 else axis], 0) if each < 0 else each for each in where)
+        return parts(call(op, ary, indices=(0, *starts), axis=axis))
     if where < 1:
         raise MXNetValueError(f"The number of parts must be at least 1, but it is {where}.")
     return parts(call(op, ary, indices=(), sections=where, axis=axis))
@@ -65,15 +66,7 @@ def _cut(op: str, ary: Any, where: Any, axis: int) -> list[Any]:
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     """Cut ``axis`` at some positions, or into a number of parts whose sizes differ by at most 1."""
-    where = plain(indices_or_sections)
-    try:
-        return _cut("_npi_split", ary, where, axis)
-    except MXNetError:
-        if not isinstance(where, tuple):
-            raise
-    # Positions that fall, count from the end or lie beyond it are bounds of slices, as in NumPy.
-    before = (slice(None),) * range(ary.ndim)[axis]
-    return [ary[(*before, slice(start, stop))].copy() for start, stop in zip((0, *where), (*where, None))]
+    return _cut("_npi_split", ary, indices_or_sections, axis)
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
@@ -86,19 +79,25 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
         raise MXNetValueError(*error.args) from None
 
 
+def _with_axes(ary: Any, least: int) -> Any:
+    if getattr(ary, "ndim", least) < least:
+        raise MXNetValueError(f"This split needs at least {least} axes, but the array has {ary.ndim}.")
+    return ary
+
+
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """``split`` along the first axis."""
-    return split(ary, indices_or_sections, 0)
+    return split(_with_axes(ary, 2), indices_or_sections, 0)
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """``split`` along the second axis, or along that of a vector."""
-    return _cut("_npi_hsplit", ary, indices_or_sections, 1)
+    return _cut("_npi_hsplit", _with_axes(ary, 1), indices_or_sections, 1)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """``split`` along the third axis."""
-    return _cut("_npi_dsplit", ary, indices_or_sections, 2)
+    return _cut("_npi_dsplit", _with_axes(ary, 3), indices_or_sections, 2)
 
 
 def shape(a: Any) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
+from reglue.core.modes import state
 from reglue.core.report import show_shape
 from reglue.ops.attributes import Count, Positive, Shape
 from reglue.ops.registry import op
@@ -126,6 +127,8 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
         sizes = [-1] * len(shapes.outputs)
     elif attrs.sections:
         sizes = [size // attrs.sections + (part < size % attrs.sections) for part in range(attrs.sections)]
+    elif state.np_shape:  # the indices are the bounds of slices, which may be empty
+        sizes = [len(range(size)[start:stop]) for start, stop in zip(attrs.indices, (*attrs.indices[1:], size))]
     else:
         sizes = [stop - start for start, stop in zip(attrs.indices, (*attrs.indices[1:], size))]
         if min(sizes, default=-1) < 0:

@@ -104,11 +104,15 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
     codes = _codes(attrs.shape, attrs.target_shape, attrs.keep_highest)
     if not codes and shapes.zero_is_unknown:
         return shapes.outputs[0]
-    source = shapes.ranked("data")
-    result = shapes.unify_output(0, reshaped(source, codes, attrs.reverse))
+    return both_ways(shapes, reshaped(shapes.ranked("data"), codes, attrs.reverse))
+
+
+def both_ways(shapes: Shapes, output: Shape) -> Shape | None:
+    """Settle the output of a reshape, whose size then gives the input's one unknown size."""
+    source, result = shapes.ranked(0), shapes.unify_output(0, output)
     if result is not None and source.count(-1) == 1 and size_of(result) > 0:
         missing = size_of(result) // max(size_of([size for size in source if size != -1]), 1)
-        shapes.unify("data", tuple(missing if size == -1 else size for size in source))
+        shapes.unify(0, tuple(missing if size == -1 else size for size in source))
     return result
 
 

@@ -12,7 +12,7 @@ from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Positive, Shape
 from reglue.ops.families import joining
-from reglue.ops.families.reshaping import FREE, fitted, fixed_shape, squeezed
+from reglue.ops.families.reshaping import FREE, both_ways, fitted, fixed_shape, squeezed
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, axis_in, size_of
 
@@ -33,7 +33,7 @@ def _plain_shape(source: Shape, newshape: Shape) -> Shape:
 
 
 @fixed_shape
-@op("_np_reshape", shape=lambda shapes, attrs: _plain_shape(shapes.ranked("a"), attrs.newshape))
+@op("_np_reshape", shape=lambda shapes, attrs: both_ways(shapes, _plain_shape(shapes.ranked(0), attrs.newshape)))
 def reshape(a: Tensor, *, newshape: Shape, order: Literal["C"] = "C") -> Tensor:
     """Give ``a`` a new shape, in which one size may be -1 to take whatever is left."""
     return a.reshape(newshape)
@@ -74,7 +74,7 @@ def _coded_shape(source: Shape, codes: Shape, reverse: bool) -> Shape:
 @op(
     "_npx_reshape",
     aliases=["_npi_reshape"],
-    shape=lambda shapes, attrs: _coded_shape(shapes.ranked("a"), attrs.newshape, attrs.reverse),
+    shape=lambda shapes, attrs: both_ways(shapes, _coded_shape(shapes.ranked(0), attrs.newshape, attrs.reverse)),
 )
 def reshape_by_codes(a: Tensor, *, newshape: Shape, reverse: bool = False, order: Literal["C"] = "C") -> Tensor:
     """Give ``a`` a new shape, which may use these codes.
