@@ -34,6 +34,7 @@ from mxnet import (
     numpy,
     numpy_dispatch_protocol,
     numpy_extension,
+    numpy_op_fallback,
     numpy_op_signature,
     operator,
     optimizer,

@@ -151,3 +151,14 @@ def test_a_sample_has_a_gradient_for_its_parameters():
     sample.backward()
     assert loc.grad.tolist() == [1, 1, 1]
     onp.testing.assert_allclose(scale.grad.asnumpy(), (sample.asnumpy() - 1) / 2, atol=1e-6)
+
+
+def test_the_custom_nodes_of_mxnets_files_run():
+    def run(op_type, *arrays, **attrs):
+        return mx.nd.Custom(*arrays, op_type=f"{op_type}_fallback", **attrs)
+
+    assert run("resize", np.arange(3), new_shape="(2, 2)").tolist() == [[0, 1], [2, 0]]
+    assert run("unravel_index", np.array([5], "int32"), shape="(3, 4)").tolist() == [[1], [1]]
+    like = run("empty_like", np.ones(3), dtype="int8", order="C", subok="False", shape="None")
+    assert (like.shape, like.dtype) == ((3,), "int8")
+    assert run("mvn", np.full(2, 5), np.eye(2) * 1e-12, size="3").round().tolist() == [[5, 5]] * 3

@@ -188,7 +188,8 @@ class TracedRun:
         stores = self._stores(trace, leaves, before)
         values: list[Value] = [trace.lift(each) if isinstance(each, Array) else each._values[0] for each in leaves]
         recording = Recording(trace, values, backend)
-        given = {id(value): array for value, array in zip(trace.arguments.values(), arrays)}
+        # An argument is returned as itself, unless a write has moved its value to a copy.
+        given = {id(v): x for v, x in zip(trace.arguments.values(), arrays) if trace.array_of(v)._data is x._data}
         outputs = iter([given.get(id(value), trace.array_of(value)) for value in values])
         result = tree.unflatten(structure, outputs)
         for block, name, stored in stores:

@@ -201,6 +201,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
     only(order=(order, "C"))
     if isinstance(indices, NUMBERS):
         return onp.unravel_index(plain(indices), shape)
+    shape = (shape,) if isinstance(shape, NUMBERS) else shape
     rows = call("_unravel_index", indices, shape=shape)
     return tuple(parts(call("split", rows, num_outputs=len(shape), axis=0, squeeze_axis=True)))
 
@@ -240,7 +241,8 @@ def pad(x: Any, pad_width: Any = None, mode: str = "constant", **kwargs: Any) ->
     if kwargs:
         raise MXNetValueError(f"pad has no argument {next(iter(kwargs))!r} in the mode {mode!r}.")
     if hasattr(x, "ndim"):
-        pad_width = onp.broadcast_to(pad_width, (x.ndim, 2))
+        pairs = onp.broadcast_to(pad_width, (x.ndim, 2))
+        pad_width = pairs[0] if x.ndim == 1 else pairs  # as MXNet reads it
     return call("_npi_pad", x, pad_width=pad_width, mode=mode, **settings)
 
 

@@ -407,7 +407,8 @@ class Trace:
         else:
             data = like.array._data
             if row:
-                data = (data[0] if len(data) else data.new_zeros(data.shape[1:])).reshape(data.shape[1:] or (1,))
+                data = data[0] if len(data) else data.new_zeros(data.shape[1:])
+                data = data if state.np_shape else torch.atleast_1d(data)
             value.hold(like.array._wrap(data, like.array._ctx))
         return value
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from reglue.array.dispatch import owned
 from reglue.core.errors import Invalid
+from reglue.core.modes import state
 from reglue.graph.graph import Graph
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
@@ -58,7 +59,7 @@ def _pick(items: Sequence[T], places: Sequence[int]) -> list[T]:
 
 
 def _row(shape: Shape | None) -> Shape | None:
-    return None if shape is None else shape[1:] or (1,)
+    return None if shape is None else shape[1:] if state.np_shape else shape[1:] or (1,)
 
 
 def subgraph_inputs(node: Node, inputs: Sequence[Spec]) -> list[list[Spec]]:
@@ -98,7 +99,7 @@ def _infer_loop(
     for place, value in enumerate(given):
         if place >= sliced or not shapes:
             slots.unify(place, value)
-        elif value is not None and len(slots[place] or ()) != 1 and value != (1,):
+        elif value is not None and len(slots[place] or ()) != 1 and (state.np_shape or value != (1,)):
             slots.unify(place, (steps, *value))
     piles = [(steps, *value) if shapes and value is not None else value for value in outputs[:stacked]]
     return piles + agreed
@@ -144,7 +145,7 @@ def foreach(
     places = in_data_locs + in_state_locs + remain_locs
     order = sorted(range(len(places)), key=places.__getitem__)
     sliced, carried = len(in_data_locs), len(in_data_locs) + len(in_state_locs)
-    sequences = [each if each.dim() > 1 else each.unsqueeze(1) for each in data[:sliced]]
+    sequences = [each if each.dim() > 1 or state.np_shape else each.unsqueeze(1) for each in data[:sliced]]
     states, steps = list(data[sliced:carried]), []
     for rows in zip(*(each.unbind() for each in sequences)):
         steps.append(run_on_tensors(body, _pick([*rows, *states, *data[carried:]], order), run))

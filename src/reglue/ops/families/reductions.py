@@ -182,7 +182,12 @@ def sum_type(given: torch.dtype | None, data: torch.dtype) -> torch.dtype:
 @op("_np_cumsum", aliases=["cumsum"], dtype=lambda types, attrs: attrs.dtype or sum_type(None, types.known(0)))
 def cumulative_sum(a: Tensor, *, axis: int | None = None, dtype: torch.dtype | None = None) -> Tensor:
     """Return the running sum along ``axis``, or over the flattened array."""
-    return (a.reshape(-1) if axis is None else a).cumsum(axis or 0, dtype=sum_type(dtype, a.dtype))
+    a, axis = (a.reshape(-1), 0) if axis is None else (a, axis)
+    sums = a.cumsum(axis, dtype=sum_type(dtype, a.dtype))
+    if sums.dtype is torch.float16 and a.is_cpu:  # MXNet and NumPy round after every step, and torch only at the end
+        stepwise = torch.from_numpy(a.numpy(force=True).cumsum(axis, "float16"))
+        return with_gradient(stepwise, [sums], lambda gradient: gradient)
+    return sums
 
 
 @cumulative_sum.shapes

@@ -18,6 +18,7 @@ Bounds = tuple[int | None, ...]
 
 
 def _key(begin: Bounds, end: Bounds, step: Bounds) -> Key:
+    step = () if step == (None,) else step
     if len(begin) != len(end) or len(step) not in (0, len(begin)):
         raise Invalid(f"begin {begin}, end {end} and step {step} must have the same length; step may be empty.")
     if 0 in step:

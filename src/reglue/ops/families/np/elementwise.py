@@ -59,9 +59,9 @@ def bitwise_not(x: Tensor) -> Tensor:
 @op("_npi_around", shape=rules.same_shape, differentiable=False)
 def around(x: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to ``decimals`` places, with halves going to the even neighbour."""
-    if decimals >= 0 and not x.is_floating_point():
-        return x
-    return x.double().round(decimals=decimals).to(x.dtype) if decimals else x.round()
+    if x.is_floating_point():
+        return x.round(decimals=decimals)
+    return x if decimals >= 0 else x.double().round(decimals=decimals).to(x.dtype)
 
 
 @op("_npi_nan_to_num", shape=rules.same_shape)
@@ -123,7 +123,7 @@ def _declare(
     def on_arrays(*operands: Tensor) -> Tensor:
         lhs, rhs = operands
         dtype = working(torch.promote_types(lhs.dtype, rhs.dtype))
-        if dtype is torch.bool and not facts:  # torch has little arithmetic on booleans
+        if dtype is torch.bool and "differentiable" not in facts:  # torch has little arithmetic on booleans
             return function(lhs.long(), rhs.long()).bool()
         return function(lhs.to(dtype), rhs.to(dtype))
 
@@ -183,7 +183,7 @@ _declare("add", torch.add, "{} + {}", mirror="add", takes_numbers=True)
 _declare("subtract", torch.sub, "{} - {}", takes_numbers=True)
 _declare("multiply", torch.mul, "{} * {}", mirror="multiply", takes_numbers=True)
 _declare("true_divide", torch.div, "{} / {}", takes_numbers=True, **_REAL)
-_declare("mod", arithmetic.modulo, "{} % {}")
+_declare("mod", arithmetic.modulo, "{} % {}", differentiates_integers=False)
 _declare("power", arithmetic.power, "{} ** {}", takes_numbers=True)
 _declare("copysign", _copysign, "copysign({}, {})")
 _declare("ldexp", _ldexp, "{} * 2 ** {}")

@@ -70,13 +70,17 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     return [(*shape[:-1], shape[-2]), shape[:-1], shape]
 
 
-@op("_npi_cholesky", shape=_squares)
+@op("_npi_cholesky", shape=_squares, widen="half")
 def cholesky(A: Tensor) -> Any:
     """Return the lower triangular ``L`` for which ``L @ L.T`` is the positive definite ``A``."""
     return linalg.potrf(A)
 
 
-_EIGEN: dict[str, Any] = {"shape": _values_shape, "differentiable": False}
+def _eigen_types(types: rules.DTypes, attrs: Attrs) -> list[torch.dtype]:
+    return [types.known(0) if types.known(0).is_floating_point else torch.float64] * len(types.outputs)
+
+
+_EIGEN: dict[str, Any] = {"shape": _values_shape, "dtype": _eigen_types, "widen": "integers", "differentiable": False}
 
 
 @op("_npi_eig", outputs=2, **_EIGEN)

@@ -64,7 +64,8 @@ def _declare_accumulation(name: str, reducer: Reducer, start: Any, result: str, 
         initial: Scalar | None = None,
     ) -> Tensor:
         dtype = sum_type(dtype, a.dtype)
-        found = reduce(reducer, _precise(a, dtype) if dtype.is_floating_point else a.long(), axis, keepdims)
+        whole = not (dtype.is_floating_point or a.is_floating_point())
+        found = reduce(reducer, a.long() if whole else _precise(a, dtype), axis, keepdims)
         return (found if initial is None else start(found, initial)).to(dtype)
 
     def rule(types: DTypes, attrs: Attrs) -> torch.dtype:
@@ -122,6 +123,9 @@ def some(data: Tensor, *, axis: Shape | None = None, keepdims: bool = False) -> 
 def mean(a: Tensor, *, axis: Shape | None = None, dtype: torch.dtype | None = None, keepdims: bool = False) -> Tensor:
     """Return the mean over ``axis``. That of integers is float32."""
     dtype = _mean_type(dtype, a.dtype)
+    if not dtype.is_floating_point:  # then the sum is of that type too, as in NumPy
+        summed = reduce(total, a.double(), axis, keepdims).long().to(dtype)
+        return (summed.double() / (a.numel() / max(summed.numel(), 1))).to(dtype)
     return reduce(torch.mean, _precise(a, dtype), axis, keepdims).to(dtype)
 
 
