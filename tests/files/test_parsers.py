@@ -142,3 +142,17 @@ def nested_graph(depth):
 def test_graph_limits(content, says):
     with pytest.raises(mx.MXNetError, match=says):
         mx.sym.load_json(content)
+
+
+@pytest.mark.parametrize("line", ["1,2.5,3", "1;2.5;3", "1;2,5;3", "1\t2.5\t3", "1,\t2.5,\t3", '"1","2.5","3",'])
+def test_a_csv_line_as_spreadsheets_write_it(tmp_path, line):
+    (tmp_path / "a.csv").write_text(line)
+    assert next(mx.io.CSVIter(data_csv=tmp_path / "a.csv", data_shape=(3,), batch_size=1)).data[
+        0
+    ].asnumpy().tolist() == [[1, 2.5, 3]]
+
+
+def test_a_csv_line_of_bare_commas_is_pointed_out(tmp_path):
+    (tmp_path / "a.csv").write_text("1,2\n,\n")
+    with pytest.warns(UserWarning, match="empty fields"):
+        mx.io.CSVIter(data_csv=tmp_path / "a.csv", data_shape=(2,), batch_size=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import mxnet as mx
-from reglue.formats import mnist, params, text
+from reglue.formats import mnist, params, text, vectors
 
 WRITTEN = Path(__file__).parents[1] / "files" / "written"
 _scratch = functools.cache(tempfile.TemporaryDirectory)
@@ -47,5 +47,6 @@ PARSERS = {
     "libsvm": (lambda content: text.read_libsvm(_file(content), 9), [b"1 0:0.5 7:2\n-1 qid:3 2:1e3 # note\n"]),
     "list": (lambda content: text.read_image_list(_file(content)), [b"0\t1.0\ta b.jpg\n1\t2\t3\tc.png\n"]),
     "index": (lambda content: text.read_index(_file(content), int), [b"0\t0\n1\t48\n"]),
+    "vectors": (lambda content: vectors.read_vectors(_file(content), " ", "utf8"), [b"2 2\na 1 2\nb 0.5 -1e3\n"]),
     "mnist": (lambda content: mnist.read(_file(content), 3), [np.array([0x803, 1, 2, 2, 7], ">u4").tobytes()]),
 }

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -65,9 +66,16 @@ def read_csv(path: Path, width: int, dtype: Any) -> Values:
     """Return a row of ``width`` numbers for each line. An empty field is 0."""
 
     def parse(line: str) -> Values:
-        fields = [field.strip().strip('"') or "0" for field in line.split(",")]
-        if len(fields) != width and not (line.endswith(",") and len(fields) == width + 1):
+        # Spreadsheets also write tabs, or semicolons where a comma is the decimal point.
+        separator = ";" if ";" in line else "\t" if line.count("\t") == width - 1 != line.count(",") else ","
+        fields = [
+            field.strip().strip('"').replace(",", "." if separator == ";" else ",") for field in line.split(separator)
+        ]
+        if len(fields) != width and not (line.endswith(separator) and len(fields) == width + 1):
             raise ValueError
+        if not any(fields):
+            warnings.warn(f"{path} has a line of empty fields, which is read as zeros.", stacklevel=1)
+        fields = [field or "0" for field in fields]
         try:
             return np.array(fields[:width], dtype)
         except ValueError:  # an integer may be written as 1.0
