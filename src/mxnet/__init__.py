@@ -36,6 +36,7 @@ from mxnet import (
     numpy_extension,
     numpy_op_fallback,
     numpy_op_signature,
+    onnx,
     operator,
     optimizer,
     profiler,

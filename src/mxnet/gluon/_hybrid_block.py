@@ -18,6 +18,7 @@ from reglue.array import dispatch
 from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile import tree
+from reglue.compile.to_torch import GraphModule
 from reglue.core import dtypes
 from reglue.core.allocator import keep_freed_memory
 from reglue.core.devices import current_context
@@ -268,6 +269,20 @@ class HybridBlock(Block):
         graph = _export.exported(self)
         _export.warn_of_fixed_shapes(self, graph.replay)
         return _export.write(graph.symbol, graph.arrays(), os.fspath(path), epoch, remove_amp_cast)
+
+    @entry_point
+    def to_torch(self) -> GraphModule:
+        """Return a trainable ``torch.nn.Module`` for the graph of the last call, with copies of the parameters.
+
+        It starts in ``eval()`` mode, as a block predicts outside ``record()``. It needs reglue to run.
+        """
+        predicting, training = self._frozen(), self._frozen(training=True)
+        weights = {name: array._data for name, array in (predicting.arrays | training.arrays).items()}
+        trainable = {name for name, each in self.collect_params().items() if each.grad_req != "null"}
+        graphs = [each.symbol._graph for each in (predicting, training)]
+        return GraphModule(
+            graphs, [str(x.name) for x in predicting.inputs], weights, trainable, predicting.out_format
+        ).eval()
 
     @property
     def _cached_graph(self) -> Any:

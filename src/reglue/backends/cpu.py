@@ -45,6 +45,8 @@ def weight_bits() -> int:
 
 
 def objection(node: Node) -> str | None:
+    if node.op == "_contrib_box_nms":
+        return "its ONNX form rounds the overlaps differently"
     return "its uses decide its shape" if has_open_shape(node) else lowering.objection(node)
 
 

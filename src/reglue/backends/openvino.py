@@ -24,7 +24,7 @@ from reglue.passes.rewrite import Setting
 
 _STATIC_SHAPES = 3  # compiled for their own sizes, which is faster; any more share one model
 # It would give zeros for an index that is out of range, where the others refuse.
-_UNCHECKED = ("gather_nd", "SequenceLast", "SequenceReverse")
+_UNCHECKED = ("_contrib_ROIAlign", "gather_nd", "SequenceLast", "SequenceReverse")
 _EXACT = ("Cast", "Reshape", "_contrib_quantize_v2", "expand_dims", "slice", "slice_axis", "transpose")
 
 

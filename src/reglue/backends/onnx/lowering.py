@@ -220,6 +220,9 @@ class Builder:
         ends = [helper.make_node("Identity", [self.names[head]], [name]) for head, (name, _) in zip(heads, outputs)]
         needed, live = {name for name, _ in outputs}, []
         renamed = {self.names[Entry(node)]: name for node, (name, _) in inputs.items()}
+        for node in self.graph.variables:
+            if node not in inputs and not node.name.startswith("_") and node.name not in {*needed, *renamed.values()}:
+                renamed[self.names[Entry(node)]] = node.name
         for node in reversed([*self._nodes, *ends]):
             if not needed.isdisjoint(node.output):
                 needed.update(node.input)
@@ -242,5 +245,7 @@ class Builder:
         for name, value in self._values.items():
             if name in needed:
                 self.element_type(value.dtype)
-                model.graph.initializer.append(self._onnx.numpy_helper.from_array(dtypes.to_numpy(value), name))
+                model.graph.initializer.append(
+                    self._onnx.numpy_helper.from_array(dtypes.to_numpy(value), renamed.get(name, name))
+                )
         return model

@@ -1,0 +1,134 @@
+"""MXNet's form of the ONNX operators that move elements."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reglue.formats.onnx.reader import Known, Reader, Value, reads, require
+from reglue.graph.node import Entry
+
+
+def _reshaped(r: Reader, data: Value, targets: Sequence[Sequence[int]]) -> Entry:
+    """Find Reshape's codes for the shape in each run."""
+    kept, codes = list(zip(*r.shapes(data))), []
+    for axis, sizes in enumerate(zip(*targets)):
+        codes.append(sizes[0] if sizes[0] == sizes[1] else 0 if kept[axis : axis + 1] == [sizes] else -1)
+    require(codes.count(-1) <= 1, "a reshape that moves two dynamic sizes")
+    return r.add("Reshape", data, shape=codes or (1,))
+
+
+@reads("Reshape")
+def reshape(r: Reader, data: Value, shape: Value = None) -> Entry:
+    if not isinstance(shape, Known) or np.array_equal(shape.first, shape.second):
+        return r.add("Reshape", data, shape=r.setting("shape", shape) or (1,))
+    targets = []
+    for source, wanted in zip(r.shapes(data), shape[1:]):
+        sizes = [int(size) or source[axis] for axis, size in enumerate(wanted)]
+        targets.append([math.prod(source) // -math.prod(sizes) if size == -1 else size for size in sizes])
+    return _reshaped(r, data, targets)
+
+
+@reads("Flatten")
+def flatten(r: Reader, data: Value) -> Entry:
+    axis = r.attrs.get("axis", 1)
+    if axis == 1:
+        return r.add("Flatten", data)
+    return _reshaped(r, data, [(math.prod(shape[:axis]), math.prod(shape[axis:])) for shape in r.shapes(data)])
+
+
+@reads("Squeeze")
+def squeeze(r: Reader, data: Value, axes: Value = None) -> Entry:
+    return r.add("squeeze", data, axis=r.setting("axes", axes))
+
+
+@reads("Unsqueeze")
+def unsqueeze(r: Reader, data: Value, axes: Value = None) -> Entry:
+    added = np.ravel(r.setting("axes", axes))
+    order = sorted(int(axis) % (len(r.shape(data)) + len(added)) for axis in added)
+    return functools.reduce(lambda each, axis: r.add("expand_dims", each, axis=axis), order, r.entry(data))
+
+
+@reads("Transpose")
+def transpose(r: Reader, data: Value) -> Entry:
+    return r.add("transpose", data, axes=r.attrs.get("perm", ()))
+
+
+@reads("Concat")
+def concat(r: Reader, *inputs: Value) -> Entry:
+    return r.add("Concat", *inputs, dim=r.attrs["axis"])
+
+
+@reads("Split")
+def split(r: Reader, data: Value, sizes: Value = None) -> Sequence[Entry]:
+    axis, count = r.attrs.get("axis", 0), r.output_count
+    lengths, size = r.setting("split", sizes), r.shape(data)[axis]
+    if lengths is None and size % count == 0:
+        return r.add("SliceChannel", data, num_outputs=count, axis=axis).node.outputs
+    starts = [0, *np.cumsum(lengths or [-(-size // count)] * count).tolist()[:-1]]
+    return [r.add("slice_axis", data, axis=axis, begin=a, end=b) for a, b in zip(starts, [*starts[1:], None])]
+
+
+@reads("Slice")
+def slice_box(
+    r: Reader, data: Value, starts: Value = None, ends: Value = None, axes: Value = None, steps: Value = None
+) -> Entry:
+    begin, rank = r.setting("starts", starts), len(r.shape(data))
+    given = begin, r.setting("ends", ends), r.setting("steps", steps, [1] * len(begin))
+    spans: list[Any] = [(None, None, None)] * rank
+    for axis, start, end, step in zip(r.setting("axes", axes, range(len(begin))), *given):
+        spans[axis] = *(None if abs(each) >= 2**31 - 1 else each for each in (start, end)), step
+    return r.add("slice", data, **dict(zip(("begin", "end", "step"), zip(*spans))))
+
+
+@reads("Gather")
+def gather(r: Reader, data: Value, indices: Value) -> Entry:
+    axis = r.attrs.get("axis", 0)
+    taken = r.add("take", data, indices, axis=axis, mode="wrap")
+    return taken if r.shape(indices) else r.add("squeeze", taken, axis=axis)
+
+
+@reads("Expand")
+def expand(r: Reader, data: Value, shape: Value) -> Entry:
+    sizes = r.setting("shape", shape)
+    return r.add("broadcast_add", data, r.add("_zeros", shape=sizes or (1,), dtype=r.dtype(data)))
+
+
+@reads("Tile")
+def tile(r: Reader, data: Value, repeats: Value) -> Entry:
+    return r.add("tile", data, reps=r.setting("repeats", repeats))
+
+
+@reads("DepthToSpace", "SpaceToDepth")
+def blocks(r: Reader, data: Value) -> Entry:
+    size = r.attrs["blocksize"]
+    if r.attrs.get("mode") == "CRD":
+        channels = r.add("Reshape", data, shape=(0, -4, -1, size * size, -2))
+        data = r.add("Reshape", r.add("SwapAxis", channels, dim1=1, dim2=2), shape=(0, -3, -2))
+    return r.add("depth_to_space" if r.op_type == "DepthToSpace" else "space_to_depth", data, block_size=size)
+
+
+@reads("Resize", "Upsample")
+def resize(r: Reader, data: Value, *others: Value) -> Entry:
+    scales, sizes = (*others[r.opset >= 11 :], None, None)[:2]
+    mode, places = r.attrs.get("mode", "nearest"), r.attrs.get("coordinate_transformation_mode", "half_pixel")
+    places = places if r.opset >= 11 else "asymmetric"
+    require(len(r.shape(data)) == 4 and not r.attrs.get("antialias") and "axes" not in r.attrs, "such a resize")
+    if isinstance(sizes, Known):
+        factors, again = (list(np.divide(each, shape)) for each, shape in zip(sizes[1:], r.shapes(data)))
+    else:
+        factors = again = r.setting("scales", scales)
+    if mode == "nearest":
+        floors = r.opset < 11 or r.attrs.get("nearest_mode") == "floor"
+        whole = factors == again and factors[2] == factors[3] == int(factors[2])
+        require(whole and places == ("asymmetric" if floors else "half_pixel"), "such a resize")
+        return r.add("UpSampling", data, scale=int(factors[2]), sample_type="nearest")
+    require(mode == "linear" and places in ("align_corners", "half_pixel", "pytorch_half_pixel"), "such a resize")
+    if isinstance(sizes, Known) and np.array_equal(sizes.first[2:], sizes.second[2:]):
+        wanted = {"height": int(sizes.first[2]), "width": int(sizes.first[3])}
+    else:
+        require(factors == again, "such a resize")
+        wanted = {"scale_height": factors[2], "scale_width": factors[3]}
+    return r.add("_contrib_BilinearResize2D", data, align_corners=places == "align_corners", **wanted)

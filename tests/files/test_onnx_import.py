@@ -1,0 +1,112 @@
+"""An imported ONNX operator gives what ONNX Runtime gives."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import mxnet as mx
+from reglue.backends import onnxruntime
+
+IMAGE = (2, 4, 6, 5)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def floats(*shape):
+    return np.random.RandomState(1).uniform(0.5, 1.5, shape).astype("float32")
+
+
+def node(op_type, *constants, shape=IMAGE, opset=17, outputs=1, **attrs):
+    names = ["" if each is None else f"c{i}" for i, each in enumerate(constants)]
+    made = helper.make_node(op_type, ["x", *names], [f"y{i}" for i in range(outputs)], **attrs)
+    return pytest.param([made], dict(zip(names, constants)), shape, opset, id=f"{op_type}-{opset}-{'-'.join(attrs)}")
+
+
+def save(path, nodes, constants, shape, opset):
+    initializers = [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items() if name]
+    inputs = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ("batch", *shape[1:]))]
+    outputs = list(map(helper.make_empty_tensor_value_info, nodes[-1].output))
+    graph = helper.make_graph(nodes, "test", inputs, outputs, initializers)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9), path)
+    return path
+
+
+UNARY = "Abs Neg Erf Asin Softplus Selu Elu LeakyRelu HardSwish HardSigmoid Softmax Hardmax GlobalLpPool ArgMax"
+VIEW = [
+    helper.make_node("Shape", ["x"], ["batch"], end=1),
+    helper.make_node("Concat", ["batch", "rest"], ["shape"], axis=0),
+    helper.make_node("Reshape", ["x", "shape"], ["y"]),
+]
+MASK = [helper.make_node("Less", ["x", "row"], ["less"]), helper.make_node("Where", ["less", "x", "row"], ["y"])]
+CASES = [
+    *map(node, UNARY.split()),
+    *(
+        node(f"Reduce{kind}", axes=[1, -1], keepdims=0)
+        for kind in ("Mean", "Max", "L1", "L2", "LogSumExp", "SumSquare")
+    ),
+    *(node(op_type, floats(4, 1, 1)) for op_type in ("Add", "Div", "Mean", "Max", "PRelu")),
+    node("Sub", np.float32(2)),
+    node("PRelu", floats(5)),
+    node("ReduceSum", ints(2)),
+    node("Softmax", opset=11),
+    node("Gelu", opset=20),
+    node("Clip", None, np.float32(0.2)),
+    node("Clip", min=-0.1, opset=9),
+    node("Conv", floats(2, 2, 3, 2), floats(2), group=2, strides=[2, 1], pads=[1, 0, 2, 1]),
+    node("Conv", floats(2, 4, 3, 3), auto_pad="SAME_UPPER", strides=[2, 2]),
+    node("Conv", floats(2, 4, 3), shape=(2, 4, 6), pads=[2, 0]),
+    node("ConvTranspose", floats(4, 3, 3, 3), strides=[2, 2], pads=[1] * 4, output_padding=[1, 0]),
+    node("MaxPool", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+    node("MaxPool", kernel_shape=[2, 2], pads=[0, 1, 1, 0]),
+    node("AveragePool", kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
+    node("AveragePool", kernel_shape=[3, 3], auto_pad="SAME_LOWER", strides=[2, 2]),
+    node("LpPool", kernel_shape=[2, 2], p=3),
+    node("BatchNormalization", *[floats(4)] * 4),
+    node("InstanceNormalization", floats(4), floats(4)),
+    node("LayerNormalization", floats(5)),
+    node("LpNormalization", axis=1, p=1),
+    node("LRN", size=3, alpha=0.5),
+    node("Dropout"),
+    node("Gemm", floats(3, 4), floats(1, 4), shape=(2, 3), alpha=0.5, beta=2.0),
+    node("MatMul", floats(5, 3)),
+    node("MatMul", floats(4, 5, 3)),
+    node("TopK", ints(2), outputs=2, largest=0),
+    node("Flatten", axis=2),
+    node("Unsqueeze", ints(-1, 1)),
+    node("Split", ints(1, 3), outputs=2, axis=1),
+    node("Slice", ints(-1, 1), ints(-(2**62), 3), ints(2, 3), ints(-2, 1)),
+    node("Gather", np.int64(-1), axis=2),
+    node("Gather", ints(0, 2), axis=1),
+    node("Expand", ints(3, 1, 1, 1, 1)),
+    node("Tile", ints(1, 2, 1, 1)),
+    node("Pad", ints(0, 0, 1, 2, 0, 0, 0, 1), mode="reflect"),
+    node("DepthToSpace", blocksize=2, mode="CRD", shape=(2, 8, 2, 2)),
+    node("Resize", None, np.float32([1, 1, 2, 2])),
+    node("Resize", None, np.float32([1, 1, 2, 3]), mode="linear"),
+    node("Cast", to=onnx.TensorProto.INT32),
+    pytest.param(VIEW, {"rest": ints(2, -1)}, IMAGE, 17, id="view"),
+    pytest.param(MASK, {"row": floats(5) - 1}, IMAGE, 17, id="mask"),
+]
+
+
+@pytest.mark.parametrize(("nodes", "constants", "shape", "opset"), CASES)
+def test_operator(nodes, constants, shape, opset, tmp_path):
+    path = save(tmp_path / "model.onnx", nodes, constants, shape, opset)
+    x = np.random.RandomState(0).uniform(-1, 1, (7, *shape[1:])).astype("float32")
+    symbol, args, aux = mx.contrib.onnx.import_model(path)
+    got = symbol.bind(mx.cpu(), {**args, "x": mx.nd.array(x)}, aux_states=aux).forward()
+    for output, want in zip(got, onnxruntime.new_session(onnx.load(path)).run(None, {"x": x}), strict=True):
+        assert (output.shape, output.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(output.asnumpy(), want, rtol=1e-4, atol=1e-5)
+
+
+def test_what_cannot_be_imported_is_named(tmp_path):
+    path = save(tmp_path / "model.onnx", [helper.make_node("Det", ["x"], ["y"], "volume")], {}, (1, 2, 2), 17)
+    with pytest.raises(mx.MXNetError, match=r"Det node 'volume' of .*model.onnx"):
+        mx.contrib.onnx.import_model(path)
+    path.write_text("not a model")
+    with pytest.raises(mx.MXNetError, match="not an ONNX model"):
+        mx.contrib.onnx.import_model(path)
