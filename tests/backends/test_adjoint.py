@@ -45,6 +45,7 @@ STEPS = {
     "no rule": lambda F, a, b, _: F.sin(a),
     "stop": lambda F, a, b, _: a + F.BlockGrad(b),
 }
+pytestmark = pytest.mark.usefixtures("device")
 positions = st.integers(0, 30)
 
 

@@ -9,6 +9,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, event, given, seed, settings
 
 import mxnet as mx
@@ -71,6 +72,7 @@ def every_value_is_an_output(recipe):
     return len(set(recipe.outputs)) == len(recipe.steps) + 3 and not any(nested)
 
 
+@pytest.mark.usefixtures("device")
 @seed(0)
 @settings(
     max_examples=int(os.environ.get("REGLUE_EXAMPLES", "150")),

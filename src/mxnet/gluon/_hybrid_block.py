@@ -82,13 +82,16 @@ class HybridBlock(Block):
 
         ``backend`` fuses regions for inference, and takes the other keywords as options. With ``strict``, a block
         that would have to fall back to eager raises instead. Without ``clear``, an earlier backend stays unless another
-        is named. ``static_alloc`` makes the process keep freed memory for the next call. The remaining arguments tuned
-        MXNet's planner and scheduler: they never changed a result, and here every call is planned per shape already.
+        is named. ``static_alloc`` makes the process keep freed memory for the next call. With ``static_shape`` too,
+        and ``MXNET_ENABLE_CUDA_GRAPHS=1``, a GPU replays CUDA graphs. The remaining arguments tuned MXNet's planner and
+        scheduler: they never changed a result, and here every call is planned per shape already.
         """
         if active and static_alloc:
             keep_freed_memory()
         if backend is None and kwargs:
             raise MXNetValueError(f"hybridize has no argument {next(iter(kwargs))!r}, and no backend to pass it to.")
+        if backend is None and static_alloc and static_shape and os.environ.get("MXNET_ENABLE_CUDA_GRAPHS") == "1":
+            backend = "cuda_graphs"
         old = self._compiler
         choice = Choice(backend, kwargs) if backend else old.backend if old and not clear else None
         flags = {"static_alloc": static_alloc, "static_shape": static_shape, "inline_limit": inline_limit}

@@ -113,6 +113,8 @@ class Emitted:
         for name, node in self._kernels.items():
             if node.op == "_fused":
                 lines += [f"# {name}", node.values.fused.source]
+        if note := getattr(self._fast, "note", None):
+            lines.insert(0, f"# {note}")
         return "\n".join(lines)
 
 
