@@ -71,6 +71,7 @@ from reglue.core.workers import play_role
 
 _numpy_namespaces.install()
 _gluoncv.install()
+np_symbol = vars(symbol)["numpy"]._symbol
 make_fork_safe()
 play_role()
 

@@ -33,7 +33,6 @@ MB = 2**20
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and resource limits")
 
 
-needs_numpy = pytest.mark.skipif(not hasattr(mx, "np"), reason="needs the NumPy interface")
 needs_sparse = pytest.mark.skipif(not hasattr(nd, "sparse"), reason="needs sparse arrays")
 
 
@@ -719,7 +718,6 @@ EMPTY = {
 }
 
 
-@needs_numpy
 @cases(EMPTY)
 @isolated
 def test_empty_batch_gives_the_natural_result(case):
@@ -728,7 +726,6 @@ def test_empty_batch_gives_the_natural_result(case):
         close(compute(), want)
 
 
-@needs_numpy
 @isolated
 def test_maximum_of_nothing_is_refused():
     with numpy_mode(), refused("zero", "empty", (0, 3)):

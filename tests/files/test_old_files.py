@@ -90,7 +90,6 @@ def check_same(got, want):
 
 @contextmanager
 def numpy_mode():
-    pytest.importorskip("mxnet.numpy")
     with mx.np_shape(True), mx.util.np_array(True):
         yield
 

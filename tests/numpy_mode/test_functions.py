@@ -54,6 +54,8 @@ def test_numpy_computes_what_we_lack():
     x = np.array([[3, 1], [2, 6]])
     assert onp.median(x) == 2.5
     assert type(np.cov(x)) is type(onp.triu(x)) is type(onp.add.reduce(x)) is np.ndarray
+    assert onp.argmax(x, 1, keepdims=True).tolist() == [[0], [1]]  # ours lacks this keyword
+    assert type(onp.linalg.eigh(x)) is type(onp.linalg.eigh(x.asnumpy()))
     assert np.allclose(x, x) is True
     assert np.linalg.matrix_power(x, 2).tolist() == [[11, 9], [18, 38]]
 

@@ -14,6 +14,7 @@ from mxnet._checks import one_of, require
 from mxnet.image import _geometry
 from mxnet.image._augmenters import CreateAugmenter
 from mxnet.io import DataBatch, DataDesc, DataIter
+from mxnet.ndarray.ndarray import in_mode
 from reglue.core.errors import MXNetError
 from reglue.formats import files, text
 
@@ -136,7 +137,7 @@ class ImageIter(DataIter):
         for row, (image, label) in enumerate(examples):
             data[row] = self.postprocess_data(image)
             self._store_label(labels, row, label)
-        return DataBatch([data], [labels], pad)
+        return DataBatch([in_mode(data)], [in_mode(labels)], pad)
 
     def _store_label(self, labels: Any, row: int, label: Any) -> None:
         labels[row] = label

@@ -1,5 +1,7 @@
 """NumPy's own functions, when they are given our arrays: ours of the same name run, or else NumPy's on copies."""
 
+import functools
+import inspect
 import sys
 from typing import Any
 
@@ -43,4 +45,23 @@ def array_function(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> 
     if not all(issubclass(each, Methods | onp.ndarray) for each in types):
         return NotImplemented
     own = _counterpart(func.__module__, func.__name__, kwargs.get("out"))
-    return in_numpy(func, func.__name__, args, kwargs) if own is None else own(*args, **kwargs)
+    if own is None or not (kwargs.keys() <= _keywords(own) or func is onp.pad):
+        return in_numpy(func, func.__name__, args, kwargs)
+    result = own(*args, **kwargs)
+    return _container(func)(result) if isinstance(result, list | tuple) else result
+
+
+@functools.cache
+def _keywords(function: Any) -> set[str]:
+    return set(inspect.signature(function).parameters)
+
+
+@functools.cache
+def _container(func: Any) -> Any:
+    """What holds several results. NumPy 2 changed it for these functions, so NumPy is asked."""
+    if func.__name__ in ("eig", "eigh", "slogdet"):
+        kind: Any = type(func([[1]]))
+        return getattr(kind, "_make", kind)
+    if func.__name__ in ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid"):
+        return type(func([1], [1]))
+    return lambda results: results

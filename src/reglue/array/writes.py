@@ -97,7 +97,7 @@ def _retape(array: Array, offset: int, count: int, value: Tensor | None) -> None
     """Bring the tape up to date with a write of ``count`` elements at ``offset``, which may reach outside ``array``."""
     before = None if array._severed else tape.tracked(array)
     start, stop = max(offset, 0), min(offset + count, array._data.numel())
-    if start >= stop or (before is None and value is None):
+    if (start >= stop and array._data.numel() + count) or (before is None and value is None):
         return
     now = array._data.reshape(-1)
     now = now if now.is_floating_point() else now.double()
