@@ -217,3 +217,47 @@ def test_a_block_that_uses_numpy_needs_no_global_switch():
 def test_a_block_gives_one_kind_of_array():
     with pytest.raises(TypeError, match="as_np_ndarray"):
         nn.Lambda(lambda x: (x, [x.as_nd_ndarray()]))(np.ones(1))
+
+
+class Attention(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.project = nn.Dense(4, flatten=False)
+
+    def hybrid_forward(self, F, x):
+        y = F.npx.relu(self.project(x)) + x
+        scores = F.np.where(F.np.tril(F.np.ones((3, 3))), y @ y.transpose(0, 2, 1) / 2, -1e9)
+        mixed = F.np.concatenate([F.npx.softmax(scores) @ y, 1 - F.np.exp(-y)], axis=-1)
+        return F.npx.reshape(mixed - mixed.mean(1, keepdims=True), (-2, -1))
+
+
+def test_a_plan_uses_the_operators_that_the_passes_know():
+    net, x = Attention(), np.array(sample(2, 3, 4))
+    net.initialize()
+    x.attach_grad()
+    results = []
+    for hybridize in (False, True, True):
+        net.hybridize(hybridize)
+        with autograd.record():
+            y = (net(x) ** 2).sum()
+        y.backward()
+        results.append((y.item(), x.grad.asnumpy()))
+    assert results[2][0] == pytest.approx(results[0][0], rel=1e-5)
+    onp.testing.assert_allclose(results[2][1], results[0][1], atol=1e-5)
+    (replay,) = net._compiler
+    (plan,) = replay.recording.program.plans.values()
+    assert {node.op for node in plan.graph.operators if node.op.startswith("_np")} == {
+        "_npi_matmul",
+        "_npi_where_rscalar",
+    }
+
+
+def test_a_backend_fuses_the_whole_block():
+    net, batches = Attention(), [np.array(sample(size, 3, 4)) for size in (2, 2, 5)]
+    net.initialize()
+    eager = [net(x) for x in batches]
+    net.optimize_for(batches[0], backend="onnxruntime")
+    for x, want in zip(batches, eager):
+        assert type(net(x)) is np.ndarray and np.allclose(net(x), want, atol=1e-5)
+    (replay,) = net._compiler
+    assert len(replay.recording.program.partitioned.operators) == 1

@@ -17,7 +17,10 @@ from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, has_open_shape
 from reglue.graph.node import Entry, Node
 
-_HEAVY = ("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN", "batch_dot", "dot")
+_HEAVY = (
+    *("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN"),
+    *("batch_dot", "dot", "_np_dot", "_npi_matmul"),
+)
 _threaded: WeakSet[Any] = WeakSet()
 
 

@@ -11,6 +11,7 @@ from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
+from reglue.passes.classic import use_classic_operators
 from reglue.passes.in_place import function_of
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import (
@@ -126,6 +127,7 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
 
 SIMPLIFY: Sequence[Pass] = (
     drop_dead_nodes,
+    use_classic_operators,
     rewrite_pass(
         "simplify", drop_dropout, drop_identity, drop_what_changes_nothing, merge_transposes, pool_before_relu
     ),

@@ -9,6 +9,7 @@ import torch
 
 from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.ops.families.arithmetic import FORMS
+from reglue.ops.families.np.elementwise import CLASSIC
 from reglue.ops.families.reductions import reduced_axes
 from reglue.ops.rules import Attrs
 
@@ -64,6 +65,7 @@ _UNARY: dict[str, str | Unary] = {
     "logical_not": lambda b, x: b.cast(b.add("Not", b.cast(x, torch.bool)), b.dtype()),
 }
 _ROUNDING = ("ceil", "floor", "round", "rint", "trunc", "fix")
+_UNARY |= {name: _UNARY[classic] for name, classic in CLASSIC.items() if classic in _UNARY}
 
 
 @lowers(*_UNARY)

@@ -22,11 +22,20 @@ SHARED_UNARY = {"absolute": "abs"} | {
         arctanh degrees radians exp expm1 log log2 log10 log1p sqrt cbrt reciprocal
     """.split()  # noqa: SIM905
 }
+SHARED_BINARY = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "true_divide": "div",
+    "mod": "mod",
+    "power": "power",
+}
+CLASSIC = {"_np_copy": "_copy"}  # for each of these operators, the one of ``nd`` that gives the same on floats
 GIVES_BOOL: dict[str, Any] = {"dtype": lambda types, attrs: torch.bool, "differentiable": False}
 
 
 def _share(name: str, classic: str, input_name: str, *aliases: str) -> None:
-    source = lookup(classic)
+    source, CLASSIC[name] = lookup(classic), classic
     facts: dict[str, Any] = {key: getattr(source, key) for key in ("shape", "widen", "differentiable", "specializer")}
     op(name, aliases=aliases, doc=source.doc, **facts)(with_signature(lambda *x: source(*x), (input_name,)))
 
@@ -202,6 +211,10 @@ for _name, _function, _sign, _mirror in (
     ("less_equal", torch.le, "<=", "greater_equal"),
 ):
     _declare(_name, _function, f"{{}} {_sign} {{}}", mirror=_mirror, takes_numbers=True, **GIVES_BOOL)
+
+for _name, _key in SHARED_BINARY.items():
+    _forms = arithmetic.FORMS[_key]
+    CLASSIC.update(zip(UFUNCS[_name][:3], (_forms.broadcast, _forms.scalar, _forms.reversed_scalar)))
 
 _CHOOSES: dict[str, Any] = {"shape": rules.broadcast_shape, "no_gradient": ["condition"]}
 
