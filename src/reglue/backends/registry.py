@@ -111,10 +111,10 @@ class Choice:
                 return None
             return _region_node(backend, region, inputs)
 
-        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse, _weights(graph))], setting)
+        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse, weights_of(graph))], setting)
 
 
-def _weights(graph: Graph) -> set[Node]:
+def weights_of(graph: Graph) -> set[Node]:
     """The variables that hold weights, and the nodes that prepare those for their layers."""
     prepared = set(graph.variables)
     for node in graph.operators:
@@ -130,7 +130,7 @@ def _weights(graph: Graph) -> set[Node]:
 
 
 def _region_node(backend: Backend, region: Graph, inputs: list[Entry]) -> Node:
-    weights = _weights(region)
+    weights = weights_of(region)
     constants = tuple(
         i for i, variable in enumerate(region.variables) if variable in weights and not inputs[i].node.call
     )

@@ -1,14 +1,15 @@
 """A graph together with its weights: what is calibrated, converted, inspected and timed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from reglue.array.array import Array
-from reglue.backends.regions import inline_regions
-from reglue.backends.registry import Choice
+from reglue.backends.regions import builds, inline_regions
+from reglue.backends.registry import Choice, weights_of
 from reglue.compile.plan import checked
 from reglue.compile.program import Program
 from reglue.core.devices import CPU
@@ -39,6 +40,11 @@ class Model:
             for name, entry in zip(node.call.input_names if node.call else (), node.inputs):
                 (ignored if name == "label" and node.op.endswith("Output") else needed).add(entry.node)
         return {node for node in ignored - needed if node.call is None}
+
+    @cached_property
+    def parameters(self) -> set[Node]:
+        """The variables that layers take as weights, whether or not they have values."""
+        return {node for node in weights_of(self.graph) if node.call is None}
 
     @property
     def inputs(self) -> list[Node]:
@@ -84,13 +90,21 @@ class Model:
         alone = node.replace([Entry(each) for each in variables])
         return run_on_tensors(Graph([*variables, alone], alone.outputs), inputs, Run(CPU, False))
 
-    def predictor(self, batch: Mapping[str, Tensor], backend: str = "aten") -> Callable[[], list[Tensor]]:
-        """Return a function that predicts for this batch on a backend."""
-        graph, tensors = self.ready_for(batch)
-        program, arrays = Program(graph, Choice(backend, {})), [Array._wrap(each, CPU) for each in tensors]
+    def predictor(self, batch: Mapping[str, Tensor], backend: str = "aten") -> "Predictor":
+        return Predictor(*self.ready_for(batch), backend)
 
-        def predict() -> list[Tensor]:
-            with switched(training=False, recording=False):
-                return [array._data for array in program(arrays, CPU, [Array] * len(graph.heads))]
 
-        return predict
+class Predictor:
+    """Predicts for one batch on a backend, each time that it is called."""
+
+    def __init__(self, graph: Graph, tensors: Sequence[Tensor], backend: str) -> None:
+        self._program, self._arrays = Program(graph, Choice(backend, {})), [Array._wrap(each, CPU) for each in tensors]
+
+    def __call__(self) -> list[Tensor]:
+        with switched(training=False, recording=False):
+            return [array._data for array in self._program(self._arrays, CPU, [Array] * len(self._program.graph.heads))]
+
+    def note(self) -> str | None:
+        """After a call: where a region ran, if not on the backend itself."""
+        found = (builds.get(node.subgraphs[0]) for node in self._program.partitioned.operators if node.op == "_region")
+        return next((each.note for each in found if each and each.note), None)

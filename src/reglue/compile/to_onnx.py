@@ -17,6 +17,10 @@ from reglue.ops.rules import Spec
 Axes = Mapping[str, Collection[int]]
 
 
+class FixedSize(MXNetError):
+    """An axis cannot be dynamic."""
+
+
 def _refusal(node: Node, reason: object) -> MXNetError:
     problem = Invalid(
         f"cannot export {node.name} to ONNX: {reason}.", fix="Cut the graph before it, with get_internals()."
@@ -39,7 +43,7 @@ def _at_other_sizes(model: Model, given: Mapping[str, Spec], dynamic: Axes) -> l
     try:
         found = [grown(everything, factor) for factor in (2, 3)] if everything else []
     except MXNetError as error:
-        raise MXNetError(f"The model does not take other sizes on its dynamic axes. {error}") from None
+        raise FixedSize(f"The model does not take other sizes on its dynamic axes. {error}") from None
     by_position = ([each for each in everything if each[1] == axis] for axis in {axis for _, axis in everything})
     for axes in [*([each] for each in everything), *by_position] if len(everything) > 1 else ():
         with contextlib.suppress(MXNetError):
@@ -102,7 +106,9 @@ def to_onnx(model: Model, given: Mapping[str, Spec], dynamic: Axes) -> Any:
         raise _refusal(builder.node, reason) from None
     for node, entry, axis in builder.pinned:
         if len(set(history(entry, axis))) > 1:
-            raise _refusal(node, f"its ONNX form needs axis {axis} to have one size, but that axis is dynamic")
+            raise FixedSize(
+                *_refusal(node, f"its ONNX form needs axis {axis} to have one size, but it is dynamic").args
+            )
     inputs = {by_name[name]: described(Entry(by_name[name]), name) for name in given}
     result = builder.model(inputs, list(map(described, graph.heads, _output_names(graph.heads, by_name))))
     try:

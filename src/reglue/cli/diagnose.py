@@ -1,0 +1,76 @@
+"""``reglue diagnose``: the installation, for a bug report. It must work when nothing else does."""
+
+import importlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from importlib import metadata
+from typing import Any
+
+import reglue
+from reglue.cli.output import Outcome, one_line
+from reglue.core.installation import conflict
+
+_PACKAGES = ("numpy", "torch", "onnx", "onnxruntime", "openvino", "scipy")
+_FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx_vnni", "amx_int8", "avx512_bf16", "neon", "dot", "i8mm", "sve")
+_SETTINGS = ("MXNET_", "REGLUE_", "OMP_", "MKL_", "CUDA_VISIBLE_DEVICES")
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _import_failure() -> str | None:
+    """In a process of its own, since the old wheel's library may crash it."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; import mxnet"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, errors="replace")
+    return (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1] if done.returncode else None
+
+
+def _machine() -> dict[str, Any]:
+    torch = importlib.import_module("torch")
+    features = torch.cpu.get_capabilities()
+    return {
+        "cpu": features.get("cpu_name") or platform.processor(),
+        "cpu features": [name for name in _FEATURES if features.get(name)],
+        "threads": f"{torch.get_num_threads()} of {os.cpu_count()}",
+        "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
+        "int8 weight bits": importlib.import_module("reglue.backends.cpu").weight_bits(),
+    }
+
+
+def main(arguments: Namespace) -> Outcome:
+    versions = {package: _version(package) for package in _PACKAGES}
+    fields: dict[str, Any] = {
+        "reglue": reglue.__version__,
+        "python": f"{platform.python_version()} ({platform.python_implementation()})",
+        "system": platform.platform(),
+        **versions,
+        "opencv": next(
+            filter(None, map(_version, ("opencv-python-headless", "opencv-python", "opencv-contrib-python"))), None
+        ),
+    }
+    try:
+        fields |= _machine()
+    except Exception as error:
+        fields["machine"] = f"unknown: {one_line(error)}"
+    compiler = any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]))
+    usable = {
+        "aten": versions["torch"],
+        **{name: versions[name] for name in ("onnxruntime", "openvino")},
+        "inductor": compiler,
+    }
+    fields["backends"] = [name for name, present in usable.items() if present]
+    fields["MKLDNN means"] = "openvino" if versions["openvino"] else "onnxruntime"
+    fields["environment"] = [f"{key}={value}" for key, value in sorted(os.environ.items()) if key.startswith(_SETTINGS)]
+    failure, old = _import_failure(), conflict()
+    fields |= {"import mxnet": f"fails: {failure}" if failure else "works", "conflict": old}
+    lines = [f"{key:<17} {(', '.join(x) if isinstance(x, list) else x) or 'none'}" for key, x in fields.items()]
+    problem = "another mxnet is installed." if old else "import mxnet fails." if failure else None
+    return Outcome(fields, "\n".join(lines), problem)

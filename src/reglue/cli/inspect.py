@@ -1,0 +1,168 @@
+"""``reglue inspect``: what a model, an array file or a record file holds."""
+
+import math
+import os
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from reglue.backends import registry
+from reglue.cli import drawing, models
+from reglue.cli.models import Loaded
+from reglue.cli.output import Outcome, show_sizes, table
+from reglue.core import dtypes
+from reglue.core.errors import MXNetError, MXNetValueError
+from reglue.formats import files, records
+from reglue.graph.graph import Graph
+from reglue.graph.inference import Inference
+from reglue.graph.node import Entry, Node
+from reglue.ops.rules import is_known
+
+_COUNTED = ("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN", "dot", "batch_dot")
+_SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG"}
+
+
+def flops(node: Node, specs: Inference) -> int | None:
+    """Two for each multiply-add of a convolution, a product or a recurrent layer. None if a shape is unknown."""
+    if node.op not in _COUNTED:
+        return 0
+    shapes = [specs[entry].shape for entry in (*node.inputs[:2], Entry(node))]
+    if not all(map(is_known, shapes)):
+        return None
+    data, weight, output = (shape or () for shape in shapes)
+    if node.op == "RNN":
+        return 2 * data[0] * data[1] * weight[0]
+    if node.op in ("dot", "batch_dot"):
+        return 2 * math.prod(output) * data[-1 if not node.values.transpose_a else 0 if node.op == "dot" else -2]
+    return 2 * math.prod(data if node.op == "Deconvolution" else output) * math.prod(weight[1:])
+
+
+def _taken(graph: Graph, name: str) -> dict[str, Any]:
+    try:
+        fused = registry.Choice(name, {}).apply(graph)
+    except MXNetError as error:
+        return {"unavailable": str(error)}
+    if registry.find(name).build is None:
+        return {"regions": 0, "operators": len(graph.operators), "left": {}}
+    left = Counter(node.op for node in fused.operators if node.op != "_region")
+    regions = [node.subgraphs[0] for node in fused.operators if node.op == "_region"]
+    return {"regions": len(regions), "operators": sum(len(each.operators) for each in regions), "left": dict(left)}
+
+
+def _describe_taken(taken: dict[str, Any], total: int) -> str:
+    if "unavailable" in taken:
+        return str(taken["unavailable"])
+    regions = f" in {taken['regions']} region{'s' * (taken['regions'] != 1)}" if taken["regions"] else ""
+    left = ", ".join(f"{count} {op}" for op, count in taken["left"].items())
+    return f"{taken['operators']} of {total} operators{regions}" + (f"; left to torch: {left}" if left else "")
+
+
+def _model(loaded: Loaded, page: str | None) -> Outcome:
+    model, graph = loaded.model, loaded.model.graph
+    specs = model.specs(loaded.given)
+    uncounted = {
+        v for v in graph.variables if v.name in model.weights or (v in model.parameters and v.name not in loaded.given)
+    }
+    inputs = [node for node in model.inputs if node not in uncounted]
+
+    def value(entry: Entry) -> dict[str, Any]:
+        shape, dtype = specs[entry]
+        return {"name": entry.name, "shape": shape, "dtype": dtype and dtypes.name_of(dtype)}
+
+    def total(counts: list[int | None]) -> int | None:
+        return None if None in counts else sum(filter(None, counts))
+
+    layers: list[dict[str, Any]] = []
+    for node in graph.operators:
+        own = {entry.node for entry in node.inputs} & uncounted
+        uncounted -= own  # a shared parameter counts once
+        shapes = [specs[Entry(variable)].shape for variable in own]
+        count = total([math.prod(shape or ()) if is_known(shape) else None for shape in shapes])
+        outputs = [specs[entry].shape for entry in node.outputs]
+        layers.append(
+            {
+                "name": node.name,
+                "operator": node.op,
+                "shapes": outputs,
+                "parameters": count,
+                "flops": flops(node, specs),
+            }
+        )
+    fields: dict[str, Any] = {
+        "graph": loaded.graph_file,
+        "weights": loaded.weights_file,
+        "inputs": [value(Entry(node)) for node in inputs],
+        "outputs": list(map(value, graph.heads)),
+        "layers": layers,
+        **{key: total([layer[key] for layer in layers]) for key in ("parameters", "flops")},
+        "backends": {name: _taken(graph, name) for name in registry.names() if name != "MKLDNN"},
+    }
+    facts = [("graph", loaded.graph_file), ("weights", loaded.weights_file or "none found")]
+    for kind in ("input", "output"):
+        facts += [(kind, f"{x['name']}  {show_sizes(x['shape'])} {x['dtype'] or ''}") for x in fields[f"{kind}s"]]
+    for label, count in (("parameters", fields["parameters"]), ("FLOPs", fields["flops"])):
+        facts.append((label, "unknown: give the shapes with --input" if count is None else f"{count:,}"))
+    facts += [(name, _describe_taken(taken, len(layers))) for name, taken in fields["backends"].items()]
+    if page:
+        with files.replacing(page) as file:
+            file.write(drawing.page(graph, specs, inputs, facts).encode(errors="backslashreplace"))
+    rows = [
+        [
+            x["name"],
+            x["operator"],
+            ", ".join(map(show_sizes, x["shapes"][:3])),
+            x["parameters"] or None,
+            x["flops"] or None,
+        ]
+        for x in layers
+    ]
+    summary = "\n".join(f"{label:<12} {text}" for label, text in facts)
+    return Outcome(fields, f"{table(['layer', 'operator', 'output', 'parameters', 'FLOPs'], rows)}\n\n{summary}")
+
+
+def _arrays(path: str) -> Outcome:
+    arrays = [
+        {
+            "name": name,
+            "shape": x.shape or tuple(x.data.shape),
+            "dtype": dtypes.name_of(x.data.dtype),
+            "storage": x.stype,
+        }
+        | {"values": x.data.numel(), "not_finite": int((~x.data.isfinite()).sum())}
+        for name, x in models.stored_arrays(path).items()
+    ]
+    rows: list[Any] = [[*(show_sizes(v) if isinstance(v, tuple) else v for v in each.values())] for each in arrays]
+    count = sum(row[4] for row in rows)
+    text = table(["name", "shape", "dtype", "storage", "values", "NaN or inf"], rows)
+    return Outcome({"arrays": arrays, "values": count}, f"{text}\n\n{len(rows)} arrays, {count:,} values")
+
+
+def _records(path: str) -> Outcome:
+    reader, kinds, labels, offset = records.Reader(path), Counter[str](), set[float](), 0
+    while not reader.ends_at(offset):
+        record, offset = reader.read(offset)
+        try:
+            (count, label, _, _), payload = records.unpack_labelled(record)
+        except MXNetValueError:
+            count, label, payload = 0, 0, b""
+        kind = next((name for start, name in _SIGNATURES.items() if payload.startswith(start)), "other")
+        kinds[kind] += 1
+        if kind != "other" and count <= 1 and math.isfinite(number := float(label[0] if count else label)):
+            labels.add(number)
+    fields: dict[str, Any] = {"records": kinds.total(), "bytes": os.path.getsize(path), "kinds": dict(kinds)}
+    text = f"{kinds.total():,} records in {fields['bytes']:,} bytes" + "".join(
+        f", {n:,} {kind}" for kind, n in kinds.items()
+    )
+    if labels:
+        fields["labels"] = {"distinct": len(labels), "least": min(labels), "greatest": max(labels)}
+        text += f"\n{len(labels):,} distinct labels, from {min(labels):g} to {max(labels):g}"
+    return Outcome(fields, text)
+
+
+def main(arguments: Namespace) -> Outcome:
+    if arguments.model.endswith((".params", ".nd", ".rec")):
+        if arguments.html or arguments.input or arguments.params:
+            raise MXNetValueError(f"--html, --input and --params need a graph, but {arguments.model} has none.")
+        return (_records if arguments.model.endswith(".rec") else _arrays)(arguments.model)
+    with models.loading(arguments, needs_weights=False) as loaded:
+        return _model(loaded, arguments.html)

@@ -1,0 +1,46 @@
+"""What a subcommand hands back, and how it is shown."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+FAILED, CHECK_FAILED, INTERRUPTED = 1, 3, 130  # and argparse exits with 2
+
+
+class Outcome(NamedTuple):
+    fields: dict[str, Any]  # for --json
+    text: str
+    problem: str | None = None  # why a check did not pass
+
+    @property
+    def status(self) -> int:
+        return CHECK_FAILED if self.problem else 0
+
+
+def printable(text: str) -> str:
+    """A name from a file must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(message: object) -> str:
+    first, *rows = (" ".join(line.split()) for line in str(message).strip().splitlines() or [""])
+    return printable(f"{first} ({'; '.join(rows)})" if rows else first)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Numbers go to the right, and text to the left. None is a blank."""
+
+    def shown(cell: object) -> str:
+        return f"{cell:,}" if isinstance(cell, int | float) else "" if cell is None else str(cell)
+
+    cells = [list(header), *([shown(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    right = [any(isinstance(row[i], int | float) for row in rows) for i in range(len(header))]
+    return "\n".join(
+        "  ".join((str.rjust if r else str.ljust)(cell, width) for cell, width, r in zip(row, widths, right)).rstrip()
+        for row in cells
+    )
+
+
+def show_sizes(shape: Sequence[int] | None) -> str:
+    return "?" if shape is None else "x".join("?" if size < 0 else str(size) for size in shape) or "scalar"

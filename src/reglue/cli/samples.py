@@ -1,0 +1,97 @@
+"""Reading the samples that a model is calibrated on."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reglue.cli.models import Loaded
+from reglue.core import pictures
+from reglue.core.errors import Invalid, MXNetValueError
+from reglue.formats import files, records
+from reglue.graph.node import Entry
+
+_IMAGES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_BATCH = 8
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """Data is often sorted by class, so the first samples would not stand for all."""
+    return [index * count // min(count, most) for index in range(min(count, most))]
+
+
+def _encoded(path: str) -> tuple[Sequence[Any], Callable[[Any], bytes]]:
+    if os.path.isdir(path):
+        found = (each for each in Path(path).rglob("*") if each.suffix.lower() in _IMAGES and each.name[0] != ".")
+        return sorted(found), files.read_bytes
+    reader = records.Reader(path)
+    return list(reader.offsets()), lambda offset: records.unpack_labelled(reader.read(offset)[0])[1]
+
+
+def _images(arguments: Namespace, shape: Sequence[int]) -> Any:
+    """RGB or grey images, scaled to cover the input and cut to its centre."""
+    if len(shape) != 4 or shape[1] not in (1, 3):
+        raise MXNetValueError(f"Images need an input of batch, 1 or 3 channels, height and width, but it is {shape}.")
+    (items, read), (_, channels, height, width), images = _encoded(arguments.calibration), shape, []
+    mean, std = np.array(arguments.mean or [0], "float32"), np.array(arguments.std or [1], "float32")
+    if {mean.size, std.size} - {1, channels} or not std.all():
+        raise MXNetValueError(f"--mean and --std must have 1 or {channels} numbers, and --std no zero.")
+    for index in _spread(len(items), arguments.samples):
+        try:
+            image = pictures.decode(read(items[index]), int(channels == 3))
+        except Invalid as error:
+            where = items[index] if isinstance(items[index], Path) else f"Record {index} of {arguments.calibration}"
+            raise MXNetValueError(f"{where}: {error}") from None
+        scale = max(height / image.shape[0], width / image.shape[1])
+        image = pictures.resize(
+            image, round(image.shape[1] * scale), round(image.shape[0] * scale), 3 if scale < 1 else 1
+        )
+        top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
+        images.append(((image[top : top + height, left : left + width] - mean) / std).transpose(2, 0, 1))
+    return np.array(images)
+
+
+def _arrays(arguments: Namespace, names: Sequence[str]) -> dict[str, Any]:
+    path = arguments.calibration
+    if arguments.mean or arguments.std:
+        raise MXNetValueError(f"--mean and --std are for images. {path} must hold what the model takes.")
+    with files.reporting("read", path):
+        try:
+            found = np.load(path, mmap_mode="r")
+        except (ValueError, EOFError):
+            raise MXNetValueError(f"{path} does not hold NumPy arrays of numbers.") from None
+    arrays = {names[0]: found} if isinstance(found, np.ndarray) else dict(found)
+    if missing := [name for name in names if name not in arrays]:
+        raise MXNetValueError(f"{path} has nothing for the input {missing[0]}. Give a .npz with each of {list(names)}.")
+    if len({arrays[name].shape[:1] for name in names}) > 1 or not arrays[names[0]].ndim:
+        raise MXNetValueError(f"The arrays in {path} must have one row for each sample.")
+    return {name: arrays[name][_spread(len(arrays[name]), arguments.samples)] for name in names}
+
+
+def batches(arguments: Namespace, loaded: Loaded) -> list[dict[str, Tensor]]:
+    """With --input, each batch has that size, as a model may take no other."""
+    inputs, specs = loaded.model.inputs, loaded.model.specs(loaded.given)
+    if arguments.calibration.lower().endswith((".npy", ".npz")):
+        arrays = _arrays(arguments, [node.name for node in inputs])
+    elif len(inputs) == 1:
+        arrays = {inputs[0].name: _images(arguments, loaded.inputs()[inputs[0].name].shape or ())}
+    else:
+        raise MXNetValueError(f"The model has the inputs {[node.name for node in inputs]}. Give a .npz with each.")
+    tensors = {node.name: torch.tensor(arrays[node.name]).to(specs[Entry(node)].dtype) for node in inputs}
+    count, size = len(arrays[inputs[0].name]), _BATCH
+    if count == 0:
+        raise MXNetValueError(f"{arguments.calibration} has no samples.")
+    for name, (shape, _) in loaded.given.items():
+        if shape and name in tensors:
+            if tensors[name].shape[1:] != shape[1:]:
+                raise MXNetValueError(
+                    f"The samples of {name} are {tuple(tensors[name].shape[1:])}, but --input says {shape[1:]}."
+                )
+            size = shape[0]
+    starts = range(0, max(count - size + 1, 1) if loaded.given else count, size)
+    return [{name: each[start : start + size] for name, each in tensors.items()} for start in starts]
