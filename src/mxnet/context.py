@@ -6,6 +6,8 @@ from reglue.core.devices import Context, current_context, num_gpus
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
+Context.__module__ = __name__  # pickles and GluonTS's files name the class, and MXNet must find it too
+
 
 def cpu(device_id: int = 0) -> Context:
     """Return a CPU context. All of them use the same cores, but each holds its own copy of a parameter."""

@@ -79,7 +79,7 @@ class Compiler:
         key = self._key(arguments)
         replay = self._find(key, arrays)
         if replay is None:
-            if any(each._ctx != arrays[0]._ctx for each in arrays):
+            if not all(each._ctx.is_beside(arrays[0]._ctx) for each in arrays):
                 return self._decline(block, "takes arrays on several contexts")
             with self._lock:
                 replay = self._find(key, arrays)

@@ -35,6 +35,16 @@ def contexts(ctx: Context | Sequence[Context] | None) -> list[Context]:
     return [current_context()] if ctx is None else [ctx] if isinstance(ctx, Context) else list(ctx)
 
 
+def _positions(ctx_list: Sequence[Context]) -> list[list[int | None]]:
+    """The position of each context's copy, by kind of device and then by number. Subclasses read this."""
+    table: list[list[int | None]] = [[], []]
+    for position, ctx in enumerate(ctx_list):
+        row = table[ctx.device_typeid & 1]
+        row += [None] * (ctx.device_id + 1 - len(row))
+        row[ctx.device_id] = position
+    return table
+
+
 class Parameter:
     """An array of a block, with its gradient. A 0 in ``shape`` is a size that the first forward pass will infer.
 
@@ -68,6 +78,7 @@ class Parameter:
         self._data: list[NDArray] | None = None
         self._grad: list[NDArray] | None = None
         self._ctx_list: list[Context] | None = None
+        self._ctx_map: list[list[int | None]] | None = None
         self._deferred_init: tuple[Any, ...] = ()  # init, contexts, default init, data
         self._var: Symbol | None = None
         self._trainer: Any = None
@@ -129,18 +140,6 @@ class Parameter:
     def _is_sized(self) -> bool:
         return is_known(self._open_shape)
 
-    @property
-    def _ctx_map(self) -> list[list[int | None]] | None:
-        """The position of each context's copy, by kind of device and then by number."""
-        if self._ctx_list is None:
-            return None
-        table: list[list[int | None]] = [[], []]
-        for position, ctx in enumerate(self._ctx_list):
-            row = table[ctx.device_typeid & 1]
-            row += [None] * (ctx.device_id + 1 - len(row))
-            row[ctx.device_id] = position
-        return table
-
     # Initialization
 
     def initialize(
@@ -198,7 +197,7 @@ class Parameter:
             copies = [self._kind._wrap(data._data.to(ctx.device, copy=True), ctx) for ctx in ctx_list]
         for copy in copies:
             copy._label = f"parameter {self.name}"
-        self._ctx_list = list(ctx_list)
+        self._ctx_list, self._ctx_map = list(ctx_list), _positions(ctx_list)
         self._init_grad(copies)
         self._data = copies  # last, since other threads take this to mean that all is ready
 
@@ -254,7 +253,7 @@ class Parameter:
             return arr_list[0]
         ctx = ctx or current_context()
         for own, item in zip(self._ctx_list or (), arr_list):
-            if own is ctx or (own.device_id == ctx.device_id and (own.device_typeid == 2) == (ctx.device_typeid == 2)):
+            if own is ctx or own.is_beside(ctx):
                 return item
         raise MXNetError(
             f"Parameter {self.name} is on {self._ctx_list}, but was asked for on {ctx}. "

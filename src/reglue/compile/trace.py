@@ -323,7 +323,7 @@ class Trace:
             job.inputs[position].hold(job.inputs[position].array)  # type: ignore[arg-type]
         for value, array in zip(job.outputs, results):
             value.hold(array)
-            if array._ctx != self.ctx:
+            if not array._ctx.is_beside(self.ctx):
                 self.abandon(f"computes on {array._ctx} as well as on {self.ctx}")
             if job.view and call.op.name != "_detach" and dispatch.is_alias(array._data, arrays[0]._data):
                 value.view_of = job.inputs[0], call

@@ -68,6 +68,10 @@ class Context(metaclass=_ContextType):
             raise MXNetError(f"{self} does not exist: torch sees {count} GPUs.{advice}")
         return torch.device("cuda", self.device_id)
 
+    def is_beside(self, other: "Context") -> bool:
+        """Whether both use the same copy of a parameter, as ``cpu(0)`` and a loader's ``cpu_shared(0)`` do."""
+        return self.device_id == other.device_id and (self.device_typeid == 2) == (other.device_typeid == 2)
+
     def empty_cache(self) -> None:
         """Hand the GPU memory that no array uses back to the driver."""
         if self.device_typeid == 2:

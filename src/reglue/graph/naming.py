@@ -111,4 +111,9 @@ def next_subgraph_name(name: str) -> str:
 def annotations(given: Mapping[str, str] | None = None) -> dict[str, str]:
     """Return the annotations for a new node."""
     merged = AttrScope._current.value.get(given)
-    return {f"__{key}__" if key in BARE_ANNOTATIONS else key: value for key, value in merged.items()}
+    return {f"__{key}__" if key in BARE_ANNOTATIONS else key: _as_text(value) for key, value in merged.items()}
+
+
+def _as_text(value: Any) -> str:
+    """Programs also give numbers, and initializers for ``__init__``."""
+    return str(value.dumps() if hasattr(value, "dumps") else value)

@@ -1,8 +1,10 @@
 """Turns a data set into batches."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import dtypes
 from reglue.core.devices import Context
 
-__all__ = ["DataLoader", "DataLoaderV1", "default_batchify_fn", "default_mp_batchify_fn"]
+__all__ = ["DataLoader", "DataLoaderV1", "ForkingPickler", "default_batchify_fn", "default_mp_batchify_fn"]
 
 
 def default_batchify_fn(data: Sequence[Any]) -> Any:
@@ -101,7 +103,7 @@ class DataLoader:
             batch_sampler = BatchSampler(sampler, batch_size or 0, last_batch or "keep")
         self._dataset, self._batch_sampler = dataset, batch_sampler
         self._batchify_fn = batchify_fn or default_batchify_fn
-        self._pinned = Context("cpu_pinned", pin_device_id) if pin_memory else None
+        self._pin_memory, self._pin_device_id, self._thread_pool = pin_memory, pin_device_id, thread_pool
         self._num_workers, self._timeout, self.auto_reload = max(num_workers, 0), timeout, auto_reload
         self._prefetch = max(2 * num_workers if prefetch is None else int(prefetch), 0)
         self._worker_pool: Any = None
@@ -118,7 +120,7 @@ class DataLoader:
     def __iter__(self) -> Iterator[Any]:
         batches, self._iter = self._iter or self._begin(), None
         for batch in batches:
-            yield batch if self._pinned is None else _as_in_context(batch, self._pinned)
+            yield _as_in_context(batch, Context("cpu_pinned", self._pin_device_id)) if self._pin_memory else batch
         if self.auto_reload and self._iter is None:
             self.refresh()
 
@@ -151,6 +153,64 @@ class _Ahead:
         if not self._pending:
             raise StopIteration
         return self._pool.result(self._pending.popleft(), self._timeout)
+
+
+def _worker_fn(samples: Any, batchify_fn: Callable[[Any], Any], dataset: Any) -> Any:
+    return batchify_fn([dataset[index] for index in samples])
+
+
+class _MultiWorkerIter:
+    """One pass over a ``multiprocessing`` pool, which the loaders of other libraries extend.
+
+    Without a ``dataset`` to send along, the workers have their own, and ``worker_fn`` returns its batch pickled.
+    """
+
+    def __init__(
+        self,
+        worker_pool: Any,
+        batchify_fn: Callable[[Any], Any],
+        batch_sampler: Any,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        worker_fn: Callable[..., Any] = _worker_fn,
+        prefetch: int = 0,
+        dataset: Any = None,
+        data_loader: Any = None,
+        timeout: float = 120,
+    ) -> None:
+        self._worker_pool, self._worker_fn, self._batchify_fn = worker_pool, worker_fn, batchify_fn
+        self._dataset, self._data_loader = dataset, data_loader  # the loader is held so that its pool stays open
+        self._pin_memory, self._pin_device_id, self._timeout = pin_memory, pin_device_id, timeout
+        self._batch_sampler, self._iter = batch_sampler, iter(batch_sampler)
+        self._data_buffer: dict[int, Any] = {}  # the jobs under way, by their number
+        self._sent_idx = 0
+        for _ in range(prefetch):
+            self._push_next()
+
+    def _push_next(self) -> None:
+        for samples in islice(self._iter, 1):
+            job = self._worker_pool.apply_async(self._worker_fn, (samples, self._batchify_fn, self._dataset))
+            self._data_buffer[self._sent_idx] = job
+            self._sent_idx += 1
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        self._push_next()
+        if not self._data_buffer:
+            raise StopIteration
+        job = self._data_buffer.pop(min(self._data_buffer))
+        job.wait(self._timeout)
+        if not job.ready():
+            raise _workers.WorkerTimeout.after(self._timeout)
+        batch = pickle.loads(job.get()) if self._dataset is None else job.get()
+        return _as_in_context(batch, Context("cpu_pinned", self._pin_device_id)) if self._pin_memory else batch
+
+    next = __next__
 
 
 class DataLoaderV1(DataLoader):
