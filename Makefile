@@ -19,6 +19,8 @@ lint: $(VENV)/installed
 
 bench: $(VENV)/installed $(VENV)/mxnet-1.9.1/installed
 	$(BIN)/python benchmarks/compare.py --mxnet $(VENV)/mxnet-1.9.1/bin/python
+	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 benchmarks/two_workers.py
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

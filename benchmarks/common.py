@@ -1,11 +1,18 @@
 """What every contender shares. It needs only NumPy, so that the real MXNet's environment can import it."""
 
+import os
+
 import numpy as np
 
 USERS, ITEMS, FACTORS = 944, 1683, 64
 GRU_UNITS, GRU_STEPS = 128, 35
 LEARNING_RATE = 0.01
 CHAIN_LENGTH = 100
+PICTURES = 512
+
+
+def threads():
+    return int(os.environ["OMP_NUM_THREADS"])
 
 
 def normal(*shape, seed=0):

@@ -1,6 +1,7 @@
 """Time reglue beside MXNet 1.9.1, PyTorch and ONNX Runtime, alternating in one run, after checking that they agree."""
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -8,9 +9,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
+import common
 import numpy as np
 import report
 
@@ -20,21 +23,49 @@ UNTUNED = ("lstm", "attention", "lenet")
 NETWORKS = ("resnet50_v1", "mobilenetv2_1.0")
 
 
-def works(scale):
+RUNTIMES = {"onnxruntime": "ONNX Runtime", **({"openvino": "OpenVINO"} if find_spec("openvino") else {})}
+
+
+def write_pictures(folder):
+    """Write JPEGs of the usual size and texture, and return the path of their file."""
+    import cv2
+
+    import mxnet as mx
+
+    stream, path = np.random.RandomState(0), Path(folder, "pictures.rec")
+    file = mx.recordio.MXIndexedRecordIO(path.with_suffix(".idx"), path, "w")
+    for key in range(common.PICTURES):
+        smooth = cv2.resize(stream.randint(256, size=(12, 16, 3)).astype("float32"), (500, 375))
+        picture = np.clip(smooth + 8 * stream.standard_normal(smooth.shape), 0, 255).astype("uint8")
+        file.write_idx(key, mx.recordio.pack_img(mx.recordio.IRHeader(0, key, key, 0), picture, quality=90))
+    file.close()
+    return str(path)
+
+
+def works(scale, folder):
     """Yield each piece of work, with the worker's arguments for each contender and the error that it is allowed."""
     for name in (*TRAINING, *UNTUNED):
-        modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager"}
+        modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager", "reglue inductor": "inductor"}
         contenders = {who: ["on_gluon", "training", name, mode, scale] for who, mode in modes.items()}
-        contenders["PyTorch"] = ["on_torch", "training", name, "eager", scale]
+        for who, mode in {"PyTorch": "eager", "torch.compile": "compile"}.items():
+            contenders[who] = ["on_torch", "training", name, mode, scale]
         yield f"train {name}", contenders, 2e-3
     for name in ("chain", "add"):
         modules = {"reglue": "on_gluon", "MXNet": "on_gluon", "PyTorch": "on_torch"}
         yield f"eager {name}", {who: [module, name, "eager"] for who, module in modules.items()}, 1e-4
-    for name in NETWORKS:
-        for count in (1, 16):
-            modes = {"reglue": "MKLDNN", "MXNet": "MKLDNN", "reglue eager": "eager"}
-            contenders = {who: ["on_gluon", "inference", name, count, mode] for who, mode in modes.items()}
-            yield f"infer {name} x{count} fp32", contenders, 1e-3
+    for name, precision, count in itertools.product(NETWORKS, ("fp32", "int8"), (1, 16)):
+        # MXNet's quantized graphs are fused already.
+        modes = {"reglue": "MKLDNN", "MXNet": "MKLDNN" if precision == "fp32" else "hybridized"}
+        modes |= {"reglue onnxruntime": "onnxruntime"} if "openvino" in RUNTIMES else {}
+        modes |= {"reglue hybridized": "hybridized", "reglue eager": "eager"} if precision == "fp32" else {}
+        arguments = ["inference", name, count, precision]
+        contenders = {who: ["on_gluon", *arguments, mode] for who, mode in modes.items()}
+        contenders |= {who: ["on_runtime", *arguments, runtime] for runtime, who in RUNTIMES.items()}
+        # Without VNNI, MXNet's int8 kernels saturate, so only a gross error can be told from theirs.
+        yield f"infer {name} x{count} {precision}", contenders, 1e-3 if precision == "fp32" else 0.5
+    path = write_pictures(folder)
+    for kind in ("ImageRecordIter", "DataLoader"):
+        yield f"load {kind}", {who: ["on_gluon", "loading", kind, path] for who in ("reglue", "MXNet")}, 2e-2
 
 
 class Worker:
@@ -62,6 +93,9 @@ class Worker:
         self.peak = reply["peak"]
 
     def close(self):
+        self._process.stdin.close()  # it then ends, and takes its loader's workers with it
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
         self._process.kill()
         self._process.wait()
         self._log.close()
@@ -76,13 +110,21 @@ def measure(work, contenders, tolerance, args):
             starts[who] = workers[who].hear()
         want = np.array(next(iter(starts.values()))["result"])
         for who, start in starts.items():
-            error = np.abs(np.array(start["result"]) - want).max() / np.abs(want).max()
+            error = start["error"] = np.abs(np.array(start["result"]) - want).max() / np.abs(want).max()
             if not error <= tolerance:
                 raise SystemExit(f"{work}: the result of {who} is off by {error:.2g} of its scale")
         for _ in range(args.rounds):
             for worker in workers.values():
                 worker.time_round(args.seconds)
-        return {who: {"rounds": w.rounds, "first": starts[who]["first"], "peak": w.peak} for who, w in workers.items()}
+        return {
+            who: {
+                "rounds": each.rounds,
+                "peak": each.peak,
+                "first": starts[who]["first"],
+                "error": starts[who]["error"],
+            }
+            for who, each in workers.items()
+        }
 
 
 def main():
@@ -99,11 +141,12 @@ def main():
     )
     args = parser.parse_args()
     results = {}
-    for work, contenders, tolerance in works(args.scale):
-        if re.search(args.only, work):
-            chosen = {who: each for who, each in contenders.items() if re.search(args.who, who)}
-            results[work] = measure(work, chosen, tolerance, args)
-            print(report.line(work, results[work]), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for work, contenders, tolerance in works(args.scale, folder):
+            if re.search(args.only, work):
+                chosen = {who: each for who, each in contenders.items() if re.search(args.who, who)}
+                results[work] = measure(work, chosen, tolerance, args)
+                print(report.line(work, results[work]), flush=True)
     if not results:
         parser.error(f"no work matches {args.only!r}")
     report.write(results, args.out)

@@ -83,7 +83,7 @@ def initialized(net, *inputs):
     return net
 
 
-def training(work, mode, scale=1):
+def training(work, mode, scale=1, kvstore=None):
     make, loss_type, optimizer = TRAINED[work]
     inputs = [nd.array(each) for each in common.batch(work, scale)]
     label, loss = (inputs.pop(), loss_type()) if loss_type else (None, None)
@@ -92,13 +92,16 @@ def training(work, mode, scale=1):
         options = {"backend": mode} if mode == "inductor" else {}
         for block in filter(None, (net, loss)):
             block.hybridize(static_alloc=True, static_shape=True, **options)
-    trainer = gluon.Trainer(net.collect_params(), optimizer, {"learning_rate": common.LEARNING_RATE})
+    trainer = gluon.Trainer(
+        net.collect_params(), optimizer, {"learning_rate": common.LEARNING_RATE}, kvstore or "device"
+    )
+    workers = kvstore.num_workers if kvstore else 1
 
     def step():
         with autograd.record():
             losses = loss(net(*inputs), label) if loss else net(*inputs)
         losses.backward()
-        trainer.step(losses.shape[0])
+        trainer.step(losses.shape[0] * workers)
         result = losses.mean().asscalar()
         nd.waitall()  # MXNet would otherwise still be updating
         return result
@@ -133,16 +136,41 @@ def pretrained(name, x):
     return initialized(vision.get_model(name), x)
 
 
-def inference(name, count, mode):
+def quantized(net):
+    net.hybridize(static_alloc=True, static_shape=True)
+    calibration = gluon.data.DataLoader(gluon.data.ArrayDataset(common.images(16), np.zeros(16, "float32")), 8)
+    return mx.contrib.quantization.quantize_net_v2(net, calib_mode="naive", calib_data=calibration, ctx=mx.cpu())
+
+
+def inference(name, count, precision, mode):
     x = nd.array(common.images(count))
     net = pretrained(name, x)
-    if mode == "int8":
+    net = quantized(net) if precision == "int8" else net
+    if mode == "hybridized":
         net.hybridize(static_alloc=True, static_shape=True)
-        calibration = gluon.data.DataLoader(gluon.data.ArrayDataset(common.images(16), np.zeros(16, "float32")), 8)
-        net = mx.contrib.quantization.quantize_net_v2(net, calib_mode="naive", calib_data=calibration, ctx=mx.cpu())
-        net.hybridize(static_alloc=True, static_shape=True)
-    elif mode == "hybridized":
-        net.hybridize()
     elif mode != "eager":
         net.optimize_for(x, backend=mode, static_alloc=True, static_shape=True)
     return lambda: net(x).asnumpy()
+
+
+def loading(kind, path):
+    """One pass over a file of JPEGs: decode, resize, crop, normalize and batch, on two threads or workers."""
+    if kind == "ImageRecordIter":
+        settings = {"resize": 256, "mean_r": 128, "mean_g": 128, "mean_b": 128, "scale": 1 / 64}
+        source = mx.io.ImageRecordIter(
+            path_imgrec=path, data_shape=(3, 224, 224), batch_size=32, preprocess_threads=2, **settings
+        )
+
+        def batches():
+            source.reset()
+            return (batch.data[0] for batch in source)
+    else:
+        change = gluon.data.vision.transforms
+        steps = [change.Resize(256, True), change.CenterCrop(224), change.ToTensor(), change.Normalize(0.5, 0.25)]
+        pictures = gluon.data.vision.ImageRecordDataset(path).transform_first(change.Compose(steps))
+        source = gluon.data.DataLoader(pictures, 32, num_workers=2)
+
+        def batches():
+            return (images for images, _ in source)
+
+    return lambda: [images[0].mean().asscalar() for images in batches()]

@@ -16,7 +16,7 @@ class Weights:
     def __call__(self, name, *shape):
         tensor = torch.from_numpy(common.weight(next(self._numbers), name, shape))
         if not name.startswith("running"):
-            self.learned.append(tensor.requires_grad_())
+            self.learned.append(tensor := torch.nn.Parameter(tensor))
         return tensor
 
     def dense(self, inputs, outputs):
@@ -135,7 +135,12 @@ INDICES = {"factorization": (0, 1), "mlp": (1,), "resnet18": (1,), "lenet": (1,)
 def training(work, mode, scale=1):
     weights = Weights()
     loss = globals()[work](weights, scale)
-    loss = torch.compile(loss) if mode == "compile" else loss
+    if mode == "compile":
+        loss = torch.compile(loss)
+    elif mode == "distributed":
+        module = torch.nn.ParameterList(weights.learned)
+        module.forward = loss
+        loss = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
     inputs = [torch.from_numpy(each) for each in common.batch(work, scale)]
     for position in INDICES.get(work, ()):
         inputs[position] = inputs[position].long()

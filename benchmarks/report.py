@@ -11,15 +11,16 @@ def line(work, result):
 
 
 def table(results):
-    rows = ["| Work | Contender | Median ms | Range over rounds | Time over the first's | First call, s | Peak MB |"]
-    rows.append("|---|---|" + "--:|" * 5)
+    rows = ["| Work | Contender | Median ms | Range over rounds | Time over the first's | First call, s |"]
+    rows[0] += " Peak MB | Result off by |"
+    rows.append("|---|---|" + "--:|" * 6)
     for work, result in results.items():
         base = median(next(iter(result.values()))["rounds"])
         for who, each in result.items():
             rounds = [1000 * seconds for seconds in each["rounds"]]
             cells = [work, who, f"{median(rounds):.4g}", f"{min(rounds):.4g} to {max(rounds):.4g}"]
             cells += [f"{median(each['rounds']) / base:.2f}", f"{each['first']:.3f}", f"{each['peak'] / 2**20:.0f}"]
-            rows.append(f"| {' | '.join(cells)} |")
+            rows.append(f"| {' | '.join(cells)} | {each['error']:.1g} |")
     return "\n".join(rows) + "\n"
 
 
