@@ -117,7 +117,8 @@ def _settled(inputs: list[Any], operands: Operands, cls: Any) -> list[Any]:
             which = list(operands)[position] if type(operands) is dict else f"input {position}"
             wanted = "a Symbol" if issubclass(cls, Symbolic) and state.trace is None else "an NDArray"
             kind = f"{type(operand).__module__}.{type(operand).__name__}".removeprefix("builtins.")
-            fix = "Convert it with mx.nd.array()." if kind in ("numpy.ndarray", "list") else None
+            maker = "np" if getattr(cls, "_is_numpy", False) else "nd"
+            fix = f"Convert it with mx.{maker}.array()." if kind in ("numpy.ndarray", "list") else None
             raise Invalid(f"{which} must be {wanted}, but it is a {kind}.", fix=fix, kind=MXNetTypeError)
         settled.append(operand)
     return settled

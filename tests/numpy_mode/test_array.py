@@ -95,6 +95,7 @@ def test_the_two_kinds_share_memory_and_the_tape():
 def test_a_result_is_of_the_numpy_kind_if_an_operand_is():
     classic, x = mx.nd.ones(2), np.ones(2)
     assert {type(each) for each in (mx.nd.relu(x), classic + x, mx.nd.concat(classic, x, dim=0))} == {np.ndarray}
+    assert type(mx.nd.array(x)) is mx.nd.NDArray
 
 
 def test_exchange_with_other_libraries():
@@ -111,3 +112,20 @@ def test_copies_and_files_keep_the_kind_and_the_shape(shape, tmp_path):
     npx.save(tmp_path / "x", {"x": x})
     for other in (pickle.loads(pickle.dumps(x)), copy.deepcopy(x), copy.copy(x), npx.load(tmp_path / "x")["x"]):
         assert repr(other) == repr(x)
+
+
+def test_a_recorded_write_to_an_empty_array_is_on_the_tape():
+    x, value = np.zeros(0), np.zeros(0)
+    value.attach_grad()
+    with autograd.record():
+        x[:] = value
+    x.backward()
+    assert value._fresh_grad
+
+
+def test_a_block_that_writes_to_its_argument_returns_the_new_values():
+    block, x = gluon.nn.HybridLambda(lambda F, x: F.np.nan_to_num(x, copy=False)), np.array([np.nan, 1])
+    block.hybridize(strict=True)
+    x.attach_grad()
+    with autograd.record():
+        assert [block(x).tolist() for _ in range(2)] == [[0, 1]] * 2

@@ -138,6 +138,19 @@ def test_the_data_pipeline(workers):
     in_both_modes(program)
 
 
+def test_a_users_optimizer_and_all_states_get_classic_arrays():
+    class Rows(mx.optimizer.Optimizer):
+        def update(self, index, weight, grad, state):
+            weight -= grad.reshape(0, -1).sum(axis=0, exclude=True, keepdims=True)
+
+    weight = np.ones((1, 2))
+    mx.optimizer.get_updater(Rows())(0, np.array([[1, 2]]), weight)
+    assert weight.tolist() == [[-2, -2]]
+    updater = mx.optimizer.get_updater(mx.optimizer.SGD(multi_precision=True))
+    updater(0, np.ones(2, "float16"), np.ones(2, "float16"))
+    assert b"mxnet.numpy" not in updater.get_states()
+
+
 def test_metrics():
     metric = mx.metric.create(["accuracy", "ce"])
     metric.update([np.array([0, 1])], [np.array([[0.5, 0.25], [0.5, 0.5]])])

@@ -330,7 +330,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
     """Copy data into a new array. Its type is ``dtype``, or that of an NDArray or SciPy source, or float32."""
     ctx = ctx or current_context()
     if isinstance(source_array, Methods):
-        return source_array.astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
+        return source_array.as_nd_ndarray().astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
     if is_scipy_sparse(source_array):
         from mxnet.ndarray.sparse import csr_matrix  # which builds on this module
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._methods import Methods
+from mxnet._methods import NUMBERS, Methods
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy._calls import call, number, only, operand, parts, plain, publish
 from reglue.core.devices import current_context
@@ -38,8 +38,8 @@ def empty(shape: Any, dtype: Any = onp.float32, order: str = "C", ctx: Any = Non
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", ctx: Any = None, out: Any = None) -> Any:
     """Return an array of ``fill_value``, which is a number or an array that broadcasts."""
     only(order=(order, "C"))
-    if isinstance(fill_value, Methods):
-        values = fill_value if dtype is None else fill_value.astype(dtype)
+    if not isinstance(fill_value, NUMBERS):
+        values = operand(fill_value) if dtype is None else operand(fill_value).astype(dtype)
         return call("_npi_broadcast_to", values if ctx is None else values.as_in_context(ctx), shape=shape, out=out)
     dtype = bool if dtype is None and isinstance(fill_value, bool | onp.bool_) else dtype
     return call("_npi_full", shape=shape, value=number(fill_value), dtype=dtype, ctx=ctx, out=out)

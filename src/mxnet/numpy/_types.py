@@ -26,6 +26,12 @@ class ndarray(NumpyMethods, NDArray):
         """The NumPy dtype of the elements."""
         return _DTYPES[self._data.dtype]
 
+    @property
+    def grad(self) -> Any:
+        """The array that receives the gradient, or None."""
+        buffer = super().grad
+        return buffer if buffer is None or buffer._is_sparse else buffer.as_np_ndarray()
+
     def _shown(self) -> Any:
         return dtypes.to_numpy(self._data.float() if self.dtype == dtypes.BFLOAT16 else self._data)
 

@@ -35,6 +35,8 @@ class Updater:
         if not indices:
             return None
         optimizer, synced = self.optimizer, self.states_synced
+        if weights[0]._is_numpy and not type(optimizer).__module__.startswith("mxnet."):  # MXNet gave them nd arrays
+            weights, grads = ([each.as_nd_ndarray() for each in group] for group in (weights, grads))
         optimizer._set_current_context(weights[0].context.device_id)
         states = [
             self.states[i] if synced.get(i) and i in self.states else self._state(i, w)
@@ -59,7 +61,7 @@ class Updater:
         if index in self.states:
             self.states[index] = self.sync_state_context(self.states[index], weight.context)
         else:
-            self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
+            self.states[index] = self.optimizer.create_state_multi_precision(index, weight.as_nd_ndarray())
         self.states_synced[index] = True
         return self.states[index]
 
