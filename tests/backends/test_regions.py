@@ -2,15 +2,18 @@
 
 import json
 import multiprocessing
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 import mxnet as mx
 from hybridize.helpers import close, ready, sample, with_gradients
 from mxnet import gluon
 from mxnet.gluon import nn
-from reglue.backends import onnxruntime
+from reglue.backends import onnxruntime, openvino
 
 
 @pytest.fixture
@@ -148,13 +151,66 @@ def test_unknown_backend_or_option_is_named():
         mx.sym.var("x").optimize_for("MKLDNN", speed=11)
 
 
+each_runtime = pytest.mark.parametrize("backend", ["onnxruntime", *["openvino"] * openvino.is_installed()])
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@each_runtime
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_forked_child_builds_its_own_session():
+def test_forked_child_builds_its_own_session(backend, two_threads):
     net, x = network(), sample(2, 3, 7, 7)
-    net.optimize_for(x, backend="onnxruntime")
+    net.optimize_for(x, backend=backend)
     want = net(x)
     child = multiprocessing.get_context("fork").Process(target=lambda: close(net(x), want))
     child.start()
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+    close(net(x), want)
+
+
+@each_runtime
+def test_results_are_the_callers_own_across_sizes_and_threads(backend):
+    net, inputs = network(), [sample(2, 3, 5 + seed % 6, 7, seed=seed) for seed in range(24)]
+    wanted = [net(x) for x in inputs]
+    net.optimize_for(inputs[0], backend=backend)
+    with ThreadPoolExecutor(3) as pool:
+        for got, want in zip(list(pool.map(net, inputs)), wanted):
+            close(got, want)
+
+
+@each_runtime
+def test_bad_index_in_a_region_is_the_plain_error(backend):
+    net = function(lambda F, x, index: F.gather_nd(F.dot(x, x), index))
+    net.optimize_for(sample(2, 2), mx.nd.array([[1]]), backend=backend)
+    with pytest.raises(IndexError, match="index 5 is out of bounds"):
+        net(sample(2, 2), mx.nd.array([[5]]))
+
+
+@pytest.mark.skipif(not openvino.is_installed(), reason="needs OpenVINO")
+def test_openvino_is_float32_on_the_threads_of_torch(two_threads, monkeypatch):
+    made, original = [], openvino._Runner.request
+    monkeypatch.setattr(openvino._Runner, "request", lambda *given: made.append(original(*given)) or made[-1])
+    net, x = network(), sample(2, 3, 7, 7)
+    net.optimize_for(x, backend="MKLDNN")
+    net(x)
+    compiled = made[0][0].get_compiled_model()
+    assert compiled.get_property("INFERENCE_NUM_THREADS") == min(2, len(os.sched_getaffinity(0)))
+    assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+
+
+def test_without_openvino_its_backend_says_what_to_install_and_mkldnn_still_works(sessions, monkeypatch):
+    monkeypatch.setattr(openvino, "is_installed", lambda: False)
+    net, x = network(), sample(2, 3, 7, 7)
+    with pytest.raises(mx.MXNetError, match=r"reglue\[openvino\]"):
+        net.optimize_for(x, backend="openvino")
+    net.optimize_for(x, backend="MKLDNN")
+    net(x)
+    assert len(sessions) == 1

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from reglue.backends import registry
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RATINGS = [[1, 10, 4], [2, 10, 3.5], [2, 31, 5]]
 
@@ -55,3 +57,9 @@ def test_bad_line_is_reported_by_its_number(line, tmp_path, monkeypatch, capsys)
     (tmp_path / "u.data").write_text(f"1\t10\t4\n\n{line}\n")
     with pytest.raises(SystemExit, match=r"u\.data, line 3"):
         run("recommender.py", tmp_path / "u.data", monkeypatch=monkeypatch, capsys=capsys)
+
+
+def test_custom_backend(monkeypatch, capsys):
+    monkeypatch.setattr("reglue.backends.registry._backends", dict(registry._backends))
+    output = run("custom_backend.py", monkeypatch=monkeypatch, capsys=capsys)
+    assert "building a region of square, negative, exp" in output and float(output.split()[-1]) < 1e-5

@@ -1,5 +1,7 @@
 """The rewrite driver, and each rule: that it applies, that it keeps values and gradients, and when it must not."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from mxnet import autograd, gluon
 from reglue.graph.graph import Graph
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Decline, Setting, rewrite_pass, rule, run_passes
+from reglue.passes.simplify import merge_transposes
 
 
 def planned(function, *inputs, training=False):
@@ -195,3 +198,59 @@ def test_a_product_merges_into_its_sum_unless_it_is_needed_again():
     assert "_multiply_add" in planned(lambda F, a, b: F.tanh(a * b + a), a, b, training=True)
     assert "_multiply_add" not in planned(lambda F, a, b: a * b - a, a, b)
     assert "_multiply_add" not in planned(lambda F, a, b: (product := a * b) + a + product, a, b)
+
+
+def test_transposes_merge_only_if_the_rank_is_known_and_an_output_between_them_stays():
+    first = mx.sym.transpose(mx.sym.var("x"), name="first")
+    both, x = mx.sym.Group([mx.sym.transpose(first), first]), sample(2, 3)
+    assert run_passes(both._graph, [rewrite_pass("merge", merge_transposes)], Setting()).heads == tuple(both._heads)
+    for got, want in zip(both.eval(x=x), (x, x.T), strict=True):
+        close(got, want)
+
+
+def exported_operators(function, x, folder):
+    """Check the file against eager code, in both modes, and return its operators."""
+    net = gluon.nn.HybridLambda(function)
+    net(x)
+    again = gluon.SymbolBlock.imports(net.export(folder / "net")[0], "data")
+    for run in (lambda block: [block(x)], lambda block: with_gradients(block, x)):
+        results = []
+        for block in (net, again):
+            mx.random.seed(0)
+            results.append(run(block))
+        for want, got in zip(*results, strict=True):
+            close(got, want)
+    return again._cached_graph[1]._graph.operators
+
+
+def test_detach_is_exported_as_a_gradient_stop(tmp_path):
+    assert exported_operators(lambda F, x: x.detach() * x, sample(3), tmp_path)[0].op == "BlockGrad"
+
+
+def test_mode_of_a_scope_is_exported_as_an_attribute_and_no_other_is(tmp_path):
+    def dropping(scope):
+        def function(F, x):
+            with scope():
+                return F.Dropout(x, p=0.5)
+
+        (node,) = exported_operators(function, sample(20), tmp_path)
+        return node.values.mode, node.values.p
+
+    assert dropping(autograd.train_mode) == ("always", 0.5)
+    assert dropping(contextlib.nullcontext) == ("training", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("function", "classic", "dtype"),
+    [
+        (lambda F, x: F.np.tanh(x), "tanh", "float16"),
+        (lambda F, x: x.sum(axis=1), "sum", "int32"),
+        (lambda F, x: x.reshape(3, -1), "Reshape", "int32"),
+        (lambda F, x: F.np.concatenate([x, x], 1), "Concat", "int32"),
+    ],
+)
+def test_numpy_operator_becomes_the_classic_one_only_for_plain_floats(function, classic, dtype):
+    with mx.np_shape(), mx.np_array():
+        x = sample(2, 3).as_np_ndarray() * 5
+        assert planned(function, x) == [classic]
+        assert classic not in planned(function, x.astype(dtype))
