@@ -95,9 +95,8 @@ def digits():
     (training, (images, labels)), net = example["split_digits"](), example["build"]()
     net.hybridize()
     example["train"](net, *training, 10)
-    print(
-        f"Digits, {len(labels)} held-out images: float is right on {(predict(net, images).argmax(1) == labels).mean():.2%}"
-    )
+    right = predict(net, images).argmax(1) == labels
+    print(f"Digits, {len(labels)} held-out images: float is right on {right.mean():.2%}")
     for label, got in each_int8(net, training[0][:256], images):
         print(f"  {label} {(got.argmax(1) == labels).mean():.2%}", flush=True)
 

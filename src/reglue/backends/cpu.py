@@ -62,14 +62,14 @@ class Lowered(NamedTuple):
     any_size: bool
 
 
-def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Lowered:
+def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], fuses_sums: bool = False) -> Lowered:
     """Return the model of a region, whose inputs are the variables that are not constants."""
     for spec in (specs[entry] for node in graph.nodes for entry in node.outputs):
         if spec.dtype and spec.dtype.is_floating_point and spec.dtype is not torch.float32:
             raise Unsupported("it is not all float32")
         if 0 in (spec.shape or ()):
             raise Unsupported("it has an empty array")
-    builder = lowering.Builder(specs, lowering.Target(True, weight_bits()))
+    builder = lowering.Builder(specs, lowering.Target(True, weight_bits(), fuses_sums))
     builder.lower(graph, constants)
     inputs = {}
     for number, node in enumerate(each for each in graph.variables if each not in constants):

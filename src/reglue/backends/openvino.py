@@ -130,7 +130,7 @@ def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> 
         raise Unsupported(reason)
     if runtime()[2] != os.getpid():
         raise Unsupported("its threads do not survive a fork")
-    model, any_size = cpu.lowered(graph, specs, constants)
+    model, any_size = cpu.lowered(graph, specs, constants, fuses_sums=True)
     shapes = tuple(specs[node.outputs[0]].shape for node in graph.variables if node not in constants)
     used = {name for node in model.graph.node for name in node.input}
     kept = [index for index, each in enumerate(model.graph.input) if each.name in used]

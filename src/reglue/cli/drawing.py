@@ -43,7 +43,7 @@ def _places(nodes: Sequence[Node]) -> dict[Node, tuple[int, int]]:
 
 
 def _short(text: str) -> str:
-    return escape(text if len(text) <= 32 else f"…{text[-31:]}")
+    return escape(text if len(text) <= 30 else f"…{text[-29:]}")
 
 
 def page(graph: Graph, specs: Inference, inputs: Sequence[Node], facts: Sequence[tuple[str, str]]) -> str:
@@ -60,7 +60,7 @@ def page(graph: Graph, specs: Inference, inputs: Sequence[Node], facts: Sequence
                 gap = x0 + _COLUMN // 2
                 edges.append(
                     f'<path d="M{x0} {y0}Q{x0} {y0 + 12} {gap - 10} {y0 + 12}q10 0 10 10'
-                    f'V{y - 26}Q{gap} {y - 14} {x1 + 40} {y - 14}t-24 14"/>'
+                    f'V{y - 26}Q{gap} {y - 18} {(gap + x1) // 2} {y - 18}T{x1 + (24 if gap > x1 else -24)} {y}"/>'
                 )
         details = [node.name, *(f"{key} = {value}" for key, value in node.attrs.items() if not key.startswith("__"))]
         details += [f"{entry.name}: {show_sizes(specs[entry].shape)}" for entry in node.inputs]

@@ -4,6 +4,7 @@ A layer keeps its float operator. Its data passes through a quantize and a dequa
 times a scale. Batch norm stays a node of its own, since folding it changes only the scale of each channel.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from reglue.ops.attributes import spell
 MEASURED_AT = "__measured_at__"  # on a quantize node: the output of the float graph that gives it its range
 _STORED, _SCALE = "quantized_{}", "quantized_{}_scale"
 _LAYERS = ("Convolution", "FullyConnected")
+_SUMS = ("elemwise_add", "broadcast_add", "_npi_add")
 _KEEP_RANGE = ("Flatten", "Reshape", "Dropout", "_copy")
 
 
@@ -92,10 +94,8 @@ class _Quantizer:
         if (node.op in _KEEP_RANGE or pool_type == "max") and on_grid[0]:
             self._grids[Entry(node)] = self._grids[node.inputs[0]]
             return node.replace([self._round(node.inputs[0])])
-        joins = node.op in ("elemwise_add", "Concat")
-        if (joins or node.op == "broadcast_add" or pool_type == "avg") and (any if joins and recipe.eager else all)(
-            on_grid
-        ):
+        joins = node.op in ("elemwise_add", "Concat", "_npi_concatenate")
+        if (joins or node.op in _SUMS or pool_type == "avg") and (any if joins and recipe.eager else all)(on_grid):
             self._ends[last_of_layer(self._graph, node, recipe.is_excluded)] = node
             return node.replace([self._round(entry) for entry in node.inputs])
         return node.replace(inputs)
@@ -136,6 +136,28 @@ def quantized(graph: Graph, recipe: Recipe) -> Graph:
     return _Quantizer(graph, recipe).run()
 
 
+def _flips(errors: Tensor) -> Tensor:
+    """Choose the elements, along the last axis, to round the other way so that their errors sum to half at most."""
+    excess = errors.sum(-1, keepdim=True).round()
+    ranks = (errors * excess.sign()).argsort(-1, descending=True).argsort(-1)
+    return (ranks < excess.abs()) * excess.sign()
+
+
+def balanced(units: Tensor, limit: int) -> Tensor:
+    """Round weights to int8 so that the errors cancel in each window, and then in each output (Guo et al., 2022).
+
+    Neighbouring pixels are alike and rectified data is never negative, so it is the sums of the errors that show.
+    """
+    windows = units.reshape(*units.shape[:2], -1)
+    integers = windows.round()
+    if windows.shape[2] > 1:
+        integers -= _flips(integers - windows)
+    errors = integers - windows
+    flips = _flips(errors.sum(2)).unsqueeze(2)
+    integers.scatter_add_(2, (errors * flips).argmax(2, keepdim=True), -flips)
+    return integers.clamp(-limit, limit).to(torch.int8).reshape(units.shape)
+
+
 def stored_values(graph: Graph, floats: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return the integers and the scales that the graph takes instead of weights, and note their shapes on it."""
     values: dict[str, Tensor] = {}
@@ -144,8 +166,10 @@ def stored_values(graph: Graph, floats: Mapping[str, Tensor]) -> dict[str, Tenso
             real, bits = floats[source].float(), int(variable.attrs["__bits__"])
             axes = tuple(range(variable.attrs["__by_channel__"] == "True", real.dim()))
             # Seven bits are for kernels that add two products in 16, which leaves room for 64.
-            scale = real.abs().amax(axes, keepdim=True) / (2 ** (bits - 1) - (bits != 7))
-            integers = (real / scale).nan_to_num(0).round().to(torch.int32 if bits > 8 else torch.int8)
+            limit = 2 ** (bits - 1) - (bits != 7)
+            scale = real.abs().amax(axes, keepdim=True) / limit
+            units = (real / scale).nan_to_num(0)
+            integers = units.round().int() if bits > 8 else balanced(units, limit)
             values |= {variable.name: integers, _SCALE.format(source): scale}
     for variable in graph.variables:
         if variable.name in values:
@@ -168,10 +192,32 @@ def last_outputs(graph: Graph) -> set[str]:
     return set(measured_outputs(graph)) - {node.attrs[MEASURED_AT] for node in quantizers(graph) if node in feeding}
 
 
+def following_sum(graph: Graph, quantizer: Node) -> Node | None:
+    """The sum that is the one user of a rounded value."""
+    if MEASURED_AT not in quantizer.attrs or (restored := sole_user(graph, quantizer)) is None:
+        return None
+    term = Entry(restored)
+    users = (node for node in graph.operators if node.op in _SUMS and term in node.inputs)
+    return next(users, None) if graph.uses[term] == 1 else None
+
+
+def _floor(graph: Graph, quantizer: Node, ranges: Mapping[str, tuple[float, float]]) -> float:
+    """Before a sum and a rectifier, nothing matters that is too low for the other term to lift above zero."""
+    total = following_sum(graph, quantizer)
+    if total is None or last_of_layer(graph, total) is total:
+        return -math.inf
+    terms = [entry.node.inputs[0].node for entry in total.inputs if entry.node.op == "_contrib_dequantize"]
+    others = [ranges.get(each.attrs.get(MEASURED_AT, "")) for each in terms if each is not quantizer]
+    return min(-others[0][1], 0) if others and others[0] else -math.inf
+
+
 def calibrated(graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> Graph:
     """Give the quantize nodes their ranges. One that has none measures each batch as it comes."""
     replacements = {}
     for node in quantizers(graph):
         if found := ranges.get(node.attrs[MEASURED_AT]):
-            replacements[node] = node.replace(min_calib_range=float(found[0]), max_calib_range=float(found[1])).outputs
+            replacements[node] = node.replace(
+                min_calib_range=float(max(found[0], min(_floor(graph, node, ranges), found[1]))),
+                max_calib_range=float(found[1]),
+            ).outputs
     return graph.substitute(replacements)

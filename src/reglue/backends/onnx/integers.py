@@ -14,7 +14,7 @@ from reglue.backends.registry import Unsupported
 from reglue.graph.node import INT8, Node
 from reglue.ops.families.quantized import LEVELS
 from reglue.ops.rules import Attrs
-from reglue.passes.quantize import sole_user
+from reglue.passes.quantize import MEASURED_AT, balanced, following_sum, sole_user
 
 _TINY = 1e-20
 
@@ -34,7 +34,10 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
         raise Unsupported(f"{b.node.name} quantizes integers")
     data, dtype = b.cast(data, torch.float32, b.dtype()), b.dtype(None)
     signed, ends = dtype is torch.int8, (attrs.min_calib_range, attrs.max_calib_range)
-    step = None
+    step, shift = None, 128 * signed
+    # The integers of our own quantize nodes are never seen, so they need not be centred on zero.
+    user = sole_user(b.graph, b.node)
+    hidden = MEASURED_AT in b.node.attrs and user is not None and user.op == "_contrib_dequantize"
     if None in ends:
         low, high = (b.reshape(b.add(op_type, data), [1]) for op_type in ("ReduceMin", "ReduceMax"))
         high = b.add("Max", b.add("Neg", low), high) if signed else high
@@ -47,8 +50,11 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
         largest = max(map(abs, ends))
         step = max(largest, _TINY) / LEVELS[dtype]
         low, high = (b.constant([end], torch.float32) for end in ((-largest, largest) if signed else ends))
+        if hidden and signed and ends[0] < 0 < ends[1]:
+            step = (ends[1] - ends[0]) / 255
+            shift = round(-ends[0] / step)
         scale = b.constant(step, torch.float32)
-    zero = b.constant(128 * signed, torch.uint8)
+    zero = b.constant(shift, torch.uint8)
     earlier = b.notes.get(data)
     if earlier and step and earlier.step == step and b.value(earlier.zero) == b.value(zero):
         rounded = earlier
@@ -56,8 +62,18 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
         rounded = Rounded(b.add("QuantizeLinear", data, scale, zero), scale, zero, step)
     moved = b.add("Sub", b.cast(rounded.integers, torch.int32), b.constant(128 * signed, torch.int32))
     result = b.cast(moved, dtype)  # only for a user other than dequantize
-    b.notes[result] = rounded, low, high
+    b.notes[result] = data if hidden and _joins_its_sum(b) else rounded, low, high
     return [result, low, high]
+
+
+def _joins_its_sum(b: Builder) -> bool:
+    """Can the convolution before this quantize node do the sum after it, with no rounding between the two?"""
+    total = following_sum(b.graph, b.node) if b.target.fuses_sums else None
+    source = b.node.inputs[0].node
+    layer = source.inputs[0].node if source.op == "BatchNorm" else source
+    if total is None or INT8 not in layer.attrs or b.graph.uses[b.node.inputs[0]] != 1:
+        return False
+    return b.notes.setdefault(f"sum {total.serial}", b.node) is b.node  # only one of its terms can
 
 
 def _restored(b: Builder, rounded: Rounded) -> str:
@@ -70,7 +86,7 @@ def _restored(b: Builder, rounded: Rounded) -> str:
 def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
     rounded, *ends = b.notes.get(data, [None])
     if rounded and ends == [low, high]:
-        return _restored(b, rounded)
+        return rounded if isinstance(rounded, str) else _restored(b, rounded)
     reach = b.reshape(b.add("Max", b.add("Abs", low), b.add("Abs", high)), [])
     return b.add("Mul", b.cast(data, torch.float32), b.add("Div", reach, b.constant(LEVELS[b.dtype()], torch.float32)))
 
@@ -124,14 +140,15 @@ def integer_layer(b: Builder, data: str, weight: str, *bias: str) -> Layer | Non
     shift = rows.new_zeros(len(rows)) if shift is None else shift.reshape(-1)
     # Kernels for one channel a group widen before they multiply, so they never saturate.
     depthwise = is_convolution and real.shape[1] == 1 and len(real) == b.node.values.num_group > 1
-    step = _step_of(b, rows, 127 if depthwise or b.target.weight_bits == 8 else 64)
+    limit = 127 if depthwise or b.target.weight_bits == 8 else 64
+    step = _step_of(b, rows, limit)
     if is_convolution and (found := _following_norm(b)):
         norm, factor, offset = found
         b.absorbed.add(norm)
         rows, step, shift = rows * factor[:, None], step * factor.abs(), shift * factor + offset
     # The bias must fit 32 bits, in a channel whose weights have died too.
     step = torch.maximum(step, shift.abs() / (2**30 * rounded.step) if rounded.step else step).clamp_min(1e-15)
-    return Layer(rounded, (rows / step[:, None]).round().to(torch.int8).reshape(real.shape), step, shift)
+    return Layer(rounded, balanced((rows / step[:, None]).reshape(real.shape), limit), step, shift)
 
 
 def _step_of(b: Builder, rows: Tensor, limit: int) -> Tensor:

@@ -62,6 +62,7 @@ class Target(NamedTuple):
 
     dynamic: bool = True  # sizes are read when the model runs, wherever a lowering can do that
     weight_bits: int = 8  # what the integer kernels can multiply without saturating
+    fuses_sums: bool = False  # an integer convolution can add another value before it rounds
 
 
 class Builder:
