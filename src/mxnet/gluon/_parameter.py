@@ -409,6 +409,7 @@ class Binding:
         self.parameter, self.ctx = parameter, ctx
         overridden = not raw and type(parameter).data is not Parameter.data
         self.key = id(parameter), ctx, overridden
+        self._plain = not overridden and parameter._stype == "default"
         self._data = functools.partial(parameter.data if overridden else Parameter.data.__get__(parameter), ctx)
 
     def value(self) -> Any:
@@ -421,8 +422,11 @@ class Binding:
         return self.parameter._data is not None
 
     def fetch(self) -> Any:
-        if self.parameter._data is None:
+        arrays = self.parameter._data
+        if arrays is None:
             self.parameter._finish_deferred_init()
+        elif self._plain and arrays[0]._ctx is self.ctx and state.trace is None:  # every call fetches every weight
+            return arrays[0]
         return self._data()
 
     def spec(self) -> Spec:

@@ -12,7 +12,12 @@ from reglue.graph.node import INT8, Node
 
 
 def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
-    return (openvino.build if openvino.is_installed() else onnxruntime.build)(graph, specs, constants)
+    # Without VNNI, ONNX Runtime has the faster int8 convolution, except for the depthwise one.
+    groups = [node.values.num_group for node in graph.operators if INT8 in node.attrs and node.op == "Convolution"]
+    dense_int8 = set(groups) == {1} and cpu.weight_bits() == 7
+    return (openvino.build if openvino.is_installed() and not dense_int8 else onnxruntime.build)(
+        graph, specs, constants
+    )
 
 
 register(

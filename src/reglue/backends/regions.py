@@ -1,5 +1,6 @@
 """The node that stands for a fused region. It keeps its plain subgraph, and is built on its first run."""
 
+import operator
 import os
 import threading
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from torch import Tensor
 from reglue.backends import registry
 from reglue.backends.registry import Built, Unsupported, fixed_axes
 from reglue.core.modes import state
-from reglue.core.storage import storage_of
+from reglue.core.storage import Storage, storage_of
 from reglue.graph.graph import Graph
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
@@ -22,50 +23,63 @@ from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, Slots
 
 _BUILDS_KEPT = 4
+_VERSION = operator.attrgetter("version")
 
 
 class Builds:
     """The builds of one region for the present values of its weights."""
 
-    def __init__(self) -> None:
+    def __init__(self, count: int, constants: Shape) -> None:
+        """Of the region's ``count`` inputs, those at ``constants`` are weights."""
         self._lock = threading.Lock()
-        self._weights: Sequence[Tensor] = ()  # held so that their ids stay theirs
+        self._constants, self._others = constants, sorted(set(range(count)) - set(constants))
+        self._weights: Sequence[Tensor] = ()
+        self._storages: list[Storage] = []
         self._stamp: Any = None
         self._just_changed = False
         self._built: dict[Any, Built | None] = {}
         self.note: str | None = None  # where the last build runs, if not where it was meant to
 
-    def find(self, backend: str, graph: Graph, tensors: Sequence[Tensor], constants: Shape) -> Built | None:
+    def data(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [tensors[i] for i in self._others]
+
+    def _weights_changed(self, tensors: Sequence[Tensor]) -> bool:
+        """This runs on every call, over hundreds of weights, so the loops are left to ``map``."""
+        weights = list(map(tensors.__getitem__, self._constants))
+        replaced = self._stamp is None or not all(map(operator.is_, weights, self._weights))
+        if replaced:
+            self._weights, self._storages = weights, list(map(storage_of, weights))
+        before, self._stamp = self._stamp, (os.getpid(), list(map(_VERSION, self._storages)))
+        return replaced or before != self._stamp
+
+    def find(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Built | None:
         """Return a build for these inputs, or None if the plain subgraph should run."""
-        weights = [tensors[i] for i in constants]
-        stamp = os.getpid(), [id(w) for w in weights], [storage_of(w).version for w in weights]
-        fixed = set(constants)
-        data = [tensor for i, tensor in enumerate(tensors) if i not in fixed]
+        data = self.data(tensors)
         exact = tuple((tensor.shape, tensor.dtype) for tensor in data)
         loose = tuple((x.dim(), *map(x.size, fixed_axes(x.dim())), x.dtype, not x.numel()) for x in data)
         with self._lock:
-            changed, changed_before = stamp != self._stamp, self._just_changed
-            self._just_changed = changed and self._stamp is not None
+            first = self._stamp is None
+            changed, changed_before = self._weights_changed(tensors), self._just_changed
+            self._just_changed = changed and not first
             if changed:
-                self._weights, self._stamp = weights, stamp
                 self._built.clear()
                 if changed_before:  # a build costs many runs, so wait until the weights hold still
                     return None
             for key in (loose, exact):
                 if key in self._built:
                     return self._built[key]
-            built = self._build(backend, graph, tensors, constants)
+            built = self._build(backend, graph, tensors)
             if len(self._built) >= _BUILDS_KEPT:
                 del self._built[next(iter(self._built))]
             self._built[loose if built and built.any_size else exact] = built
             return built
 
-    def _build(self, backend: str, graph: Graph, tensors: Sequence[Tensor], constants: Shape) -> Built | None:
+    def _build(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Built | None:
         build = registry.find(backend).build
         assert build is not None
         specs = infer(graph, dict(zip(graph.variables, specs_of(tensors))))
         try:
-            built = build(graph, specs, {graph.variables[i]: tensors[i] for i in constants})
+            built = build(graph, specs, {graph.variables[i]: tensors[i] for i in self._constants})
         except Unsupported as reason:
             self.note = f"runs in torch: {reason}"
             return None
@@ -105,11 +119,10 @@ def region(*inputs: Tensor, backend: str, constants: Shape = (), subgraphs: Any,
     (graph,) = subgraphs
     plain = run.training or state.dry or run.ctx.device_type == "gpu"
     if not plain and not (state.recording and any(tensor.requires_grad for tensor in inputs)):
-        cache = builds.get(graph) or builds.setdefault(graph, Builds())
-        if built := cache.find(backend, graph, inputs, constants):
-            fixed = set(constants)
+        cache = builds.get(graph) or builds.setdefault(graph, Builds(len(inputs), constants))
+        if built := cache.find(backend, graph, inputs):
             try:
-                return built.function([tensor for i, tensor in enumerate(inputs) if i not in fixed])
+                return built.function(cache.data(inputs))
             except Exception:
                 run_on_tensors(graph, inputs, run)  # if an input is at fault, this names the operator and the line
                 raise

@@ -20,7 +20,7 @@ MEASURED_AT = "__measured_at__"  # on a quantize node: the output of the float g
 _STORED, _SCALE = "quantized_{}", "quantized_{}_scale"
 _LAYERS = ("Convolution", "FullyConnected")
 _SUMS = ("elemwise_add", "broadcast_add", "_npi_add")
-_KEEP_RANGE = ("Flatten", "Reshape", "Dropout", "_copy")
+_KEEP_RANGE = ("Flatten", "Reshape", "Dropout", "_copy", "_np_reshape", "_npx_reshape")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,12 @@ class _Quantizer:
             self._grids[Entry(node)] = self._grids[node.inputs[0]]
             return node.replace([self._round(node.inputs[0])])
         joins = node.op in ("elemwise_add", "Concat", "_npi_concatenate")
-        if (joins or node.op in _SUMS or pool_type == "avg") and (any if joins and recipe.eager else all)(on_grid):
+        all_small = all(entry in self._grids or entry in self._rounded for entry in node.inputs)
+        if (
+            (joins or node.op in _SUMS or pool_type == "avg")
+            and any(on_grid)
+            and (all_small or (joins and recipe.eager))
+        ):
             self._ends[last_of_layer(self._graph, node, recipe.is_excluded)] = node
             return node.replace([self._round(entry) for entry in node.inputs])
         return node.replace(inputs)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from mxnet import numpy
 from mxnet._checks import require
 from mxnet.contrib.quantization._symbols import Arrays, Names, _names, batches, quantized, tensors
 from mxnet.gluon import _export
@@ -21,6 +22,7 @@ from reglue.compile.model import Model
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import entry_point
+from reglue.core.modes import state
 
 
 def _input_count(network: Any, available: int) -> int:
@@ -55,7 +57,7 @@ def _parts(network: Any, calib_data: Any, data_shapes: Any = None) -> tuple[_exp
         isinstance(network, HybridBlock), f"Only a HybridBlock has a graph, but this is a {type(network).__name__}."
     )
     examples, calib_data = _examples(network, calib_data, data_shapes)
-    cls = network._example.arrays[0][0] if network._example else NDArray
+    cls: Any = numpy.ndarray if state.np_array else NDArray
     arguments = examples and Arguments.of(tuple(cls._wrap(each, CPU) for each in examples), {})
     return network._frozen(arguments or None), calib_data
 

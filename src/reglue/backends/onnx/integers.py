@@ -162,7 +162,13 @@ def _step_of(b: Builder, rows: Tensor, limit: int) -> Tensor:
 def convolution(b: Builder, layer: Layer, data: str, settings: dict[str, Any]) -> str:
     if layer.data.step is not None:
         return b.add("Conv", data, layer.stored(b), layer.stored_bias(b), **settings)
-    product = b.add("ConvInteger", layer.data.integers, b.tensor(layer.weight), layer.data.zero, **settings)
+    if settings["group"] > 1:  # ConvInteger takes the groups one by one, which is ten times slower than float
+        real = layer.weight * layer.scale.reshape(-1, *[1] * (layer.weight.dim() - 1))
+        return b.add("Conv", data, b.tensor(real), b.tensor(layer.bias), **settings)
+    unsigned = b.tensor((layer.weight.short() + 128).to(torch.uint8))  # its fast kernel is for these
+    product = b.add(
+        "ConvInteger", layer.data.integers, unsigned, layer.data.zero, b.constant(128, torch.uint8), **settings
+    )
     return layer.rescaled(b, product, b.rank() - 2)
 
 
