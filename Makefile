@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench generate
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -16,6 +16,9 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: $(VENV)/installed
+	$(BIN)/python tools/generate.py
 
 bench: $(VENV)/installed $(VENV)/mxnet-1.9.1/installed
 	$(BIN)/python benchmarks/compare.py --mxnet $(VENV)/mxnet-1.9.1/bin/python

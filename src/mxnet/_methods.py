@@ -95,7 +95,13 @@ def in_place_method(general: Operator) -> Operator:
     return entry_point(method)
 
 
-class Methods:
+if TYPE_CHECKING:
+    from mxnet._stubs.methods import Fluent
+else:
+    Fluent = object
+
+
+class Methods(Fluent):
     """Everything here is made of operators, and so means the same eagerly, in a trace and in a graph."""
 
     _array_class: ClassVar[Any]

@@ -1,6 +1,6 @@
 """Arrays and the operators on them: ``mx.nd``."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions, _helpers
 from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
@@ -9,6 +9,9 @@ from mxnet.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read,
 from mxnet.ndarray._updates import all_finite, multi_all_finite
 from mxnet.ndarray.ndarray import NDArray, array, empty, waitall
 from mxnet.ndarray.utils import load, load_frombuffer, save
+
+if TYPE_CHECKING:
+    from mxnet._stubs.ndarray import *
 
 __all__ = [
     "CachedOp",

@@ -1,11 +1,14 @@
 """The experimental operators, on NDArrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions, _helpers
 from mxnet._control_flow import ControlFlow
 from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from mxnet._stubs.ndarray_contrib import *  # noqa: F403
 
 _helpers.Contrib(NDArray).install(globals())
 ControlFlow(NDArray).install(globals())

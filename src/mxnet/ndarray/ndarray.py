@@ -326,7 +326,7 @@ def in_mode(value: Any) -> Any:
 
 
 @entry_point
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray | Any:
     """Copy data into a new array. Its type is ``dtype``, or that of an NDArray or SciPy source, or float32."""
     ctx = ctx or current_context()
     if isinstance(source_array, Methods):

@@ -1,9 +1,12 @@
 """The public operators, on NDArrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet.ndarray.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from mxnet._stubs.ndarray_op import *  # noqa: F403
 
 _functions.populate(globals(), NDArray, "op")
 

@@ -1,10 +1,13 @@
 """Random NDArrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet._random import Samplers
 from mxnet.ndarray.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from mxnet._stubs.ndarray_random import *  # noqa: F403
 
 Samplers(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "random")

@@ -1,6 +1,6 @@
 """Sparse arrays, and the operators that have a way with them: ``mx.nd.sparse``."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.ops.attributes import Shape
 from reglue.ops.sparse.layouts import LAYOUTS
+
+if TYPE_CHECKING:
+    from mxnet._stubs.ndarray_sparse import *  # noqa: F403
 
 __all__ = [
     "BaseSparseNDArray",

@@ -1,6 +1,6 @@
 """Arrays and functions that follow NumPy: ``mx.np``."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet.numpy import (
@@ -18,6 +18,9 @@ from mxnet.numpy import (
 from mxnet.numpy.arrayprint import *
 from mxnet.numpy.multiarray import *
 from mxnet.numpy.utils import *
+
+if TYPE_CHECKING:
+    from mxnet._stubs.numpy import *
 
 __all__ = [*multiarray.__all__, *utils.__all__, *arrayprint.__all__, "linalg", "random"]
 

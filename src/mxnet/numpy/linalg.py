@@ -1,12 +1,15 @@
 """Linear algebra on the last two axes of ``mx.np`` arrays. All results are real."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._methods import NUMBERS
 from mxnet.numpy import fallback_linalg
 from mxnet.numpy._calls import call, parts, plain, publish
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.np.linalg import FLATTENED, FROBENIUS, NUCLEAR
+
+if TYPE_CHECKING:
+    from mxnet._stubs.numpy_linalg import *  # noqa: F403
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

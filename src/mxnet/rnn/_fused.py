@@ -61,7 +61,7 @@ class FusedRNNCell(BaseRNNCell):
             return sym.swapaxes(sequence, 0, 1) if layout == "NTC" else sequence
 
         mode, hidden, layers, bidirectional = self._layout
-        node = sym.RNN(
+        node = sym.RNN(  # type: ignore[misc]
             turned(in_form(inputs, length, layout, True)),
             self._parameter,
             *states,

@@ -1,10 +1,13 @@
 """Symbols, which are the outputs of graphs, and the operators on them: ``mx.sym``."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions, _helpers
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
+
+if TYPE_CHECKING:
+    from mxnet._stubs.symbol import *
 
 __all__ = [
     "Group",

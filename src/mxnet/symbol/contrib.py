@@ -1,10 +1,13 @@
 """The experimental operators, on Symbols."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions, _helpers
 from mxnet._control_flow import ControlFlow
 from mxnet.symbol.symbol import Symbol
+
+if TYPE_CHECKING:
+    from mxnet._stubs.symbol_contrib import *  # noqa: F403
 
 _helpers.Contrib(Symbol).install(globals())
 ControlFlow(Symbol).install(globals())

@@ -1,9 +1,12 @@
 """Linear algebra, on Symbols."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet.symbol.symbol import Symbol
+
+if TYPE_CHECKING:
+    from mxnet._stubs.symbol_linalg import *  # noqa: F403
 
 _functions.populate(globals(), Symbol, "linalg")
 

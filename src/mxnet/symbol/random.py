@@ -1,6 +1,6 @@
 """Random Symbols."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet._random import Samplers
@@ -8,6 +8,9 @@ from mxnet.symbol.symbol import Symbol
 from reglue.core.errors import entry_point
 from reglue.core.modes import state
 from reglue.ops.attributes import NULL
+
+if TYPE_CHECKING:
+    from mxnet._stubs.symbol_random import *  # noqa: F403
 
 __all__ = ["multinomial"]
 

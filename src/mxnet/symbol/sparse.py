@@ -1,9 +1,12 @@
 """The operators that have a way with sparse arrays, on Symbols."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions
 from mxnet.symbol.symbol import Symbol
+
+if TYPE_CHECKING:
+    from mxnet._stubs.symbol_sparse import *  # noqa: F403
 
 _functions.populate(globals(), Symbol, "sparse")
 
