@@ -66,6 +66,9 @@ def written_out(module):
             each.id for target in getattr(node, "targets", ()) for each in ast.walk(target) if hasattr(each, "id")
         )
         names.add(getattr(node, "name", None))
+        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            source = importlib.import_module(node.module)
+            names.update(written_out(source) & set(source.__all__))
     return names
 
 
@@ -76,7 +79,7 @@ def definition(name, function, result, indent=""):
 
 
 def stub_text(imports, lines):
-    header = [f"# {NOTICE}", "# fmt: off", "# ruff: noqa", "from typing import Any", *imports, ""]
+    header = [f"# {NOTICE}", "# fmt: off", "# ruff: noqa", "from typing import Any, Union", *imports, ""]
     return "\n".join([*header, *lines, ""])
 
 
@@ -94,7 +97,7 @@ def module_stub(path, result):
     lines = []
     for name, function in sorted(vars(module).items()):
         if inspect.isfunction(function) and not (name in skipped or name.startswith("_") or keyword.iskeyword(name)):
-            lines.append(definition(name, function, "_Result | Any"))
+            lines.append(definition(name, function, "Union[_Result, Any]"))
     return stub_text(imports, lines)
 
 

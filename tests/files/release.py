@@ -1,0 +1,81 @@
+"""Write the files of this release, which every later one must open: python tests/files/release.py"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import mxnet as mx
+import reglue
+from mxnet import autograd, gluon, nd
+from mxnet.gluon import nn
+
+RELEASED = Path(__file__).parent / "released"
+IMAGES = np.linspace(-1, 1, 2 * 3 * 6 * 6, dtype="float32").reshape(2, 3, 6, 6)
+RECORDS = [b"", b"first", b"\x0a\x23\xd7\xce" * 3]
+
+
+def arrays():
+    dense = nd.array([[0, 1.5], [0, 0], [-2, 0]])
+    kinds = {name: dense.astype(name) for name in ("float16", "float32", "float64", "int8", "int32", "int64")}
+    return kinds | {name: dense.tostype(name) for name in ("csr", "row_sparse")}
+
+
+def network():
+    net = nn.HybridSequential(prefix="net_")
+    with net.name_scope():
+        net.add(
+            nn.Conv2D(4, 3, use_bias=False), nn.BatchNorm(), nn.Activation("relu"), nn.GlobalAvgPool2D(), nn.Dense(3)
+        )
+    return net
+
+
+def trainer_of(net):
+    schedule = mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=0.1)
+    return gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.1, "lr_scheduler": schedule})
+
+
+def train(net, trainer):
+    """Take one step, and return the prediction after it."""
+    with autograd.record():
+        loss = net(nd.array(IMAGES)).square()
+    loss.backward()
+    trainer.step(2)
+    return net(nd.array(IMAGES)).asnumpy()
+
+
+def write(folder):
+    folder.mkdir(parents=True)
+    mx.random.seed(0)
+    x, net, outputs = nd.array(IMAGES), network(), {}
+    net.initialize(mx.init.Xavier())
+    trainer = trainer_of(net)
+    train(net, trainer)
+    train(net, trainer)
+    net.save_parameters(folder / "net.params")
+    trainer.save_states(folder / "net.states")
+    batches = gluon.data.DataLoader(gluon.data.ArrayDataset(IMAGES, np.zeros(2)), 2)
+    loop = nn.HybridLambda(lambda F, x: F.contrib.foreach(lambda row, total: (row + total, row), x, x[-1] * 2)[0])
+    int8 = mx.contrib.quantization.quantize_net_v2(net, calib_mode="naive", calib_data=batches)
+    for name, block in {"float": net, "int8": int8, "loop": loop}.items():
+        outputs[name] = block(x).asnumpy()
+        block.export(folder / name)
+    with mx.np_shape(), mx.np_array():
+        block = nn.HybridLambda(lambda F, x: F.np.tanh(x[:, 1] - x.mean()))
+        outputs["numpy"] = block(x.as_np_ndarray()).asnumpy()
+        block.export(folder / "numpy")
+    outputs["resumed"] = train(net, trainer)
+    np.savez(folder / "outputs.npz", **outputs)
+    nd.save(folder / "arrays.nd", arrays())
+    (folder / "objects.pickle").write_bytes(pickle.dumps((arrays(), mx.sym.var("x") * 2), protocol=4))
+    records = mx.recordio.MXIndexedRecordIO(folder / "data.idx", folder / "data.rec", "w")
+    for key, record in enumerate(RECORDS):
+        records.write_idx(key, record)
+    records.close()
+
+
+if __name__ == "__main__":
+    if (RELEASED / reglue.__version__).exists():
+        sys.exit(f"The files of {reglue.__version__} have been written, and must never change.")
+    write(RELEASED / reglue.__version__)
