@@ -65,9 +65,12 @@ def _parse_all(path: Path, parse: Callable[[str], T], form: str) -> list[T]:
 def read_csv(path: Path, width: int, dtype: Any) -> Values:
     """Return a row of ``width`` numbers for each line. An empty field is 0."""
 
+    separator = ""
+
     def parse(line: str) -> Values:
-        # Spreadsheets also write tabs, or semicolons where a comma is the decimal point.
-        separator = ";" if ";" in line else "\t" if line.count("\t") == width - 1 != line.count(",") else ","
+        nonlocal separator
+        if not separator:  # spreadsheets also write tabs, or semicolons where a comma is the decimal point
+            separator = ";" if ";" in line else "\t" if line.count("\t") == width - 1 != line.count(",") else ","
         fields = [
             field.strip().strip('"').replace(",", "." if separator == ";" else ",") for field in line.split(separator)
         ]
