@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench generate
+.PHONY: demo test lint bench generate ready
 
-demo: $(VENV)/installed
+demo: ready
 	$(BIN)/python examples/digits.py
 
-test: lint
+test: ready lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: $(VENV)/installed
@@ -20,10 +20,14 @@ lint: $(VENV)/installed
 generate: $(VENV)/installed
 	$(BIN)/python tools/generate.py
 
-bench: $(VENV)/installed $(VENV)/mxnet-1.9.1/installed
+bench: ready $(VENV)/mxnet-1.9.1/installed
 	$(BIN)/python benchmarks/compare.py --mxnet $(VENV)/mxnet-1.9.1/bin/python
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 benchmarks/two_workers.py
+
+# An editable install has no bytecode, and without it each new process spends a second on `import mxnet`.
+ready: $(VENV)/installed
+	@$(BIN)/python -m compileall -q src
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

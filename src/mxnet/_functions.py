@@ -84,7 +84,19 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
     return apply(cls, op, operands, kwargs, hint=hint, name=name, attr=attr, out=out)
 
 
-@functools.cache
+class _Described:
+    """Stands behind a function for ``inspect`` to find. Making every signature at import would take a fifth of it."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+
+    def __call__(self) -> None: ...
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return _signature(self._op)
+
+
 def _signature(op: Op) -> inspect.Signature:
     P = inspect.Parameter
     kind = P.KEYWORD_ONLY if op.variadic else P.POSITIONAL_OR_KEYWORD
@@ -108,7 +120,7 @@ def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any
 
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = module, op.doc
-    function.__signature__ = _signature(op)  # type: ignore[attr-defined]
+    function.__wrapped__ = _Described(op)  # type: ignore[attr-defined]
     return function
 
 
