@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench generate ready
+.PHONY: demo test lint bench generate ready clients
 
 demo: ready
 	$(BIN)/python examples/digits.py
@@ -29,10 +29,21 @@ bench: ready $(VENV)/mxnet-1.9.1/installed
 ready: $(VENV)/installed
 	@$(BIN)/python -m compileall -q src
 
+clients: $(VENV)/clients/installed
+	OMP_NUM_THREADS=1 MPLBACKEND=Agg $(VENV)/clients/bin/reglue run -m pytest -q -o pythonpath=clients clients
+
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# GluonCV, GluonNLP, GluonTS and d2l bring much with them, so they get an environment of their own.
+$(VENV)/clients/installed: pyproject.toml constraints.txt clients/dependencies.txt clients/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $$(grep '^torch==' constraints.txt)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[image]' pytest -r clients/dependencies.txt
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -r clients/requirements.txt
 	touch $@
 
 # The real MXNet cannot be imported with NumPy 1.24 or later, so it gets an environment of its own.

@@ -6,7 +6,7 @@ import gluonts.mx as ts
 import numpy as np
 from gluonts.dataset.common import ListDataset
 from gluonts.model.predictor import Predictor
-from gluonts.mx.distribution import LowrankMultivariateGaussianOutput, NegativeBinomialOutput
+from gluonts.mx import distribution
 from gluonts.mx.trainer.callback import TrainingHistory
 from harness import Draws, scenario, stream
 
@@ -22,7 +22,7 @@ MODELS = {
     "DeepAR": (ts.DeepAREstimator, {**RECURRENT, "lags_seq": [1, 7]}),
     "DeepAR on counts": (
         ts.DeepAREstimator,
-        {**RECURRENT, "lags_seq": [1], "cell_type": "gru", "distr_output": NegativeBinomialOutput()},
+        {**RECURRENT, "lags_seq": [1], "cell_type": "gru", "distr_output": distribution.NegativeBinomialOutput()},
     ),
     "canonical RNN": (ts.CanonicalRNNEstimator, {**DRAWING, "num_cells": 6}),
     "DeepFactor": (ts.DeepFactorEstimator, {**DRAWING, "num_hidden_global": 6}),
@@ -46,7 +46,12 @@ MODELS = {
     "TFT": (ts.TemporalFusionTransformerEstimator, {**DAILY, "hidden_dim": 8, "dropout_rate": 0.0}),
     "DeepVAR": (
         ts.DeepVAREstimator,
-        {**RECURRENT, "target_dim": 3, "lags_seq": [1], "distr_output": LowrankMultivariateGaussianOutput(3, 2)},
+        {
+            **RECURRENT,
+            "target_dim": 3,
+            "lags_seq": [1],
+            "distr_output": distribution.LowrankMultivariateGaussianOutput(3, 2),
+        },
     ),
     "GPVAR": (ts.GPVAREstimator, {**RECURRENT, "target_dim": 3, "lags_seq": [1]}),
     "LSTNet": (
@@ -55,6 +60,9 @@ MODELS = {
         | {"rnn_num_cells": 6, "rnn_num_layers": 1, "dropout_rate": 0.0},
     ),
 }
+
+
+AS_GRAPH = ("feed-forward", "DeepAR", "MQ-CNN", "N-BEATS", "Transformer")
 
 
 def series(joint):
@@ -95,4 +103,20 @@ def model(name, hybridize):
     return {"losses": np.array(history.loss_history), "forecast": Draws(values) if count > 1 else values}
 
 
-AS_GRAPH = ("feed-forward", "DeepAR", "MQ-CNN", "N-BEATS", "Transformer")
+OUTPUTS = {
+    **dict.fromkeys(("Gaussian", "Laplace", "Gamma", "Poisson", "ZeroInflatedNegativeBinomial"), ()),
+    "PiecewiseLinear": (3,),
+    "ISQF": (2, [0.1, 0.5, 0.9]),
+    "Binned": (mx.nd.arange(20),),
+    "MixtureDistribution": ([distribution.GaussianOutput(), distribution.LaplaceOutput()],),
+}
+
+
+@scenario(*OUTPUTS)
+def output(name, hybridize):
+    history, data = TrainingHistory(), series(joint=False)
+    trainer = ts.Trainer(epochs=2, num_batches_per_epoch=2, hybridize=hybridize, callbacks=[history])
+    kind = getattr(distribution, f"{name}Output")(*OUTPUTS[name])
+    estimator = ts.SimpleFeedForwardEstimator(**MODELS["feed-forward"][1], distr_output=kind, trainer=trainer)
+    values = forecast(estimator.train(data), data, SAMPLES)
+    return {"losses": np.array(history.loss_history), "forecast": Draws(values)}

@@ -3,9 +3,13 @@
 import contextlib
 import importlib
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
+
+# With MKL-DNN, MXNet gives max pooling a wrong gradient in predict mode. Without it, its recurrent layers fail.
+os.environ["MXNET_MKLDNN_ENABLED"] = "0" if sys.argv[1] == "vision" else "1"
 
 import harness
 

@@ -206,6 +206,7 @@ class Methods(Fluent):
         if isinstance(value, NUMBERS):
             attrs["scalar"] = value
         else:
+            value = value.tostype("default") if isinstance(value, Array) and value._is_sparse else value  # type: ignore[attr-defined]
             indices.insert(0, value if isinstance(value, Methods) else self._array_class._from(value, ctx, self.dtype))
         if isinstance(self, Array) and all(isinstance(each, Array) for each in indices):
             writes.assign(bind("_index_assign", attrs, 1 + len(indices)), self, indices)

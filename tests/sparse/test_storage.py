@@ -27,7 +27,7 @@ def densifying_is_an_error(monkeypatch):
 
 
 def assert_same(got, want):
-    assert got.stype == want.stype
+    assert (got.stype, got.shape) == (want.stype, want.shape)
     np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), rtol=1e-5, atol=1e-6)
 
 
@@ -129,6 +129,16 @@ def test_step_on_an_embedding_computes_on_its_rows_alone(mode, optimizer):
     assert max(event.cpu_memory_usage for event in profile.events()) < rows
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_gradients_of_two_lookups_add_up(dtype):
+    table = gluon.nn.Embedding(5, 1, dtype, sparse_grad=True)
+    table.initialize()
+    with autograd.record():
+        y = table(nd.array([1, 2])) + table(nd.array([1, 4]))
+    y.backward()
+    assert_same(table.weight.grad(), nd.array([[0], [2], [1], [0], [1]]).tostype("row_sparse"))
+
+
 class Scorer(gluon.HybridBlock):
     def __init__(self):
         super().__init__()
@@ -137,7 +147,7 @@ class Scorer(gluon.HybridBlock):
         )
 
     def hybrid_forward(self, F, x, weight):
-        return F.sparse.dot(x * x, weight), F.cast_storage(weight, stype="csr"), x * 2
+        return F.sparse.dot(x * x, weight), weight.tostype("csr"), (x * 2)[1], x[1:3].astype("float64")
 
 
 def test_hybridized_block_equals_the_eager_one_whatever_its_input():

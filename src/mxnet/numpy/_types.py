@@ -61,7 +61,7 @@ class ndarray(NumpyMethods, NDArray):
         return dtypes.to_numpy(self._read()).tolist()
 
 
-class _Symbol(NumpyMethods, Symbol):
+class _Symbol(NumpyMethods, Symbol):  # type: ignore[misc]
     """A symbol that follows the rules of ``mx.np``."""
 
     @property

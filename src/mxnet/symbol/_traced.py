@@ -40,6 +40,29 @@ class Traced(Methods, Symbolic):
         trace = self._trace
         return self._escaped() if trace is None else trace.lower(self._values[0])
 
+    def _sparse_array(self) -> Any:
+        """The value if it is sparse, since a sparse array has methods of its own."""
+        array = self._values[0].array if self._has_value else None
+        return self._array() if array is not None and array._is_sparse else None
+
+    def _kind_of_value(self) -> Any:
+        array = self._values[0].array
+        return self._array_class if array is None or not array._is_sparse else type(array)
+
+    def _as_symbol(self, array: Any) -> Any:
+        return array if self._trace is None else self._of([self._trace.lift(array)])
+
+    def _select(self, key: Any, ctx: Context) -> Any:
+        sparse = self._sparse_array()
+        return super()._select(key, ctx) if sparse is None else self._as_symbol(sparse[key])
+
+    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> Any:
+        """Convert to ``dtype``. Without ``copy``, a value that has that type already is returned itself."""
+        sparse = self._sparse_array()
+        if sparse is None:
+            return super().astype(dtype, copy, **kwargs)
+        return self._as_symbol(sparse.astype(dtype, copy, **kwargs))
+
     def _require_value(self, attribute: str) -> None:
         if not self._has_value:
             raise AttributeError(
@@ -112,8 +135,7 @@ class Traced(Methods, Symbolic):
         """Inside a hybridized block, copy into an array or to a context."""
         if isinstance(other, Context):
             self._require_value("copyto")
-            copied = self._array().copyto(other)
-            return copied if self._trace is None else self._of([self._trace.lift(copied)])
+            return self._as_symbol(self._array().copyto(other))
         write(other, self)
         return other
 
@@ -128,6 +150,6 @@ class Traced(Methods, Symbolic):
         def __getattr__(self, name):
             # The rest of NDArray, such as stype, grad and __array__, applies to the value.
             public = not name.startswith("_") or name == "__array__"
-            if public and hasattr(self._array_class, name) and self._has_value:
+            if public and self._has_value and hasattr(self._kind_of_value(), name):
                 return getattr(self._array(), name)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

@@ -12,7 +12,7 @@ from reglue.array.array import Array, join
 from reglue.array.sparse import Cell, SparseArray, operand_of, stype_of, warn_of_densifying, whole
 from reglue.core.modes import state
 from reglue.ops.call import Call, bind
-from reglue.ops.gradients import tie
+from reglue.ops.gradients import can_take_rows, tie
 from reglue.ops.sparse import routes, updates
 from reglue.ops.sparse.layouts import Layout, Operand, Rows, densified, stored_as
 from reglue.ops.sparse.routes import Route
@@ -100,7 +100,7 @@ class _SparseStep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, value: list[Tensor], gradient_of: Any, positions: list[int], *tapes: Tensor) -> Tensor:
         ctx.gradient_of, ctx.positions = gradient_of, positions
-        ctx.takers = [(each.dtype, each.grad_fn is None or isinstance(each.grad_fn, type(ctx))) for each in tapes]
+        ctx.takers = [(x.dtype, can_take_rows(x) and isinstance(x.grad_fn, type(ctx) | None)) for x in tapes]
         ctx.set_materialize_grads(False)
         return value[0].detach()
 

@@ -32,6 +32,11 @@ def with_gradient(value: Tensor, inputs: Sequence[Tensor], backward: Backward) -
     return result
 
 
+def can_take_rows(tensor: Tensor) -> bool:
+    """Whether its gradient may travel by rows. On a CPU, torch cannot add two such gradients of 16 bits."""
+    return tensor.is_cuda or tensor.element_size() > 2
+
+
 class _Tie(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, value: Tensor, *others: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from reglue.ops.attributes import Positive, Shape
+from reglue.ops.gradients import can_take_rows
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
@@ -26,7 +27,7 @@ def embedding(
 ) -> Tensor:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
     # A variable's buffer takes the gradient row by row, which saves making and copying a whole table of zeros.
-    by_rows = weight.requires_grad and weight.is_leaf
+    by_rows = weight.requires_grad and weight.is_leaf and can_take_rows(weight)
     by_rows = by_rows and (sparse_grad or is_mostly_untouched(data.numel(), input_dim, output_dim))
     return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
