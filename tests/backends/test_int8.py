@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import mxnet as mx
 from hybridize.helpers import sample
@@ -13,6 +14,7 @@ from mxnet import gluon
 from mxnet.contrib import quantization
 from mxnet.gluon import nn
 from reglue.backends import cpu, onnxruntime, openvino
+from reglue.passes.quantize import balanced
 
 BACKENDS = ["aten", "onnxruntime", *["openvino"] * openvino.is_installed()]
 X = sample(16, 3, 12, 12)
@@ -54,12 +56,12 @@ def loader():
     return gluon.data.DataLoader(gluon.data.ArrayDataset(X, mx.nd.zeros(len(X))), 8)
 
 
-def kernels(block, monkeypatch, tmp_path):
+def kernels(block, monkeypatch, tmp_path, x=X):
     """The operators that ONNX Runtime runs, after its own fusions."""
     original, path = onnxruntime.new_session, str(tmp_path / "optimized.onnx")
     monkeypatch.setattr(onnxruntime, "new_session", lambda model: original(model, path))
-    block.optimize_for(X, backend="onnxruntime")
-    block(X)
+    block.optimize_for(x, backend="onnxruntime")
+    block(x)
     assert mx.debug.explain(block).count(" region of ") == 1
     return Counter(node.op_type for node in onnx.load(path).graph.node)
 
@@ -121,7 +123,7 @@ def test_export_is_small_and_runs_fused_again(net, tmp_path):
     assert mx.nd.load(weights)["arg:quantized_net_conv0_weight"].dtype == np.int8
     again = gluon.SymbolBlock.imports(graph, "data", weights)
     again.hybridize(static_alloc=True)
-    again(X), small(X)  # the first call traces
+    np.testing.assert_array_equal(again(X).asnumpy(), again(X).asnumpy())
     np.testing.assert_array_equal(again(X).asnumpy(), small(X).asnumpy())
     assert " region of " in mx.debug.explain(again)
 
@@ -191,6 +193,40 @@ def test_symbol_is_calibrated_by_an_iterator_or_by_a_monitor(net, tmp_path):
     module.bind(data.provide_data, data.provide_label, for_training=False)
     module.set_params(*whole[1:])
     assert error(module.predict(data)[:8], want) < 0.04
+
+
+def test_layer_after_an_operator_that_is_left_to_torch_gets_its_weights_as_constants():
+    net = nn.HybridSequential()
+    net.add(nn.Dense(4), nn.HybridLambda(lambda F, x: F.erfinv(x.tanh() / 2)), nn.Dense(2))
+    net.initialize()
+    small = quantization.quantize_net(net, calib_mode="naive", calib_data=[X])
+    assert error(small(X), net(X)) < 0.04
+    ((replay,),) = small._compiler.replays.values()
+    regions = [node for node in replay.recording.program.partitioned.operators if node.op == "_region"]
+    assert [len(node.inputs) - len(node.values.constants) for node in regions] == [1, 1]
+
+
+def test_numpy_mode(monkeypatch, tmp_path):
+    class Residual(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.conv = nn.Conv2D(3, 1)
+
+        def forward(self, x):
+            return mx.npx.relu(self.conv(x) + x)
+
+    with mx.np_shape(), mx.np_array():
+        net, x = Residual(), X.as_np_ndarray()
+        net.initialize()
+        small = quantization.quantize_net(net, calib_mode="naive", calib_data=[x])
+        assert type(small(x)) is mx.np.ndarray and abs(small(x) - net(x)).max() < 0.02
+        assert kernels(small, monkeypatch, tmp_path, x)["QLinearAdd"] == 1
+
+
+def test_rounding_errors_of_weights_cancel():
+    units = 50 * torch.tensor(sample(8, 16, 3, 3).asnumpy())
+    errors = balanced(units, 64) - units
+    assert errors.abs().max() < 1 and errors.sum((2, 3)).abs().max() < 1 and errors.sum((1, 2, 3)).abs().max() < 0.51
 
 
 def test_own_collector_decides_the_ranges(net):

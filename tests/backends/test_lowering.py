@@ -1,5 +1,7 @@
 """Every operator row that has an ONNX form gives, in each runtime, what MXNet gave."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -12,8 +14,8 @@ from reglue.backends import onnxruntime, openvino
 from reglue.backends.onnx import lowering
 from reglue.backends.registry import Unsupported
 from reglue.graph.inference import infer
-from reglue.graph.interpreter import specs_of
-from reglue.ops.registry import lookup
+from reglue.graph.interpreter import run_on_tensors, specs_of
+from reglue.ops.registry import Run, lookup
 
 LOWERED = set(lowering.lowered_operators())
 # Attributes that have no ONNX form, though the table of lowerings cannot tell without the shapes.
@@ -57,6 +59,23 @@ def check(row, backend, constant):
         assert (output.numpy().shape, output.numpy().dtype) == (wanted.shape, wanted.dtype)
         tolerance = row.tolerance or 2e-5
         np.testing.assert_allclose(output.numpy(), wanted, rtol=tolerance, atol=tolerance)
+    if built.any_size and backend is onnxruntime and not constant:
+        check_other_sizes(graph, tensors, built, row.tolerance or 1e-4)
+
+
+def check_other_sizes(graph, tensors, built, tolerance):
+    """A build that claims to serve any size agrees with the kernel when an axis of all inputs, or the first, grows."""
+    for axis, count in itertools.product((0, -1), {1, len(tensors)}):
+        inputs = [
+            torch.cat([x, (0.9 * x).to(x.dtype)], axis) if i < count and x.dim() else x
+            for i, x in enumerate(tensors.values())
+        ]
+        try:
+            want = run_on_tensors(graph, inputs, Run(mx.cpu(), False))
+        except mx.MXNetError:
+            continue
+        for output, wanted in zip(built.function(inputs), want, strict=True):
+            torch.testing.assert_close(output, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.id)

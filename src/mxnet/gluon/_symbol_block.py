@@ -15,6 +15,7 @@ from mxnet.gluon._parameter import Binding
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._tracing import Arguments, TracedRun
 from mxnet.symbol._inference import split_variables
+from reglue.backends.fastest import default_for
 from reglue.compile.trace import CAPTURED_PREFIX
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError, entry_point, suggestion
@@ -119,6 +120,13 @@ class SymbolBlock(HybridBlock):
     def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
         """Choose a backend. A SymbolBlock has no eager form, so it is compiled whatever ``active`` says."""
         super().hybridize(True, *args, **kwargs)
+
+    def _compiled(self, arguments: Arguments) -> Any:
+        compiler = self._compiler
+        # A first call is a traced run in torch, which rounds int8 otherwise than the kernels of every later call.
+        if compiler is not None and not compiler.replays and default_for(self._cached_graph[1]._graph):
+            compiler.prepare(self, arguments)
+        return super()._compiled(arguments)
 
     def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
         """Apply the graph, whose variables are found by name, to the inputs."""

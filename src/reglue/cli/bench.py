@@ -23,7 +23,7 @@ def _milliseconds(call: Callable[[], Any]) -> float:
 
 
 def main(arguments: Namespace) -> Outcome:
-    names = arguments.backend or [name for name in registry.names() if name != "MKLDNN"]  # which is one of the others
+    names = arguments.backend or models.cpu_backends()
     for name in names:
         registry.find(name)
     if arguments.threads:

@@ -61,11 +61,12 @@ def main(arguments: Namespace) -> Outcome:
     except Exception as error:
         fields["machine"] = f"unknown: {one_line(error)}"
     compiler = any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]))
-    usable = {
+    usable: dict[str, Any] = {
         "aten": versions["torch"],
         **{name: versions[name] for name in ("onnxruntime", "openvino")},
         "inductor": compiler,
     }
+    usable["cuda_graphs"] = fields.get("gpus")
     fields["backends"] = [name for name, present in usable.items() if present]
     fields["MKLDNN means"] = "openvino" if versions["openvino"] else "onnxruntime"
     fields["environment"] = [f"{key}={value}" for key, value in sorted(os.environ.items()) if key.startswith(_SETTINGS)]

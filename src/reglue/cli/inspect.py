@@ -95,7 +95,7 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
         "outputs": list(map(value, graph.heads)),
         "layers": layers,
         **{key: total([layer[key] for layer in layers]) for key in ("parameters", "flops")},
-        "backends": {name: _taken(graph, name) for name in registry.names() if name != "MKLDNN"},
+        "backends": {name: _taken(graph, name) for name in models.cpu_backends()},
     }
     facts = [("graph", loaded.graph_file), ("weights", loaded.weights_file or "none found")]
     for kind in ("input", "output"):

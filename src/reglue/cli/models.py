@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from reglue.backends import registry
 from reglue.compile.model import Model
 from reglue.core import dtypes
 from reglue.core.devices import CPU
@@ -20,6 +21,11 @@ from reglue.graph.node import Entry
 from reglue.ops.rules import Spec, is_known
 
 _GRAPH = "-symbol.json"
+
+
+def cpu_backends() -> list[str]:
+    """Without MKLDNN, which is one of the others."""
+    return [name for name in registry.names() if name not in ("MKLDNN", "cuda_graphs")]
 
 
 def stored_arrays(path: str) -> dict[str, params.Stored]:

@@ -132,7 +132,10 @@ def _end(graph: Graph, layer: Node) -> tuple[Node, Entry]:
 
 
 def report(plain: Model, small: Model, batches: Iterable[Batch]) -> Report:
-    """Compare an int8 model to the float one that it was made from."""
+    """Compare an int8 model to the float one that it was made from.
+
+    The outputs are those of the integer kernels. Fused kernels show no layers, so those are imitated in torch.
+    """
     sums: dict[Any, Any] = {}
 
     def compare(key: Any, got: Tensor, want: Tensor) -> None:
@@ -155,8 +158,8 @@ def report(plain: Model, small: Model, batches: Iterable[Batch]) -> Report:
             given = {source: wanted[twins[keys[layer]].inputs[0]]}
             compare((keys[layer], layer.op, "alone"), _recomputed(small, end, given, found), want)
             compare((keys[layer], layer.op, "accumulated"), found[end], want)
-        for ours, theirs in zip(integers.heads, floats.heads):
-            compare(theirs.name, found[ours], wanted[theirs])
+        for ours, theirs in zip(small.predictor(batch, "MKLDNN")(), floats.heads):
+            compare(theirs.name, ours, wanted[theirs])
     errors = {key: float(np.sqrt(difference / (size or 1))) for key, (difference, size) in sums.items()}
     layers = [
         LayerError(key[0][0], key[1], error, errors[*key[:2], "accumulated"])

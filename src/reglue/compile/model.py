@@ -31,6 +31,7 @@ class Model:
         self.graph = Graph.of(inline_regions(graph).heads)
         self.weights = {v.name: weights[v.name].cpu() for v in self.graph.variables if v.name in weights}
         self._ready: tuple[Any, Graph, Inference] | None = None
+        self._programs: dict[str, Program] = {}
 
     @property
     def labels(self) -> set[Node]:
@@ -91,14 +92,17 @@ class Model:
         return run_on_tensors(Graph([*variables, alone], alone.outputs), inputs, Run(CPU, False))
 
     def predictor(self, batch: Mapping[str, Tensor], backend: str = "aten") -> "Predictor":
-        return Predictor(*self.ready_for(batch), backend)
+        graph, tensors = self.ready_for(batch)
+        if (program := self._programs.get(backend)) is None or program.graph is not graph:
+            program = self._programs[backend] = Program(graph, Choice(backend, {}))
+        return Predictor(program, tensors)
 
 
 class Predictor:
     """Predicts for one batch on a backend, each time that it is called."""
 
-    def __init__(self, graph: Graph, tensors: Sequence[Tensor], backend: str) -> None:
-        self._program, self._arrays = Program(graph, Choice(backend, {})), [Array._wrap(each, CPU) for each in tensors]
+    def __init__(self, program: Program, tensors: Sequence[Tensor]) -> None:
+        self._program, self._arrays = program, [Array._wrap(each, CPU) for each in tensors]
 
     def __call__(self) -> list[Tensor]:
         with switched(training=False, recording=False):

@@ -49,7 +49,7 @@ def last_of_layer(graph: Graph, node: Node, is_excluded: Callable[[Node], bool] 
             node, user = user, sole_user(graph, user)
     if user is None or is_excluded(user):
         return node
-    rectifies = user.op == "relu" or (user.op == "Activation" and user.values.act_type == "relu")
+    rectifies = user.op in ("relu", "_npx_relu") or (user.op == "Activation" and user.values.act_type == "relu")
     return user if rectifies or (user.op == "clip" and user.values.a_min == 0) else node
 
 

@@ -69,7 +69,7 @@ def box_nms(b: Builder, attrs: Attrs, data: str) -> str:
     if attrs.id_index >= 0 and not attrs.force_suppress:  # each class gets a place of its own
         boxes = b.add("Where", b.add("Greater", ranks, b.constant(0)), boxes, b.constant(0))
         span = b.add("Sub", b.add("ReduceMax", boxes), b.add("ReduceMin", boxes))
-        boxes = b.add("Add", boxes, b.add("Mul", column(attrs.id_index), span))
+        boxes = b.add("Add", boxes, b.add("Mul", b.cast(b.cast(column(attrs.id_index), torch.int64), b.dtype()), span))
     limits = b.vector([count]), b.constant([attrs.overlap_thresh]), b.constant([0])
     chosen = b.add("NonMaxSuppression", boxes, b.add("Transpose", ranks, perm=[0, 2, 1]), *limits)
     chosen = b.add("Gather", chosen, b.integers([0, 2]), axis=1)

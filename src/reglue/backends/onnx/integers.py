@@ -50,14 +50,17 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
         largest = max(map(abs, ends))
         step = max(largest, _TINY) / LEVELS[dtype]
         low, high = (b.constant([end], torch.float32) for end in ((-largest, largest) if signed else ends))
-        if hidden and signed and ends[0] < 0 < ends[1]:
-            step = (ends[1] - ends[0]) / 255
-            shift = round(-ends[0] / step)
+        if hidden and signed and ends[1] > 0:
+            step = (ends[1] - min(ends[0], 0)) / 255
+            shift = round(-min(ends[0], 0) / step)
         scale = b.constant(step, torch.float32)
     zero = b.constant(shift, torch.uint8)
     earlier = b.notes.get(data)
     if earlier and step and earlier.step == step and b.value(earlier.zero) == b.value(zero):
         rounded = earlier
+    elif hidden and signed and step is None:
+        integers, scale, zero = b.add_multiple("DynamicQuantizeLinear", [data], 3)
+        rounded = Rounded(integers, scale, zero, None)
     else:
         rounded = Rounded(b.add("QuantizeLinear", data, scale, zero), scale, zero, step)
     moved = b.add("Sub", b.cast(rounded.integers, torch.int32), b.constant(128 * signed, torch.int32))

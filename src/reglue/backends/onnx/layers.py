@@ -11,6 +11,7 @@ from reglue.backends.onnx import integers
 from reglue.backends.onnx.arithmetic import reduce
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
+from reglue.ops.families.activation import slope_shape
 from reglue.ops.rules import Attrs
 from reglue.ops.windows import Window
 
@@ -209,8 +210,11 @@ def activation(b: Builder, attrs: Attrs, data: str) -> str:
 @lowers("LeakyReLU")
 def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
     if gamma:
-        leading = [1] * (b.rank(1) == 1 and b.rank() > 1) + b.sizes(1)
-        return b.add("PRelu", data, b.reshape(gamma[0], leading + [1] * (b.rank() - len(leading))))
+        slopes = tuple(b.fixed(1, axis) for axis in range(b.rank(1)))
+        if b.rank() > 1 and slopes in ((1,), b.weight_shape(0)[1:2]):
+            return b.add("PRelu", data, _along(b, gamma[0], 1))
+        shape = slope_shape(slopes, tuple(b.fixed(0, axis) for axis in range(b.rank())))
+        return b.add("PRelu", data, b.reshape(gamma[0], shape))
     if attrs.act_type == "gelu":
         gate = b.add("Add", b.add("Erf", b.add("Div", data, b.constant(math.sqrt(2)))), b.constant(1))
         return b.add("Mul", b.add("Mul", data, gate), b.constant(0.5))

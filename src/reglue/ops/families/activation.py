@@ -37,7 +37,7 @@ def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
     return _ACTIVATIONS[attrs.act_type] if dtype and dtype.is_floating_point else None
 
 
-def _slope_shape(gamma: Shape, data: Shape) -> Shape:
+def slope_shape(gamma: Shape, data: Shape) -> Shape:
     """Line the slopes up with the data. They vary by channel, or else by sample, or by both, or by element."""
     if gamma == data:
         return gamma
@@ -76,7 +76,7 @@ def leaky_relu(
     if gamma is not None:
         if gamma.dim() == 1 and data.dim() > 1 and len(gamma) in (1, data.shape[1]):
             return torch.prelu(data, gamma)
-        return torch.where(data > 0, data, data * gamma.reshape(_slope_shape(gamma.shape, data.shape)))
+        return torch.where(data > 0, data, data * gamma.reshape(slope_shape(gamma.shape, data.shape)))
     if act_type == "elu":
         return F.elu(data, slope)
     if act_type == "gelu":
@@ -97,5 +97,5 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
         if gamma is None or gamma == (-1,):
             shapes.unify("gamma", data[1:2] or (1,))
         elif rules.is_known(gamma) and rules.is_known(data):
-            _slope_shape(gamma, data)
+            slope_shape(gamma, data)
     return data
