@@ -97,6 +97,10 @@ class _Described:
         return _signature(self._op)
 
 
+def is_generated(function: Any) -> bool:
+    return isinstance(getattr(function, "__wrapped__", None), _Described)
+
+
 def _signature(op: Op) -> inspect.Signature:
     P = inspect.Parameter
     kind = P.KEYWORD_ONLY if op.variadic else P.POSITIONAL_OR_KEYWORD

@@ -24,7 +24,7 @@ def _module(parent: ModuleType, name: str, cls: Any, place: str | None, source: 
     for key, value in vars(source).items() if source else ():
         if not key.startswith("_") and not inspect.ismodule(value):
             if cls is _Symbol and inspect.isfunction(value):
-                if hasattr(value, "__signature__"):  # made from the registry, as it is again below
+                if _functions.is_generated(value):  # it is made again below
                     continue
                 value = for_symbols(value)
             namespace[key] = value
