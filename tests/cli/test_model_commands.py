@@ -131,6 +131,7 @@ def test_quantize(net, reglue, source):
     assert (float(reach["min_calib_range"]), float(reach["max_calib_range"])) == (x.min(), x.max())
     got, want = (block(mx.nd.array(x)) for block in (imported("small"), net))
     assert (got - want).norm() < 0.04 * want.norm()
+    assert reglue("convert", "small", "small.onnx", *SHAPE, "--json")["largest_error"] < 1e-4
     assert reglue("inspect", "x.rec", "--json")["labels"] == {"distinct": 3, "least": 0, "greatest": 2}
 
 

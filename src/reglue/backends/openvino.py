@@ -104,7 +104,7 @@ class _Runner:
 def _refusal(graph: Graph, specs: Inference) -> str | None:
     for node in graph.operators:
         dtype = specs[node.outputs[0]].dtype or torch.float32
-        if dtype is torch.int64 or not (dtype.is_floating_point or node.op in _EXACT):
+        if dtype is torch.int64 or not (dtype.is_floating_point or node.op in _EXACT or "quantized_" in node.op):
             return "it computes with integers in fewer bits"
         if node.op in ("log1p", "expm1"):
             return f"it computes {node.op} in float32, which loses small values"

@@ -21,7 +21,12 @@ from reglue.core.errors import MXNetValueError
 from reglue.formats import files, safetensors
 from reglue.graph.node import INT8
 
-_INT8_TOLERANCE = 0.05  # two runtimes round differently, and a rounding that tips over spreads
+_INT8_TOLERANCE = 0.05  # one rounding that tips the other way spreads through the later layers
+
+
+def _is_int8(loaded: Loaded) -> bool:
+    """Then the original is what the integer kernels give, and not torch's imitation of them."""
+    return any(INT8 in node.attrs for node in loaded.model.graph.operators)
 
 
 def _onnx(loaded: Loaded, fixed_batch: bool) -> tuple[bytes, float]:
@@ -34,7 +39,12 @@ def _onnx(loaded: Loaded, fixed_batch: bool) -> tuple[bytes, float]:
     for factor in (1,) if fixed_batch else (1, 2):
         batch = loaded.samples(factor)
         got = session.run(None, {name: value.numpy() for name, value in batch.items()})
-        errors.append(largest_error(list(map(torch.from_numpy, got)), loaded.model.predictor(batch)()))
+        errors.append(
+            largest_error(
+                list(map(torch.from_numpy, got)),
+                loaded.model.predictor(batch, "onnxruntime" if _is_int8(loaded) else "aten")(),
+            )
+        )
     return model.SerializeToString(), max(errors)
 
 
@@ -77,7 +87,7 @@ def main(arguments: Namespace) -> Outcome:
         with models.loading(arguments) as loaded:
             if extension == ".onnx":
                 content, error = _onnx(loaded, arguments.fixed_batch)
-                if tolerance is None and any(INT8 in node.attrs for node in loaded.model.graph.operators):
+                if tolerance is None and _is_int8(loaded):
                     tolerance = _INT8_TOLERANCE
             else:
                 content, error = _pt2(loaded) if extension == ".pt2" else _weights(loaded.model.weights, extension)

@@ -24,6 +24,7 @@ def printable(text: str) -> str:
 
 def one_line(message: object) -> str:
     first, *rows = (" ".join(line.split()) for line in str(message).strip().splitlines() or [""])
+    rows = [row for row in rows if not row.startswith("at ")]  # the line would be the command's own
     return printable(f"{first} ({'; '.join(rows)})" if rows else first)
 
 

@@ -94,6 +94,21 @@ def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
     return b.add("Mul", b.cast(data, torch.float32), b.add("Div", reach, b.constant(LEVELS[b.dtype()], torch.float32)))
 
 
+def within_range(b: Builder, apply: Callable[[str], str], data: str, low: str, high: str) -> list[str]:
+    """One of MXNet's quantized operators that keeps the range, given its float form."""
+    result = b.cast(b.add("Round", apply(b.cast(data, torch.float32))), b.dtype())
+    rounded, *ends = b.notes.get(data, [None])
+    if isinstance(rounded, Rounded) and ends == [low, high]:
+        integers = b.add("QuantizeLinear", apply(_restored(b, rounded)), rounded.scale, rounded.zero)
+        b.notes[result] = rounded._replace(integers=integers), low, high
+    return [result, low, high]
+
+
+@lowers("_contrib_quantized_flatten", "_contrib_quantized_act")
+def flatten_or_rectify(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+    return within_range(b, lambda x: b.add("Relu" if b.node.op.endswith("act") else "Flatten", x), *inputs)
+
+
 class Layer(NamedTuple):
     """A layer whose product is one of integers."""
 

@@ -155,6 +155,11 @@ def pooling(b: Builder, attrs: Attrs, data: str) -> str:
     return b.add(f"{kind}Pool", data, kernel_shape=window.kernel, strides=window.stride, pads=pads, **more)
 
 
+@lowers("_contrib_quantized_pooling", unless=_unusual_pooling)
+def quantized_pooling(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+    return integers.within_range(b, lambda data: pooling(b, attrs, data), *inputs)
+
+
 @lowers("_contrib_AdaptiveAvgPooling2D")
 def adaptive_pooling(b: Builder, attrs: Attrs, data: str) -> str:
     if set(attrs.output_size) <= {1}:
