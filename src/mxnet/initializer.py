@@ -89,18 +89,18 @@ class Initializer:
             if not isinstance(desc, str) or not isinstance(arr, NDArray):
                 raise MXNetTypeError(f"An initializer takes a name and an NDArray, not {desc!r} and a {type(arr)}.")
             warnings.warn("Wrap the parameter's name in mx.init.InitDesc.", DeprecationWarning, stacklevel=2)
-            self._fill(_BY_PLAIN_NAME, desc, arr)
+            self._fill_array(_BY_PLAIN_NAME, desc, arr)
             return
         if desc.global_init is None:
             desc.global_init = self
         if way := desc.attrs.get("__init__"):
             create(way)._init_weight(desc, arr)
         else:
-            way = self._fill(_BY_NAME, desc, arr)
+            way = self._fill_array(_BY_NAME, desc, arr)
         if self._verbose and self._print_func:
             logging.info("Initialized %s as %s: %s", desc, way, self._print_func(arr))
 
-    def _fill(self, methods: Mapping[str, str], name: str, arr: Any) -> str:
+    def _fill_array(self, methods: Mapping[str, str], name: str, arr: Any) -> str:
         method = next((method for pattern, method in methods.items() if re.search(pattern, name)), "_init_default")
         getattr(self, method)(name, arr)
         return method.removeprefix("_init_")

@@ -37,13 +37,13 @@ class LRScheduler:
         """Return the rate for update ``num_update``, which must not go down from call to call."""
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
-        self._advance(num_update)
+        self._advance_to(num_update)
         return self.base_lr
 
-    def _advance(self, num_update: int) -> None:
+    def _advance_to(self, num_update: int) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, num_update).")
 
-    def _change(self, num_update: int, rate: float) -> None:
+    def _change_base_lr(self, num_update: int, rate: float) -> None:
         self.base_lr = rate
         logging.info("Update[%d]: Change learning rate to %0.5e", num_update, rate)
 
@@ -70,10 +70,10 @@ class FactorScheduler(LRScheduler):
         _check_factor(factor)
         self.step, self.factor, self.stop_factor_lr, self.count = step, factor, stop_factor_lr, 0
 
-    def _advance(self, num_update: int) -> None:
+    def _advance_to(self, num_update: int) -> None:
         while num_update - self.count > self.step:
             self.count += self.step
-            self._change(num_update, max(self.base_lr * self.factor, self.stop_factor_lr))
+            self._change_base_lr(num_update, max(self.base_lr * self.factor, self.stop_factor_lr))
 
 
 class MultiFactorScheduler(LRScheduler):
@@ -95,11 +95,11 @@ class MultiFactorScheduler(LRScheduler):
         self.step, self.factor = step, factor
         self.count = self.cur_step_ind = 0
 
-    def _advance(self, num_update: int) -> None:
+    def _advance_to(self, num_update: int) -> None:
         for milestone in self.step[self.cur_step_ind :]:
             if milestone < num_update:
                 self.count, self.cur_step_ind = milestone, self.cur_step_ind + 1
-                self._change(num_update, self.base_lr * self.factor)
+                self._change_base_lr(num_update, self.base_lr * self.factor)
 
 
 class _Decay(LRScheduler):
@@ -119,7 +119,7 @@ class _Decay(LRScheduler):
         self.base_lr_orig, self.final_lr = base_lr, final_lr
         self.max_update, self.max_steps = max_update, max_update - warmup_steps
 
-    def _advance(self, num_update: int) -> None:
+    def _advance_to(self, num_update: int) -> None:
         if num_update <= self.max_update:
             done = (num_update - self.warmup_steps) / self.max_steps if self.max_steps else 1.0
             self.base_lr = self.final_lr + (self.base_lr_orig - self.final_lr) * self._height(done)

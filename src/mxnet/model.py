@@ -140,7 +140,7 @@ class FeedForward:
         module = self._module(data, True, context=self.ctx, logger=logger or logging, work_load_list=work_load_list)
         module.init_optimizer(kvstore, self.optimizer, self.kwargs)
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
-        module._train(
+        module._run_epochs(
             data, eval_data, eval_metric, None, *callbacks, range(self.begin_epoch, self.num_epoch or 0), monitor, None
         )
         (self.arg_params, self.aux_params), self._predictor = module.get_params(), None

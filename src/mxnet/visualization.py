@@ -37,9 +37,9 @@ def _graph_and_specs(
     subject: Any, shape: Mapping[str, Any] | None, dtype: Mapping[str, Any] | None = None
 ) -> tuple[Graph, Inference | None]:
     if isinstance(subject, HybridBlock):
-        if not (graph := subject._cached_graph) or subject._example is None:
+        if not (graph := subject._cached_graph) or subject._last_call_made is None:
             raise MXNetValueError(f"{subject.name} has no graph yet. Call it once.")
-        shape = shape or {each.name: array[1] for each, array in zip(graph[0], subject._example.arrays)}
+        shape = shape or {each.name: array[1] for each, array in zip(graph[0], subject._last_call_made.arrays)}
         choice = subject._compiler and subject._compiler.backend
         subject = graph[1].optimize_for(choice.name, **choice.options) if choice else graph[1]
     if not isinstance(subject, Symbol):
@@ -129,8 +129,10 @@ def plot_network(
         if node.op == "_region"
         for inner in node.subgraphs[0].operators
     }
-    if isinstance(symbol, HybridBlock) and symbol._example is not None:
-        shape = shape or {each.name: array[1] for each, array in zip(symbol._cached_graph[0], symbol._example.arrays)}
+    if isinstance(symbol, HybridBlock) and symbol._last_call_made is not None:
+        shape = shape or {
+            each.name: array[1] for each, array in zip(symbol._cached_graph[0], symbol._last_call_made.arrays)
+        }
     graph, specs = _graph_and_specs(Symbol._of_entries(inline_regions(graph).heads), shape, dtype)
     if repeated := [name for name, count in Counter(node.name for node in graph.nodes).items() if count > 1]:
         message = f"There are multiple variables with the same name in your graph: {', '.join(repeated)}."

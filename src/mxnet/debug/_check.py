@@ -81,7 +81,7 @@ def _differ(got: Sequence[Tensor], want: Sequence[Tensor]) -> bool:
 @contextmanager
 def _restoring(block: HybridBlock) -> Iterator[None]:
     """Put back the attributes, the parameters and the random streams."""
-    fields = [(each, dict(vars(each))) for _, each in block._tree()]
+    fields = [(each, dict(vars(each))) for _, each in block._blocks_by_path()]
     arrays = [array for parameter in block.collect_params().values() for array in parameter._data or ()]
     saved = [(array, version_of(array), array._data.clone()) for array in arrays]
     try:

@@ -34,7 +34,7 @@ def _graphs(subject: Block | Symbol) -> Iterator[Graph]:
     if isinstance(subject, Symbol):
         yield subject._graph
         return
-    for _, block in subject._tree():
+    for _, block in subject._blocks_by_path():
         if isinstance(block, HybridBlock):
             yield from (replay.recording.graph for replay in block._compiler or ())
             fell_back = block._compiler is not None and block._compiler.eager_because is not None
@@ -108,7 +108,7 @@ def _compiler(compiler: Compiler) -> Iterator[str]:
 def explain(block: Block) -> str:
     """Describe each trace of a block and those below it: why it was made, what it depends on, and what it runs."""
     lines = []
-    for path, each in block._tree():
+    for path, each in block._blocks_by_path():
         compiler = getattr(each, "_compiler", None)
         if compiler is not None and (compiler.history or compiler.eager_because):
             state = f"eager, because it {compiler.eager_because}" if compiler.eager_because else "compiled"

@@ -63,21 +63,21 @@ class Block:
         if state.trace is not None:
             state.trace.client.attribute_set(self, name, old, old is not _UNSET)
         elif self._watchers and not (old is value or (type(old) is type(value) in _PLAIN and old == value)):
-            self._changed(f"the attribute {name} of {self.name} was set")
+            self._drop_traces(f"the attribute {name} of {self.name} was set")
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
         self._children.pop(name, None)
         self._reg_params.pop(name, None)
-        self._changed(f"the attribute {name} of {self.name} was deleted")
+        self._drop_traces(f"the attribute {name} of {self.name} was deleted")
 
-    def _changed(self, why: str) -> None:
+    def _drop_traces(self, why: str) -> None:
         """Drop every trace that went through this block, unless the block itself is at work."""
         if state.trace is None and not any(block is self for block in state.blocks):
             for compiler in list(self._watchers):
                 compiler.forget(why)
 
-    def _watch(self, compiler: Any) -> None:
+    def _add_watcher(self, compiler: Any) -> None:
         vars(self).setdefault("_watchers", WeakSet()).add(compiler)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,14 +90,19 @@ class Block:
         for name, each in self._children.items():
             if each is child:
                 return name
-        below = (f"{name}.{path}" for name, each in self._children.items() for path, b in each._tree() if b is child)
+        below = (
+            f"{name}.{path}"
+            for name, each in self._children.items()
+            for path, b in each._blocks_by_path()
+            if b is child
+        )
         return next(below, child.name)
 
-    def _tree(self, path: str = "") -> Iterator[tuple[str, "Block"]]:
+    def _blocks_by_path(self, path: str = "") -> Iterator[tuple[str, "Block"]]:
         """Yield this block and all below it, each with its attribute path."""
         yield path, self
         for name, child in self._children.items():
-            yield from child._tree(f"{path}.{name}" if path else name)
+            yield from child._blocks_by_path(f"{path}.{name}" if path else name)
 
     @property
     def prefix(self) -> str:
@@ -121,7 +126,7 @@ class Block:
     def register_child(self, block: "Block", name: str | None = None) -> None:
         """Add a child. Assigning it as an attribute does the same."""
         self._children[str(len(self._children)) if name is None else name] = block
-        self._changed(f"{self.name} was given another child")
+        self._drop_traces(f"{self.name} was given another child")
 
     def apply(self, fn: Callable[["Block"], Any]) -> Self:
         """Call ``fn`` on every block below this one, and then on this one."""
@@ -174,7 +179,7 @@ class Block:
             child.cast(dtype)
         for parameter in self.params.values():
             parameter.cast(dtype)
-        self._changed(f"{self.name} was cast")
+        self._drop_traces(f"{self.name} was cast")
 
     def reset_ctx(self, ctx: Any) -> None:
         """Move all parameters to one context or several."""
@@ -210,7 +215,7 @@ class Block:
     def _load_saved(self, saved: dict[str, Any], source: str, options: _loading.Options) -> None:
         by_name = self.collect_params()._params
         saved = _loading.without_captured(saved, by_name)
-        for path, block in self._tree():
+        for path, block in self._blocks_by_path():
             block._upgrade_saved(path and f"{path}.", saved)
         naming = _loading.best_naming(self._collect_params_with_prefix(), by_name, self.prefix, saved)
         _loading.assign(naming, saved, source, options)
@@ -258,7 +263,7 @@ class Block:
     def _add_hook(self, hooks: OrderedDict[int, Callable[..., Any]], hook: Callable[..., Any]) -> HookHandle:
         handle = HookHandle()
         handle.attach(hooks, hook)
-        self._changed(f"{self.name} was given a hook")
+        self._drop_traces(f"{self.name} was given a hook")
         return handle
 
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
@@ -276,7 +281,7 @@ class Block:
             if self._forward_pre_hooks:
                 for hook in list(self._forward_pre_hooks.values()):
                     hook(self, args)
-            output = self._run(args, kwargs)
+            output = self._run_forward(args, kwargs)
             if state.np_array and isinstance(output, list | tuple):
                 self._check_kinds(output)
             if self._forward_hooks:
@@ -295,7 +300,7 @@ class Block:
         if len({each._is_numpy for each in leaves}) > 1:
             raise MXNetTypeError(f"{self.name} returns both mx.np and mx.nd arrays. Convert with as_np_ndarray().")
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

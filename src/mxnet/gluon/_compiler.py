@@ -94,9 +94,9 @@ class Compiler:
 
     def _has_hooks(self, block: Any) -> bool:
         if self._hooked is None:
-            below = [each for _, each in block._tree()]
+            below = [each for _, each in block._blocks_by_path()]
             for each in below:
-                each._watch(self)
+                each._add_watcher(self)
             self._hooked = [t for each in below[1:] for t in (each._forward_hooks, each._forward_pre_hooks) if t]
             if self._hooked:
                 self.history.append("eager while a block below it has a hook")
@@ -150,7 +150,7 @@ class Compiler:
 
     def _keep(self, key: Any, replay: Replay, run: TracedRun) -> None:
         for each in run.blocks.values():
-            each._watch(self)
+            each._add_watcher(self)
         self.replays[key] = [*self.replays.pop(key, [])[1 - _TRACES_PER_KEY :], replay]
         if len(self.replays) > _KEYS_KEPT:
             self.replays.popitem(last=False)

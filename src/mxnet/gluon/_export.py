@@ -85,9 +85,9 @@ class Frozen(NamedTuple):
 def exported(block: Any, arguments: Arguments | None = None, training: bool = False) -> Exported:
     """Return the block's graph for these arguments, or for its last call."""
     if arguments is None:
-        if block._example is None:
+        if block._last_call_made is None:
             raise MXNetError(f"{block.name} has no graph yet. Call it once, with arrays and plain values.")
-        arguments = block._example.stand_ins()
+        arguments = block._last_call_made.stand_ins()
     with switched(recording=False, training=training):
         replay = (block._compiler or Compiler()).dry(block, arguments, "export")
     recording = replay.recording

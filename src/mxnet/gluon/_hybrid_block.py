@@ -44,7 +44,7 @@ class HybridBlock(Block):
     _traces_forward = False
     _active = False
     _compiler: Compiler | None = None
-    _example: _export.Example | None = None
+    _last_call_made: _export.Example | None = None
     _op_hook: tuple[Callable[..., Any], bool] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -103,7 +103,7 @@ class HybridBlock(Block):
         super().hybridize(active, **flags, **more, **({"strict": True} if strict else {}))
 
     def _clear_cached_op(self) -> None:
-        self._changed(f"the cache of {self.name} was cleared")
+        self._drop_traces(f"the cache of {self.name} was cleared")
 
     @entry_point
     def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
@@ -127,12 +127,12 @@ class HybridBlock(Block):
         """Compute the output with the operators of ``F``."""
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self._traces_forward:
             return self.forward(*args, **kwargs)
         arguments = self._note_call(Arguments.of(args, kwargs))
         if state.trace is None and arguments.leaves and all(isinstance(each, Array) for each in arguments.leaves):
-            result = self._compiled(arguments)
+            result = self._call_compiled(arguments)
             if result is not NOT_COMPILED:
                 return result
             if any(parameter._deferred_init for parameter in self._reg_params.values()):
@@ -161,7 +161,7 @@ class HybridBlock(Block):
                 raise MXNetValueError(f"{self.name} was given both NDArrays and Symbols.")
             args, kwargs = arguments.rebuilt(leaves)
         if not self._traces_forward:
-            result = self._compiled(self._note_call(arguments))
+            result = self._call_compiled(self._note_call(arguments))
             if result is not NOT_COMPILED:
                 return result
         ctx = leaves[0]._ctx
@@ -170,10 +170,10 @@ class HybridBlock(Block):
 
     def _note_call(self, arguments: Arguments) -> Arguments:
         if not state.dry and arguments.leaves:
-            vars(self)["_example"] = _export.Example.of(arguments)
+            vars(self)["_last_call_made"] = _export.Example.of(arguments)
         return arguments
 
-    def _compiled(self, arguments: Arguments) -> Any:
+    def _call_compiled(self, arguments: Arguments) -> Any:
         if self._compiler is None or not (self._active and self._compiles_alone and state.compiling):
             return NOT_COMPILED
         if self._op_hook is None:
@@ -279,7 +279,7 @@ class HybridBlock(Block):
 
         It starts in ``eval()`` mode, as a block predicts outside ``record()``. It needs reglue to run.
         """
-        predicting, training = self._frozen(), self._frozen(training=True)
+        predicting, training = self._as_frozen_graph(), self._as_frozen_graph(training=True)
         weights = {name: array._data for name, array in (predicting.arrays | training.arrays).items()}
         trainable = {name for name, each in self.collect_params().items() if each.grad_req != "null"}
         graphs = [each.symbol._graph for each in (predicting, training)]
@@ -290,12 +290,12 @@ class HybridBlock(Block):
     @property
     def _cached_graph(self) -> Any:
         """The input variables and the output symbol of the last call, or () if there has been none."""
-        if self._example is None:
+        if self._last_call_made is None:
             return ()
         graph = _export.exported(self)
         return graph.inputs, graph.symbol
 
-    def _frozen(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
+    def _as_frozen_graph(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
         graph = _export.exported(self, arguments, training)
         _export.warn_of_fixed_shapes(self, graph.replay)
         for weight in graph.replay.recording.weights.values():
@@ -309,11 +309,11 @@ class HybridBlock(Block):
 
     @property
     def _in_format(self) -> Any:
-        return self._example and _export.mxnet_format(self._example.structure.children[0])
+        return self._last_call_made and _export.mxnet_format(self._last_call_made.structure.children[0])
 
     @property
     def _out_format(self) -> Any:
-        return self._example and _export.mxnet_format(_export.exported(self).replay.structure)
+        return self._last_call_made and _export.mxnet_format(_export.exported(self).replay.structure)
 
 
 class _OpHook:

@@ -10,7 +10,7 @@ from reglue.formats import files
 
 
 def _numbered(root: Any) -> Iterator[tuple[str, str, Any]]:
-    for number, (path, block) in enumerate(root._tree()):
+    for number, (path, block) in enumerate(root._blocks_by_path()):
         yield f"{type(block).__name__.lower()}{number}", path, block
 
 

@@ -22,7 +22,7 @@ def summarize(root: Any, inputs: tuple[Any, ...]) -> str:
         rows.append((f"{type(block).__name__}-{len(rows)}", _shapes(output), list(block.params.values())))
 
     with ExitStack() as stack, switched(dry=True, recording=False):
-        for block in {id(block): block for _, block in root._tree()}.values():
+        for block in {id(block): block for _, block in root._blocks_by_path()}.values():
             if not any(cls.__name__ in ("Sequential", "HybridSequential") for cls in type(block).__mro__):
                 stack.enter_context(block.register_forward_hook(note))
         root(*inputs)

@@ -121,12 +121,12 @@ class SymbolBlock(HybridBlock):
         """Choose a backend. A SymbolBlock has no eager form, so it is compiled whatever ``active`` says."""
         super().hybridize(True, *args, **kwargs)
 
-    def _compiled(self, arguments: Arguments) -> Any:
+    def _call_compiled(self, arguments: Arguments) -> Any:
         compiler = self._compiler
         # A first call is a traced run in torch, which rounds int8 otherwise than the kernels of every later call.
         if compiler is not None and not compiler.replays and default_for(self._cached_graph[1]._graph):
             compiler.prepare(self, arguments)
-        return super()._compiled(arguments)
+        return super()._call_compiled(arguments)
 
     def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
         """Apply the graph, whose variables are found by name, to the inputs."""
@@ -169,7 +169,7 @@ class SymbolBlock(HybridBlock):
         arrays = {f"{kinds[name]}:{name}": each._reduce() for name, each in self.params.items() if name in kinds}
         return _export.write(outputs, arrays, os.fspath(path), epoch, remove_amp_cast)
 
-    def _frozen(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
+    def _as_frozen_graph(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
         inputs, outputs = self._cached_graph
         arrays = {name: each._reduce() for name, each in self.params.items() if each._data is not None}
         return _export.Frozen(outputs, inputs, arrays, self._out_format)
@@ -190,4 +190,4 @@ class SymbolBlock(HybridBlock):
         for name, parameter in self.params.items():
             found = wanted.get(name)
             parameter.cast(dtype if found is None or found is dtypes.as_torch(dtype) else dtypes.TO_NUMPY[found])
-        self._changed(f"{self.name} was cast")
+        self._drop_traces(f"{self.name} was cast")

@@ -117,7 +117,7 @@ class TracedRun:
 
     def __init__(self, block: Any, dry: bool, on_abandon: Callable[[Remark], None] | None = None) -> None:
         self._block, self._dry, self._on_abandon = block, dry, on_abandon
-        self.blocks: dict[int, Any] = {id(each): each for _, each in block._tree()}
+        self.blocks: dict[int, Any] = {id(each): each for _, each in block._blocks_by_path()}
         self.abandoned: Remark | None = None
         self.culprits: list[Any] = []  # the blocks that were running when it was abandoned
         self.hooked: Any = None  # a block with hooks, which a replay would not call

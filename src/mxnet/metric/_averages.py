@@ -17,9 +17,9 @@ class _Average(EvalMetric):
     def update(self, labels: Any, preds: Any) -> None:
         """Take in a batch: an array or a list of them for each side."""
         for label, pred in pairs(labels, preds):
-            self._add(*self._measure(label, pred))
+            self._add_to_sums(*self._measure_pair(label, pred))
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         raise NotImplementedError
 
 
@@ -35,7 +35,7 @@ class Accuracy(_Average):
     ) -> None:
         super().__init__(name, output_names, label_names, axis=axis)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         classes = pred if pred.shape == label.shape else pred.argmax(self.axis)
         label, classes = check_label_shapes(label.ravel().astype(np.int32), classes.ravel().astype(np.int32))
         return np.count_nonzero(label == classes), label.size
@@ -54,7 +54,7 @@ class TopKAccuracy(_Average):
         require(top_k > 1, f"top_k must be at least 2, but it is {top_k}. Accuracy is the metric for 1.")
         super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         require(pred.ndim == 2, f"Predictions must be a row of scores for each label, but they are {pred.shape}.")
         check_label_shapes(label, pred)
         k = min(self.top_k, pred.shape[1])
@@ -78,15 +78,15 @@ class Perplexity(_Average):
     ) -> None:
         super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         rows = np.moveaxis(pred, self.axis, -1).reshape(-1, pred.shape[self.axis])
         label, rows = check_label_shapes(label.ravel(), rows)
         kept = np.flatnonzero(label != self.ignore_label)
         chances = rows[kept, label[kept].astype(np.int64).clip(0, rows.shape[1] - 1)]
         return -np.log(np.maximum(chances, 1e-10)).sum(), len(kept)
 
-    def _value(self, total: Any, count: Any) -> Any:
-        return math.exp(super()._value(total, count))
+    def _value_of_sums(self, total: Any, count: Any) -> Any:
+        return math.exp(super()._value_of_sums(total, count))
 
 
 @register
@@ -101,7 +101,7 @@ class CrossEntropy(_Average):
     ) -> None:
         super().__init__(name, output_names, label_names, eps=eps)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         check_label_shapes(label.ravel(), pred)
         return -np.log(pred[np.arange(len(pred)), label.ravel().astype(np.int64)] + self.eps).sum(), len(pred)
 
@@ -128,7 +128,7 @@ class MAE(_Average):
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         return np.abs(_errors(label, pred)).mean(), 1
 
 
@@ -139,7 +139,7 @@ class MSE(_Average):
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         return (_errors(label, pred) ** 2.0).mean(), 1
 
 
@@ -150,7 +150,7 @@ class RMSE(_Average):
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Values, pred: Values) -> tuple[Any, int]:
+    def _measure_pair(self, label: Values, pred: Values) -> tuple[Any, int]:
         return np.sqrt((_errors(label, pred) ** 2.0).mean()), 1
 
 
@@ -164,7 +164,7 @@ class Loss(_Average):
     def update(self, _: Any, preds: Any) -> None:
         """Take in losses. There is no use for labels."""
         for losses in map(values_of, _listed(preds)):
-            self._add(losses.sum(), losses.size)
+            self._add_to_sums(losses.sum(), losses.size)
 
 
 @register

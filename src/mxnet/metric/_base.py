@@ -66,7 +66,7 @@ class EvalMetric:
         sides = (label, self.label_names), (pred, self.output_names)
         self.update(*([arrays[name] for name in (arrays if names is None else names)] for arrays, names in sides))
 
-    def _add(self, total: Any, count: Any) -> None:
+    def _add_to_sums(self, total: Any, count: Any) -> None:
         total, count = (each.item() if isinstance(each, numpy.generic) else each for each in (total, count))
         self.sum_metric += total
         self.num_inst += count
@@ -84,18 +84,18 @@ class EvalMetric:
         """Forget everything but the global figures."""
         self.sum_metric, self.num_inst = 0.0, 0
 
-    def _value(self, total: Any, count: Any) -> Any:
+    def _value_of_sums(self, total: Any, count: Any) -> Any:
         return total / count if count else float("nan")
 
     def get(self) -> tuple[Any, Any]:
         """Return the name and the value, which is NaN before the first batch."""
-        return self.name, self._value(self.sum_metric, self.num_inst)
+        return self.name, self._value_of_sums(self.sum_metric, self.num_inst)
 
     def get_global(self) -> tuple[Any, Any]:
         """Return the name and the value since the last full ``reset``."""
         if not self._has_global_stats:
             return self.get()
-        return self.name, self._value(self.global_sum_metric, self.global_num_inst)
+        return self.name, self._value_of_sums(self.global_sum_metric, self.global_num_inst)
 
     def get_name_value(self) -> list[tuple[Any, Any]]:
         """Return what ``get`` does, as a list of pairs."""
@@ -205,7 +205,7 @@ class CustomMetric(EvalMetric):
             labels, preds = _listed(labels)[:count], _listed(preds)[:count]
         for label, pred in pairs(labels, preds):
             result = self._feval(label, pred)
-            self._add(*(result if isinstance(result, tuple) else (result, 1)))
+            self._add_to_sums(*(result if isinstance(result, tuple) else (result, 1)))
 
     def get_config(self) -> dict[str, Any]:
         """A function has no config."""

@@ -36,7 +36,7 @@ class _Tabulated(EvalMetric):
         if table is None:
             return
         if self.average == "macro":
-            self._add(self._score(table), 1)
+            self._add_to_sums(self._score(table), 1)
             return
         self._local, self._global = self._joined(self._local, table), self._joined(self._global, table)
         self.num_inst, self.global_num_inst = self._count(self._local), self._count(self._global)

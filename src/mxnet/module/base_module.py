@@ -60,7 +60,7 @@ class BaseModule:
         self.forward(data_batch, is_train=True)
         self.backward()
 
-    def _measure(self, eval_metric: Any, batch: Any) -> None:
+    def _measure_batch(self, eval_metric: Any, batch: Any) -> None:
         if isinstance(batch, list):
             self.update_metric(eval_metric, [part.label for part in batch], pre_sliced=True)
         else:
@@ -92,7 +92,7 @@ class BaseModule:
         eval_metric.reset()
         nbatch = -1
         for nbatch, eval_batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
-            self._measure(eval_metric, eval_batch)
+            self._measure_batch(eval_metric, eval_batch)
             _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
         _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
         return eval_metric.get_name_value()
@@ -159,11 +159,11 @@ class BaseModule:
         self.init_optimizer(kvstore, optimizer, optimizer_params)
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         epochs = range(begin_epoch, num_epoch or 0)
-        self._train(
+        self._run_epochs(
             train_data, eval_data, eval_metric, validation_metric, *callbacks, epochs, monitor, sparse_row_id_fn
         )
 
-    def _train(
+    def _run_epochs(
         self,
         train_data: Any,
         eval_data: Any,
@@ -190,13 +190,13 @@ class BaseModule:
                     monitor.tic()
                 self.forward_backward(data_batch)
                 self.update()
-                self._measure(eval_metric, data_batch)
+                self._measure_batch(eval_metric, data_batch)
                 if monitor is not None:
                     monitor.toc_print()
                 results = eval_metric.get_global_name_value()  # now, since a callback may reset the metric
                 _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             require(results is not None, "train_data gave no batch. Reset it, or use a smaller batch size.")
-            self._log(epoch, "Train", results)
+            self._log_results(epoch, "Train", results)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - started)
             params = self.get_params()
             self.set_params(*params)  # the contexts' auxiliary states have drifted apart
@@ -206,10 +206,10 @@ class BaseModule:
                 scores = self.score(
                     eval_data, validation_metric or eval_metric, None, *callbacks, True, epoch, sparse_row_id_fn
                 )
-                self._log(epoch, "Validation", scores)
+                self._log_results(epoch, "Validation", scores)
             train_data.reset()
 
-    def _log(self, epoch: int, phase: str, results: Any) -> None:
+    def _log_results(self, epoch: int, phase: str, results: Any) -> None:
         for name, value in results:
             self.logger.info("Epoch[%d] %s-%s=%f", epoch, phase, name, value)
 

@@ -92,16 +92,20 @@ class Module(BaseModule):
         if save_optimizer_states:
             self.save_optimizer_states(_checkpoints.numbered(prefix, epoch, "states"))
 
-    def _group(self, stages: int) -> Any:
+    def _group_at(self, stages: int) -> Any:
         self._needs(stages)
         return self._exec_group
 
     data_names = property(lambda self: self._data_names, doc="The names of the data.")
     label_names = property(lambda self: self._label_names, doc="The names of the labels.")
     output_names = property(lambda self: self._output_names, doc="The names of the outputs.")
-    data_shapes = _data_shapes = property(lambda self: self._group(1).data_shapes, doc="The data that is bound.")
-    label_shapes = _label_shapes = property(lambda self: self._group(1).label_shapes, doc="The labels that are bound.")
-    output_shapes = property(lambda self: self._group(1).get_output_shapes(), doc="The name and shape of each output.")
+    data_shapes = _data_shapes = property(lambda self: self._group_at(1).data_shapes, doc="The data that is bound.")
+    label_shapes = _label_shapes = property(
+        lambda self: self._group_at(1).label_shapes, doc="The labels that are bound."
+    )
+    output_shapes = property(
+        lambda self: self._group_at(1).get_output_shapes(), doc="The name and shape of each output."
+    )
 
     # Setting up
 
@@ -163,7 +167,7 @@ class Module(BaseModule):
     @entry_point
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Change the shapes of the inputs."""
-        self._group(1).reshape(*self._described(data_shapes, label_shapes))
+        self._group_at(1).reshape(*self._described(data_shapes, label_shapes))
 
     @entry_point
     def init_params(
@@ -217,7 +221,7 @@ class Module(BaseModule):
             super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
 
     def _hand_out(self, arg_params: Any, aux_params: Any, allow_extra: bool) -> None:
-        self._group(1).set_params(arg_params, aux_params, allow_extra)
+        self._group_at(1).set_params(arg_params, aux_params, allow_extra)
         self.params_initialized = True
         if self._update_on_kvstore and isinstance(self._kvstore, KVStore):  # which has copies of its own
             for name in self._kvstore._store.keys() & set(arg_params or ()):
@@ -236,7 +240,7 @@ class Module(BaseModule):
     @entry_point
     def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
         """Fetch from the store the rows that ``sparse_row_id_fn(data_batch)`` gives for each row_sparse parameter."""
-        group = self._group(1)
+        group = self._group_at(1)
         if sparse_row_id_fn is None or not self._update_on_kvstore:
             super().prepare(data_batch, sparse_row_id_fn)
             return
@@ -264,7 +268,7 @@ class Module(BaseModule):
         force_init: bool = False,
     ) -> None:
         """Set the optimizer up. By default it divides gradients by the batch size."""
-        group = self._group(2)
+        group = self._group_at(2)
         if self._is_repeat("optimizer_initialized", force_init, "force_init"):
             return
         self._sync_params_from_devices()
@@ -318,7 +322,7 @@ class Module(BaseModule):
     @entry_point
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         """Compute the outputs for a batch of any shape, or for a list of one batch for each context."""
-        group = self._group(2)
+        group = self._group_at(2)
         parts = data_batch if isinstance(data_batch, list) else [data_batch]
         data = _resized(group.data_shapes, [part.data for part in parts])
         require(len(data) == len(group.data_shapes), f"The batch must have an array for each of {group.data_names}.")
@@ -336,12 +340,12 @@ class Module(BaseModule):
     @entry_point
     def backward(self, out_grads: Any = None) -> None:
         """Compute the gradients of the last forward."""
-        self._group(2).backward(out_grads)
+        self._group_at(2).backward(out_grads)
 
     @entry_point
     def update(self) -> None:
         """Sum the gradients over the contexts, and apply them."""
-        group, count = self._group(3), len(self._context)
+        group, count = self._group_at(3), len(self._context)
         require(self.for_training, "update needs a module that was bound with for_training=True.")
         self._params_dirty = True
         rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
@@ -356,27 +360,27 @@ class Module(BaseModule):
 
     def get_outputs(self, merge_multi_context: bool = True) -> Any:
         """Return the outputs, joined over the contexts or as a list for each."""
-        return self._group(2).get_outputs(merge_multi_context)
+        return self._group_at(2).get_outputs(merge_multi_context)
 
     def get_input_grads(self, merge_multi_context: bool = True) -> Any:
         """Return the gradients of the data, joined over the contexts or as a list for each."""
-        return self._group(2).get_input_grads(merge_multi_context)
+        return self._group_at(2).get_input_grads(merge_multi_context)
 
     def get_states(self, merge_multi_context: bool = True) -> Any:
         """Return the arrays of ``state_names``, joined over the contexts or as a list for each."""
-        return self._group(2).get_states(merge_multi_context)
+        return self._group_at(2).get_states(merge_multi_context)
 
     def set_states(self, states: Any = None, value: Any = None) -> None:
         """Set the states to the arrays ``states``, or fill them with ``value``."""
-        self._group(2).set_states(states, value)
+        self._group_at(2).set_states(states, value)
 
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
         """Give the metric the last outputs. With ``pre_sliced``, there is a list of labels for each context."""
-        self._group(1).update_metric(eval_metric, labels, pre_sliced)
+        self._group_at(1).update_metric(eval_metric, labels, pre_sliced)
 
     def install_monitor(self, mon: Any) -> None:
         """Have ``mon`` watch the executors."""
-        self._group(1).install_monitor(mon)
+        self._group_at(1).install_monitor(mon)
 
 
 def _resized(descs: Sequence[DataDesc], parts: Sequence[Sequence[Any]]) -> list[DataDesc]:

@@ -29,13 +29,13 @@ class _Momentum(Stock):
         """Return a velocity of zero, or None without momentum."""
         return self._zeros(weight) if self.momentum else None
 
-    def _momentum(self) -> float:
+    def _momentum_now(self) -> float:
         return self.momentum
 
     def _apply_all(self, step: Step, t: int, *columns: Tensors) -> None:
         weights, grads, *velocities = columns
         if velocities:
-            self._formula(weights, grads, velocities[0], step, float(self._momentum()))
+            self._formula(weights, grads, velocities[0], step, float(self._momentum_now()))
         else:
             formulas.sgd(weights, grads, step)
 
@@ -94,7 +94,7 @@ class LARS(_Momentum):
         self.last_lr, self.cur_lr = rate if self.cur_lr is None else self.cur_lr, rate
         return super()._get_lrs(indices)
 
-    def _momentum(self) -> float:
+    def _momentum_now(self) -> float:
         return self.momentum * (self.cur_lr / self.last_lr if self.momentum_correction and self.last_lr else 1)
 
     def _reach(self, index: Any, weight: Any) -> Reach:

@@ -36,7 +36,7 @@ class _Gated(BaseRNNCell):
         """The shape and the layout of each state."""
         return [{"shape": self._state_shape, "__layout__": self._layout} for _ in range(1 + (self._mode == "lstm"))]
 
-    def _project(self, inputs: Any, states: Any, name: str) -> tuple[Any, Any]:
+    def _project_gates(self, inputs: Any, states: Any, name: str) -> tuple[Any, Any]:
         width = self._num_hidden * len(self._gate_names)
         name += "_" * (self._mode == "gru")
         return (
@@ -48,7 +48,7 @@ class _Gated(BaseRNNCell):
         """Return the output and the new states for one step."""
         self._counter += 1
         name = f"{self._prefix}t{self._counter}_"
-        from_input, from_state = self._project(inputs, states, name)
+        from_input, from_state = self._project_gates(inputs, states, name)
         if self._mode == "lstm":
             new = self._lstm(from_input + from_state, states[1], name)
         elif self._mode == "gru":
@@ -162,7 +162,7 @@ class BaseConvRNNCell(_Gated):
             sym.Convolution(states[0], self._hW, self._hB, num_filter=width, name=f"{name}h2h", **self._h2h),
         )
 
-    _project = _conv_forward
+    _project_gates = _conv_forward
 
 
 class ConvRNNCell(BaseConvRNNCell):

@@ -29,8 +29,8 @@ def _input_count(network: Any, available: int) -> int:
     """A batch may end in labels, which the block does not take."""
     if isinstance(network, SymbolBlock):
         return len(network._cached_graph[0])
-    if network._example is not None:
-        return len(network._example.arrays)
+    if network._last_call_made is not None:
+        return len(network._last_call_made.arrays)
     function, skipped = (network.forward, 0) if network._traces_forward else (network.hybrid_forward, 1)
     named = list(inspect.signature(function).parameters.values())[skipped:]
     needed = [p for p in named if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty]
@@ -59,7 +59,7 @@ def _parts(network: Any, calib_data: Any, data_shapes: Any = None) -> tuple[_exp
     examples, calib_data = _examples(network, calib_data, data_shapes)
     cls: Any = numpy.ndarray if state.np_array else NDArray
     arguments = examples and Arguments.of(tuple(cls._wrap(each, CPU) for each in examples), {})
-    return network._frozen(arguments or None), calib_data
+    return network._as_frozen_graph(arguments or None), calib_data
 
 
 @entry_point

@@ -23,16 +23,16 @@ class RecurrentCell(Block):
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
-        self._keep(_modified=False)
+        self._set_quietly(_modified=False)
         self.reset()
 
-    def _keep(self, **values: Any) -> None:
+    def _set_quietly(self, **values: Any) -> None:
         """Set bookkeeping attributes. An ordinary assignment would drop the cell's traces."""
         vars(self).update(values)
 
     def reset(self) -> None:
         """Forget the sequence so far."""
-        self._keep(_counter=-1, _init_counter=-1)
+        self._set_quietly(_counter=-1, _init_counter=-1)
         for child in self._children.values():
             if isinstance(child, RecurrentCell):
                 child.reset()
@@ -46,7 +46,7 @@ class RecurrentCell(Block):
         self._require_unmodified()
         states = []
         for info in self.state_info(batch_size):
-            self._keep(_init_counter=self._init_counter + 1)
+            self._set_quietly(_init_counter=self._init_counter + 1)
             states.append(func(name=f"{self.prefix}begin_state_{self._init_counter}", **{**(info or {}), **kwargs}))
         return [in_mode(each) for each in states]
 
@@ -114,7 +114,7 @@ class RecurrentCell(Block):
 
     def forward(self, inputs: Any, states: Any) -> Any:
         """Take one step, and return the output and the new states."""
-        self._keep(_counter=self._counter + 1)
+        self._set_quietly(_counter=self._counter + 1)
         return super().forward(inputs, states)
 
 

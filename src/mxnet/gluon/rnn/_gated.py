@@ -28,12 +28,12 @@ class GatedCell(HybridRecurrentCell):
         }
         self._declare(**dict(zip(shapes, zip(shapes.values(), initializers))))
 
-    def _project(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
+    def _project_gates(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
         return F.FullyConnected(data, weight, bias, num_hidden=gates * self._hidden_size, name=self._at(source))
 
     def _sum_of_projections(self, F: Any, gates: int, inputs: Any, hidden: Any, *parameters: Any) -> Any:
-        from_input = self._project(F, "i2h", gates, inputs, *parameters[0::2])
-        from_state = self._project(F, "h2h", gates, hidden, *parameters[1::2])
+        from_input = self._project_gates(F, "i2h", gates, inputs, *parameters[0::2])
+        from_state = self._project_gates(F, "h2h", gates, hidden, *parameters[1::2])
         return F.elemwise_add(from_input, from_state, name=self._at("plus0"))
 
     def _at(self, name: str) -> str:
@@ -173,7 +173,7 @@ class GRUCell(GatedCell):
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
-        from_input = self._project(F, "i2h", 3, inputs, i2h_weight, i2h_bias)
-        from_state = self._project(F, "h2h", 3, hidden, h2h_weight, h2h_bias)
+        from_input = self._project_gates(F, "i2h", 3, inputs, i2h_weight, i2h_bias)
+        from_state = self._project_gates(F, "h2h", 3, hidden, h2h_weight, h2h_bias)
         hidden = gru_step(self, F, from_input, from_state, hidden, "tanh")
         return hidden, [hidden]

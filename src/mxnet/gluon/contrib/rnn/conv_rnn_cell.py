@@ -78,7 +78,7 @@ class _ConvCell(GatedCell):
         shape = (batch_size, *self._state_shape)
         return [{"shape": shape, "__layout__": self._conv_layout} for _ in range(self._state_count)]
 
-    def _project(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
+    def _project_gates(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
         settings = {"num_filter": gates * self._hidden_channels, "layout": self._conv_layout}
         return F.Convolution(data, weight, bias, name=self._at(source), **self._windows[source]._asdict(), **settings)
 
@@ -130,8 +130,8 @@ class _ConvGRUCell(_ConvCell):
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
         projections = (
-            self._project(F, "i2h", 3, inputs, i2h_weight, i2h_bias),
-            self._project(F, "h2h", 3, hidden, h2h_weight, h2h_bias),
+            self._project_gates(F, "i2h", 3, inputs, i2h_weight, i2h_bias),
+            self._project_gates(F, "h2h", 3, hidden, h2h_weight, h2h_bias),
         )
         hidden = gru_step(self, F, *projections, hidden, self._activation, axis=self._channel_axis)
         return hidden, [hidden]
