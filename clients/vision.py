@@ -123,7 +123,7 @@ def small_rcnn(kind):
     return kind(features, top, list("abcd"), roi_size=(4, 4), scales=(2, 4), rpn_min_size=4, **counts)
 
 
-@scenario("center_net_resnet18_v1b_voc", "center_net_resnet18_v1b_dcnv2_voc")
+@scenario("center_net_resnet18_v1b_voc", "center_net_resnet18_v1b_dcnv2_voc", "center_net_dla34_voc")
 def center_net(name, hybridize):
     return {"found": best(predicted(model(name, hybridize, pretrained_base=False), hybridize, noise(1, 3, 64, 64)))}
 

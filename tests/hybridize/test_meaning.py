@@ -428,3 +428,24 @@ def test_memory_of_traces_and_plans_is_bounded():
         net(nd.ones(size), 0)
     assert len(list(net._compiler)) <= 32
     assert max(len(replay.recording.program.plans) for replay in net._compiler) <= 16
+
+
+def test_child_may_change_a_list_that_it_is_given():
+    class Doubler(gluon.HybridBlock):
+        def hybrid_forward(self, F, items):
+            items[0] = items[0] * 2
+            return items
+
+    class Parent(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.child = Doubler()
+
+        def hybrid_forward(self, F, x):
+            items = [x + 1]
+            self.child(items)
+            return items[0]
+
+    net = ready(Parent(), strict=True)
+    for _ in range(2):
+        close(net(nd.ones(2)), [4, 4])

@@ -147,7 +147,10 @@ class HybridBlock(Block):
         arguments = Arguments.of(args, kwargs)
         leaves = arguments.leaves
         if state.trace is not None:
-            return self._forward_in_trace(self._note_call(arguments))
+            self._note_call(arguments)
+            if all(isinstance(each, Symbolic) for each in leaves):
+                return self._forward_symbols(args, kwargs)  # not copies of them: a block may change a list in place
+            return self._forward_in_trace(arguments)
         if not leaves:
             kinds = ", ".join(f"{type(each).__module__}.{type(each).__name__}" for each in (*args, *kwargs.values()))
             raise MXNetValueError(f"{self.name} needs an NDArray or a Symbol, but was given ({kinds}).")
@@ -204,7 +207,7 @@ class HybridBlock(Block):
             each if isinstance(each, Symbolic) else each._symbol_class._of([trace.lift(each)]) for each in leaves
         ]
         result = self._forward_symbols(*arguments.rebuilt(symbols))
-        if not leaves or any(isinstance(each, Symbolic) for each in leaves):
+        if any(isinstance(each, Symbolic) for each in leaves):
             return result
         outputs: list[Any] = []  # the caller works on arrays, so it gets arrays back
         structure = tree.flatten(ungrouped(result), Symbolic, outputs, [])

@@ -3,6 +3,7 @@
 import functools
 import threading
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ class Parameter:
         self._ctx_map: list[list[int | None]] | None = None
         self._deferred_init: tuple[Any, ...] = ()  # init, contexts, default init, data
         self._var: Symbol | None = None
-        self._trainer: Any = None
+        self._trainer_ref: Any = None
         self._grad_req = "null"
         self.grad_req = grad_req
 
@@ -139,6 +140,13 @@ class Parameter:
     @property
     def _is_sized(self) -> bool:
         return is_known(self._open_shape)
+
+    def _set_trainer(self, trainer: Any) -> None:
+        if self._stype == "row_sparse" and trainer is not None and self._trainer not in (None, trainer):
+            raise MXNetError(f"The row_sparse parameter {self.name} has a Trainer already, and can have only one.")
+        self._trainer_ref = None if trainer is None else weakref.ref(trainer)  # a cycle would keep the states alive
+
+    _trainer = property(lambda self: self._trainer_ref and self._trainer_ref(), _set_trainer)
 
     # Initialization
 
@@ -288,7 +296,7 @@ class Parameter:
             raise MXNetError(f"Parameter {self.name} is stored as {self._stype!r}, not by rows. Use data().")
         if not isinstance(row_id, NDArray):
             raise MXNetTypeError(f"row_id must be an NDArray, but it is a {type(row_id).__name__}.")
-        if self._trainer is None:
+        if self._trainer_ref is None:
             raise MXNetError(f"Parameter {self.name} hands out its rows only once a Trainer has been made for it.")
         first = self._copies()[0]
         tape.leave_trace("fetches the rows of a row_sparse parameter")
@@ -344,7 +352,7 @@ class Parameter:
                 raise AssertionError(f"Parameter {self.name} has not been initialized. Call initialize() first.")
             self._deferred_init = (*self._deferred_init[:3], array(data, CPU, self._dtype))
             return
-        if self._trainer is not None and hasattr(trainer := self._trainer(), "_parameter_was_set"):
+        if hasattr(trainer := self._trainer, "_parameter_was_set"):
             trainer._parameter_was_set(self)
         with tape.Scope(recording=False, training=None):
             for copy in self._data[: 1 if self._stype == "row_sparse" else None]:
@@ -393,7 +401,7 @@ class Parameter:
         return var(self.name, shape=self.shape, dtype=self._dtype, init=init, **notes)  # type: ignore[arg-type]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_trainer": None, "_var": None, "_init_stream": None}
+        return vars(self) | {"_trainer_ref": None, "_var": None, "_init_stream": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)

@@ -1,6 +1,5 @@
 """Applies an optimizer to Gluon parameters."""
 
-import weakref
 from typing import Any
 
 from mxnet import optimizer as optimizers
@@ -11,7 +10,7 @@ from mxnet.kvstore.base import create
 from mxnet.kvstore.kvstore import KVStore
 from reglue.core import random
 from reglue.core.devices import CPU
-from reglue.core.errors import MXNetError, MXNetValueError, entry_point
+from reglue.core.errors import MXNetValueError, entry_point
 from reglue.formats import files
 
 __all__ = ["Trainer"]
@@ -46,9 +45,7 @@ class Trainer:
         for param in self._params:
             contexts = param.list_ctx()
             require(contexts == self._contexts, f"{param.name} is on {contexts}, but others are on {self._contexts}.")
-            if param._stype == "row_sparse" and param._trainer is not None and param._trainer() not in (None, self):
-                raise MXNetError(f"The row_sparse parameter {param.name} has a Trainer already, and can have only one.")
-            param._trainer = weakref.ref(self)
+            param._set_trainer(self)
         if isinstance(optimizer, optimizers.Optimizer):
             require(not optimizer_params, "optimizer_params go with the name of an optimizer, not with an instance.")
             optimizer.param_dict = dict(enumerate(self._params))
