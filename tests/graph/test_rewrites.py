@@ -254,3 +254,10 @@ def test_numpy_operator_becomes_the_classic_one_only_for_plain_floats(function, 
         x = sample(2, 3).as_np_ndarray() * 5
         assert planned(function, x) == [classic]
         assert classic not in planned(function, x.astype(dtype))
+
+
+def test_cached_subgraph_is_inlined():
+    inner = (mx.sym.var("a") - mx.sym.var("b")).tojson()
+    x = mx.sym.var("x")
+    outer = mx.sym._internal._CachedOp(x * 5, x, subgraph=inner)
+    assert outer.eval(x=mx.nd.ones(1))[0].asscalar() == 4

@@ -3,7 +3,17 @@
 from typing import Any
 
 from mxnet import _functions
-from mxnet.symbol.symbol import Symbol
+from mxnet._checks import require
+from mxnet.symbol.symbol import Symbol, load_json
+
+
+def _CachedOp(*data: Symbol, subgraph: str) -> Any:
+    """Apply the graph whose JSON is ``subgraph`` to one symbol for each of its inputs. Its nodes are inlined."""
+    inner = load_json(subgraph)
+    names = inner.list_inputs()
+    require(len(data) == len(names), f"The subgraph takes the inputs {names}, but was given {len(data)}.")
+    return inner(**dict(zip(names, data)))
+
 
 _functions.populate(globals(), Symbol, "_internal")
 
