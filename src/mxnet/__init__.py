@@ -6,6 +6,7 @@ from mxnet import libinfo  # first, as it checks the installation
 from mxnet import (
     _gluoncv,
     _numpy_namespaces,
+    _other_paths,
     _retired,
     attribute,
     autograd,
@@ -70,6 +71,7 @@ from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
 _numpy_namespaces.install()
+_other_paths.install()
 _gluoncv.install()
 np_symbol = vars(symbol)["numpy"]._symbol
 make_fork_safe()
@@ -80,6 +82,7 @@ _RETIRED = {
     "th torch": "Exchange arrays with PyTorch through mx.nd.from_dlpack and NDArray.to_dlpack_for_read.",
     "notebook": "Plot from a callback in mx.callback.",
 }
+_retired.make_importable(__name__, "library notebook notebook.callback rtc torch", _RETIRED)
 
 
 def __getattr__(key: str) -> object:

@@ -1,5 +1,8 @@
 """Parts of MXNet that belonged to its native library or to integrations that are gone."""
 
+import functools
+import sys
+from types import ModuleType
 from typing import Any, NoReturn
 
 from reglue.core.errors import MXNetError
@@ -33,3 +36,17 @@ def lookup(module: str, name: str, advice: dict[str, str]) -> Any:
         if name in names.split():
             return Retired(f"{module}.{name}", text)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+def _member(module: str, advice: str, name: str) -> Retired:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return Retired(f"{module}.{name}", advice)
+
+
+def make_importable(package: str, modules: str, advice: dict[str, str]) -> None:
+    """Let ``import package.module`` succeed, so that only a use of the module fails."""
+    for path in modules.split():
+        text = next(text for names, text in advice.items() if path.partition(".")[0] in names.split())
+        module = sys.modules[f"{package}.{path}"] = ModuleType(f"{package}.{path}")
+        vars(module)["__getattr__"] = functools.partial(_member, module.__name__, text)

@@ -71,20 +71,20 @@ class Speedometer:
 
     def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset
-        self._since, self._previous = 0.0, math.inf
+        self.init, self.tic, self.last_count = False, 0.0, 0  # subclasses use these
 
     def __call__(self, param: Any) -> None:
-        count, now = param.nbatch, time.perf_counter()
-        new_epoch, self._previous = count < self._previous, count
-        if not new_epoch:
+        count, now = param.nbatch, time.time()
+        running, self.last_count = self.init and count >= self.last_count, count
+        if running:
             if count % self.frequent:
                 return
-            speed = self.frequent * self.batch_size / max(now - self._since, 1e-9)
+            speed = self.frequent * self.batch_size / max(now - self.tic, 1e-9)
             first = count - self.frequent if self.auto_reset else 0
             place = "Iter[{0}] Batch [{2}]" if param.eval_metric is None else "Epoch[{0}] Batch [{1}-{2}]"
             values = "".join(f"\t{name}={value:f}" for name, value in _read(param.eval_metric, self.auto_reset))
             logging.info("%s\tSpeed: %.2f samples/sec%s", place.format(param.epoch, first, count), speed, values)
-        self._since = now
+        self.init, self.tic = True, now
 
 
 class ProgressBar:

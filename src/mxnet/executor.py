@@ -87,6 +87,9 @@ class Executor:
             for i, head in enumerate(graph.heads)
         ]
         self._heads: list[NDArray] | None = None
+        norms = (node for node in symbol._graph.operators if node.op == "BatchNorm" and node.values.fix_gamma)
+        gammas = (node.inputs[1].node.name for node in norms)
+        self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
@@ -114,6 +117,8 @@ class Executor:
             with switched(recording=False):
                 self.arg_dict[name][...] = value
         recording = (bool(is_train) or self._draws_in_prediction) and self._differentiable
+        for gamma in self._fixed_gammas if is_train else ():  # or weight decay would shrink them in checkpoints
+            writable(gamma._data).fill_(1)
         self._heads = None
         results = self._run(bool(is_train), recording)
         self._heads = results if recording else None

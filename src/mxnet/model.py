@@ -90,6 +90,11 @@ class FeedForward:
             self._predictor = key, self._module(data, False, context=self.ctx[0])
         return self._predictor[1]
 
+    @property
+    def _pred_exec(self) -> Any:
+        """The executor of the last prediction."""
+        return self._predictor and self._predictor[1]._exec_group.execs[0]
+
     def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
         """Return the outputs as NumPy arrays, and with ``return_data`` the data and the labels too."""
         data = self._batches(X)
@@ -141,7 +146,15 @@ class FeedForward:
         module.init_optimizer(kvstore, self.optimizer, self.kwargs)
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         module._run_epochs(
-            data, eval_data, eval_metric, None, *callbacks, range(self.begin_epoch, self.num_epoch or 0), monitor, None
+            data,
+            eval_data,
+            eval_metric,
+            None,
+            *callbacks,
+            range(self.begin_epoch, self.num_epoch or 0),
+            monitor,
+            None,
+            locals(),
         )
         (self.arg_params, self.aux_params), self._predictor = module.get_params(), None
 

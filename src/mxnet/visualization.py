@@ -1,6 +1,7 @@
 """A graph as a table or a picture: ``mx.viz``."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,14 @@ _COLOURS = {
     "LeakyReLU": "#fdf6c3",
     "Pooling": "#c3dcee",
 }
-_SHOWN_ATTRIBUTES = ("kernel", "stride", "num_filter", "num_hidden", "act_type", "pool_type")
+_SHOWN_ATTRIBUTES = {
+    "kernel": "{}",
+    "stride": "stride {}",
+    "num_filter": "{} filters",
+    "num_hidden": "{} units",
+    "act_type": "{}",
+    "pool_type": "{}",
+}
 
 
 def _graph_and_specs(
@@ -53,6 +61,11 @@ def _graph_and_specs(
     if shape and not all(is_known(specs[head].shape) for head in graph.heads):
         raise MXNetValueError(f"The shapes {dict(shape)} are not enough to infer those of the outputs.")
     return graph, specs
+
+
+def _settings(node: Node) -> str:
+    shown = ((form, node.attrs[name]) for name, form in _SHOWN_ATTRIBUTES.items() if node.call and name in node.attrs)
+    return ", ".join(form.format("x".join(re.findall(r"\w+", text))) for form, text in shown)
 
 
 def _is_weight(node: Node) -> bool:
@@ -90,10 +103,13 @@ def print_summary(
         learned = specs is not None and _is_weight(node) and node not in graph.auxiliary
         return max(math.prod(specs[Entry(node)].shape or (0,)), 0) if specs and learned else 0
 
+    def is_shown(node: Node) -> bool:
+        return node.call is not None or node is graph.nodes[0]
+
     rows = []
     for node in graph.nodes:
-        if not _is_weight(node):
-            first, *others = [entry.node.name for entry in node.inputs if not _is_weight(entry.node)] or [""]
+        if is_shown(node):
+            first, *others = [entry.node.name for entry in node.inputs if is_shown(entry.node)] or [""]
             output = _sizes(specs[Entry(node)]) if specs else ""
             lines = [row(f"{node.name}({node.op})", output, sum(size(entry.node) for entry in node.inputs), first)]
             rows.append("\n".join(lines + [row("", "", "", other) for other in others]))
@@ -152,7 +168,7 @@ def plot_network(
                 "labeljust": "l",
             }
             canvas = frames.setdefault(region, graphviz.Digraph(f"cluster_{len(frames)}", graph_attr=look))
-        settings = ", ".join(node.attrs[name] for name in _SHOWN_ATTRIBUTES if node.call and name in node.attrs)
+        settings = _settings(node)
         lines = [node.name] if node.call is None else [node.op, settings, node.name]
         label = "\\n".join(graphviz.escape(line) for line in lines if line)
         tooltip = graphviz.escape(str(node.origin or node.name))

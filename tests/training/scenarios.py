@@ -247,6 +247,94 @@ def rotation(zoom_in, zoom_out):
     return [mx.image.imrotate(noise(1, 3, 4), 25, zoom_in, zoom_out)]
 
 
+def normalized_classifier():
+    hidden = mx.sym.BatchNorm(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc"), name="norm")
+    batches = mx.io.NDArrayIter(noise(10, 2), np.arange(10) % 3, 4)
+    return mx.sym.SoftmaxOutput(hidden, name="softmax"), batches, {"fc_weight": noise(3, 2)}
+
+
+def fitted(module, batches, weights):
+    settings = {"learning_rate": 0.1, "wd": 0.1}
+    module.fit(batches, arg_params=weights, allow_missing=True, optimizer_params=settings, num_epoch=3)
+    return [array for _, array in sorted(module.get_params()[0].items())]
+
+
+@scenario()
+def decay_of_a_fixed_gamma():
+    symbol, batches, weights = normalized_classifier()
+    return fitted(mx.mod.Module(symbol), batches, weights)
+
+
+@scenario((1,), (2,))
+def variance_reduction(update_freq):
+    from mxnet.contrib.svrg_optimization.svrg_module import SVRGModule
+
+    symbol, batches, weights = normalized_classifier()
+    return fitted(SVRGModule(symbol, update_freq=update_freq), batches, weights)
+
+
+@scenario()
+def prediction_with_the_label_shapes_of_an_unbound_module():
+    symbol, batches, weights = normalized_classifier()
+    module = mx.mod.Module(symbol, label_names=None)
+    module.bind(for_training=False, data_shapes=[("data", (4, 2))], label_shapes=module._label_shapes)
+    module.set_params({**weights, "norm_beta": noise(3)}, {"norm_moving_var": mx.nd.ones(3)}, allow_missing=True)
+    module.forward(batches.next())
+    return module.get_outputs()
+
+
+@scenario((False,), (True,))
+def own_module_from_private_parts(in_store):
+    from mxnet.model import _initialize_kvstore, _update_params, _update_params_on_kvstore
+    from mxnet.module.base_module import _parse_data_desc
+    from mxnet.module.executor_group import DataParallelExecutorGroup, _load_data, _load_label
+
+    symbol, batches, weights = normalized_classifier()
+    weights |= {"fc_bias": noise(3), "norm_gamma": mx.nd.ones(3), "norm_beta": noise(3)}
+    names, contexts = list(weights), [mx.cpu(0), mx.cpu(1)]
+    shapes = _parse_data_desc(["data"], ["softmax_label"], batches.provide_data, batches.provide_label)
+    group = DataParallelExecutorGroup(symbol, contexts, [1, 1], *shapes, names, True, False)
+    group.set_params(weights, {})
+    store, optimizer = mx.kv.create("local"), mx.optimizer.SGD(momentum=0.5)
+    if in_store:
+        store.set_optimizer(optimizer)
+    _initialize_kvstore(store, group.param_arrays, weights, names, in_store)
+    updater = mx.optimizer.get_updater(optimizer)
+    for batch in batches:
+        _load_data(batch, group.data_arrays, group.data_layouts)
+        _load_label(batch, group.label_arrays, group.label_layouts)
+        for executor in group.execs:
+            executor.forward(True)
+        group.backward()
+        if in_store:
+            _update_params_on_kvstore(group.param_arrays, group.grad_arrays, store, names)
+        else:
+            _update_params(group.param_arrays, group.grad_arrays, updater, 2, store, names)
+    return [array for copies in group.param_arrays for array in copies]
+
+
+@scenario(*((layout, merge) for layout in ("NTC", "TNC") for merge in (False, True)))
+def own_unroll_from_private_parts(layout, merge):
+    from mxnet.gluon.rnn import rnn_cell
+
+    steps, axis, F, batch_size = rnn_cell._format_sequence(3, noise(2, 3, 4), layout, merge, "NTC")
+    states = rnn_cell._get_begin_state(rnn_cell.LSTMCell(2), F, None, steps, batch_size)
+    masked = rnn_cell._mask_sequence_variable_length(F, steps, 3, mx.nd.array([1, 2]), axis, merge)
+    return [axis, batch_size, *states, len(masked), *masked]
+
+
+@scenario()
+def own_update_impl():
+    class Doubled(mx.optimizer.SGD):
+        def _update_impl(self, indices, weights, grads, states, multi_precision=False):
+            super()._update_impl(indices, weights, [each * 2 for each in grads], states, multi_precision)
+
+    symbol, batches, weights = normalized_classifier()
+    module = mx.mod.Module(symbol)
+    module.fit(batches, arg_params=weights, allow_missing=True, optimizer=Doubled(rescale_grad=0.25), num_epoch=1)
+    return [module.get_params()[0]["fc_weight"]]
+
+
 if __name__ == "__main__":
     assert not hasattr(mx, "debug"), "this must be the real MXNet"
     lines = (f"{json.dumps(name)}: {json.dumps([float(f'{x:.7g}') for x in run(name)])}" for name in SCENARIOS)

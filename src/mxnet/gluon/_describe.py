@@ -4,9 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 
+def _indent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
+
+
 def with_children(block: Any, indent: str = "  ") -> str:
     """A container's name, then one numbered entry for each child."""
-    entries = (f"{indent}({key}): {child!r}".replace("\n", "\n  ") for key, child in block._children.items())
+    entries = (_indent(f"{indent}({key}): {child!r}", 2) for key, child in block._children.items())
     return "{}(\n{}\n)".format(type(block).__name__, "\n".join(entries))
 
 

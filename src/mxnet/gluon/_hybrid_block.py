@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from mxnet import ndarray, symbol
+from mxnet._checks import refuse_keywords, require
 from mxnet._dispatch import Symbolic
 from mxnet.gluon import _export
 from mxnet.gluon._block import Block
@@ -52,7 +53,8 @@ class HybridBlock(Block):
         if "hybrid_forward" in vars(cls) or "forward" in vars(cls):
             cls._traces_forward = "hybrid_forward" not in vars(cls)
 
-    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None, **unknown: Any) -> None:
+        refuse_keywords(type(self), unknown)
         super().__init__(prefix, params)
         self._flags: list[tuple[str, Any]] = []
 
@@ -297,6 +299,21 @@ class HybridBlock(Block):
             return ()
         graph = _export.exported(self)
         return graph.inputs, graph.symbol
+
+    @_cached_graph.setter
+    def _cached_graph(self, value: Any) -> None:
+        require(not value, "The graph of a block can be cleared, but not replaced. Make a SymbolBlock of the new one.")
+        self._clear_cached_op()
+
+    @property
+    def _cached_op(self) -> Any:
+        """Programs compare this with None, to learn whether the block has been compiled."""
+        return self._compiler if self._compiler and self._compiler.replays else None
+
+    @_cached_op.setter
+    def _cached_op(self, value: Any) -> None:
+        require(value is None, "The compiled form of a block can be cleared, but not replaced.")
+        self._clear_cached_op()
 
     def _as_frozen_graph(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
         graph = _export.exported(self, arguments, training)

@@ -12,10 +12,11 @@ import numpy as np
 from mxnet import _checkpoints, metric
 from mxnet import ndarray as nd
 from mxnet._checks import require
-from mxnet.base import _as_list
+from mxnet.base import _as_list as _as_list
 from mxnet.callback import BatchEndParam
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
+from mxnet.module._parts import _multiple_callbacks
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path
@@ -27,11 +28,6 @@ _STAGES = {
     "params_initialized": "init_params or set_params",
     "optimizer_initialized": "init_optimizer",
 }
-
-
-def _notify(callbacks: Any, *args: Any) -> None:
-    for callback in _as_list(callbacks or ()):
-        callback(*args)
 
 
 class BaseModule:
@@ -93,8 +89,8 @@ class BaseModule:
         nbatch = -1
         for nbatch, eval_batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
             self._measure_batch(eval_metric, eval_batch)
-            _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
-        _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
+            _multiple_callbacks(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+        _multiple_callbacks(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
         return eval_metric.get_name_value()
 
     def iter_predict(
@@ -160,7 +156,15 @@ class BaseModule:
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         epochs = range(begin_epoch, num_epoch or 0)
         self._run_epochs(
-            train_data, eval_data, eval_metric, validation_metric, *callbacks, epochs, monitor, sparse_row_id_fn
+            train_data,
+            eval_data,
+            eval_metric,
+            validation_metric,
+            *callbacks,
+            epochs,
+            monitor,
+            sparse_row_id_fn,
+            locals(),
         )
 
     def _run_epochs(
@@ -176,14 +180,16 @@ class BaseModule:
         epochs: range,
         monitor: Any,
         sparse_row_id_fn: Any,
+        outer: dict[str, Any],
     ) -> None:
-        """Callbacks see these variables by name, as ``param.locals``."""
+        """Callbacks see these variables and the caller's by name, as ``param.locals``."""
         if monitor is not None:
             self.install_monitor(monitor)
         eval_metric = metric.create(eval_metric)
         for epoch in epochs:
-            started, results = time.time(), None
+            tic, results = time.time(), None
             eval_metric.reset()
+            self._prepare_for_epoch(epoch, train_data)
             for nbatch, data_batch in enumerate(train_data):
                 self.prepare(data_batch, sparse_row_id_fn=sparse_row_id_fn)
                 if monitor is not None:
@@ -194,13 +200,13 @@ class BaseModule:
                 if monitor is not None:
                     monitor.toc_print()
                 results = eval_metric.get_global_name_value()  # now, since a callback may reset the metric
-                _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+                _multiple_callbacks(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, outer | locals()))
             require(results is not None, "train_data gave no batch. Reset it, or use a smaller batch size.")
             self._log_results(epoch, "Train", results)
-            self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - started)
+            self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - tic)
             params = self.get_params()
             self.set_params(*params)  # the contexts' auxiliary states have drifted apart
-            _notify(epoch_end_callback, epoch, self.symbol, *params)
+            _multiple_callbacks(epoch_end_callback, epoch, self.symbol, *params)
             if eval_data is not None:
                 callbacks = eval_batch_end_callback, eval_end_callback
                 scores = self.score(
@@ -208,6 +214,9 @@ class BaseModule:
                 )
                 self._log_results(epoch, "Validation", scores)
             train_data.reset()
+
+    def _prepare_for_epoch(self, epoch: int, train_data: Any) -> None:
+        """For a subclass that has work to do before the first batch."""
 
     def _log_results(self, epoch: int, phase: str, results: Any) -> None:
         for name, value in results:

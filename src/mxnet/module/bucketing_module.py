@@ -10,6 +10,7 @@ from mxnet import _checkpoints
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
 from mxnet._checks import require
+from mxnet.base import _as_list
 from mxnet.initializer import Uniform
 from mxnet.module.base_module import BaseModule
 from mxnet.module.module import Module
@@ -50,6 +51,7 @@ class BucketingModule(BaseModule):
         require(default_bucket_key is not None, "BucketingModule needs a default_bucket_key.")
         self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
         self._settings = logger, context, work_load_list, fixed_param_names, state_names, group2ctxs, compression_params
+        self._context = _as_list(context)
         self._monitor: Any = None
         self._buckets: dict[Any, Module] = {default_bucket_key: self._make(default_bucket_key)}
         self._curr_bucket_key = default_bucket_key

@@ -10,8 +10,9 @@ from mxnet import optimizer as optimizers
 from mxnet._checks import one_of, require
 from mxnet.base import _as_list
 from mxnet.initializer import InitDesc, Uniform
-from mxnet.io._batches import DataDesc, described
+from mxnet.io._batches import DataDesc
 from mxnet.kvstore import KVStore, _choice
+from mxnet.module import _parts
 from mxnet.module.base_module import BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from reglue.core.devices import CPU
@@ -21,11 +22,6 @@ from reglue.formats.files import Path
 __all__ = ["Module"]
 
 Names = Sequence[str] | None
-
-
-def _complain(problem: str, fatal: bool) -> None:
-    require(not fatal, problem)
-    warnings.warn(problem, stacklevel=4)
 
 
 class Module(BaseModule):
@@ -55,23 +51,25 @@ class Module(BaseModule):
         self._group2ctxs, self._compression_params = group2ctxs, compression_params
         self._data_names, self._label_names = list(data_names or ()), list(label_names or ())
         self._state_names, self._fixed_param_names = list(state_names or ()), list(fixed_param_names or ())
-        arguments = symbol.list_arguments()
         for kind in ("data", "label", "state", "fixed_param"):
-            for name in set(getattr(self, f"_{kind}_names")).difference(arguments):
-                _complain(
-                    f"{kind}_names has {name!r}, but the symbol does not.{suggestion(name, arguments)}", kind != "label"
-                )
+            _parts._check_input_names(symbol, getattr(self, f"_{kind}_names"), kind, kind != "label")
         inputs = {*self._data_names, *self._label_names, *self._state_names}
-        self._param_names = [name for name in arguments if name not in inputs]
+        self._param_names = [name for name in symbol.list_arguments() if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
         self._arg_params: dict[str, Any] = {}
         self._aux_params: dict[str, Any] = {}
         self._params_dirty = self._update_on_kvstore = False  # dirty: the contexts have newer values than the dicts
-        self._exec_group: Any = None
+        self._reset_bind()
         self._optimizer: Any = None
         self._kvstore: Any = None
         self._updater: Any = None
         self._preload_opt_states: str | None = None
+
+    def _reset_bind(self) -> None:
+        self.binded = False
+        self._exec_group: Any = None
+        self._data_shapes: Any = None
+        self._label_shapes: Any = None
 
     @staticmethod
     def load(prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> "Module":
@@ -99,22 +97,18 @@ class Module(BaseModule):
     data_names = property(lambda self: self._data_names, doc="The names of the data.")
     label_names = property(lambda self: self._label_names, doc="The names of the labels.")
     output_names = property(lambda self: self._output_names, doc="The names of the outputs.")
-    data_shapes = _data_shapes = property(lambda self: self._group_at(1).data_shapes, doc="The data that is bound.")
-    label_shapes = _label_shapes = property(
-        lambda self: self._group_at(1).label_shapes, doc="The labels that are bound."
-    )
+    data_shapes = property(lambda self: self._group_at(1).data_shapes, doc="The data that is bound.")
+    label_shapes = property(lambda self: self._group_at(1).label_shapes, doc="The labels that are bound.")
     output_shapes = property(
         lambda self: self._group_at(1).get_output_shapes(), doc="The name and shape of each output."
     )
 
     # Setting up
 
-    def _described(self, data_shapes: Any, label_shapes: Any) -> tuple[list[DataDesc], list[DataDesc]]:
-        data, labels = described(data_shapes), described(label_shapes)
-        for kind, names, given in (("data", self._data_names, data), ("label", self._label_names, labels)):
-            if sorted(names) != sorted(desc.name for desc in given) and (given or kind == "data"):
-                _complain(f"{kind}_names is {names}, but {kind}_shapes is {given}.", kind == "data")
-        return data, labels
+    def _describe_inputs(self, data_shapes: Any, label_shapes: Any) -> tuple[Any, Any]:
+        both = _parts._parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
+        self._data_shapes, self._label_shapes = both
+        return both
 
     @entry_point
     def bind(
@@ -139,7 +133,7 @@ class Module(BaseModule):
             self._symbol,
             self._context,
             self._work_load_list,
-            *self._described(data_shapes, label_shapes),
+            *self._describe_inputs(data_shapes, label_shapes),
             self._param_names,
             for_training,
             inputs_need_grad,
@@ -167,7 +161,7 @@ class Module(BaseModule):
     @entry_point
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Change the shapes of the inputs."""
-        self._group_at(1).reshape(*self._described(data_shapes, label_shapes))
+        self._group_at(1).reshape(*self._describe_inputs(data_shapes, label_shapes))
 
     @entry_point
     def init_params(
@@ -290,10 +284,7 @@ class Module(BaseModule):
                 store.set_gradient_compression(self._compression_params)
             if in_store:
                 store.set_optimizer(optimizer)
-            for name, arrays in zip(self._param_names, group.param_arrays):
-                store.broadcast(name, self._arg_params[name], arrays)
-                if arrays[0]._is_sparse:
-                    store.pull(name, arrays, ignore_sparse=False)
+            _parts._initialize_kvstore(store, group.param_arrays, self._arg_params, self._param_names, in_store)
         self.optimizer_initialized = True
         if self._preload_opt_states is not None:
             self.load_optimizer_states(self._preload_opt_states)
@@ -345,18 +336,14 @@ class Module(BaseModule):
     @entry_point
     def update(self) -> None:
         """Sum the gradients over the contexts, and apply them."""
-        group, count = self._group_at(3), len(self._context)
+        group = self._group_at(3)
         require(self.for_training, "update needs a module that was bound with for_training=True.")
         self._params_dirty = True
-        rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
-        work = [
-            (index, name, grads, weights) for index, (name, grads, weights) in enumerate(rows) if grads[0] is not None
-        ]
-        if self._kvstore is not None and work:
-            _, names, gradients, arrays = map(list, zip(*work))
-            _choice.sum_gradients(self._kvstore, names, gradients, arrays if self._update_on_kvstore else None)
-        for k in range(0 if self._update_on_kvstore or not work else count):
-            self._updater(*zip(*((index * count + k, grads[k], weights[k]) for index, _, grads, weights in work)))
+        arrays = group.param_arrays, group.grad_arrays
+        if self._update_on_kvstore:
+            _parts._update_params_on_kvstore(*arrays, self._kvstore, self._param_names)
+        else:
+            _parts._update_params(*arrays, self._updater, len(self._context), self._kvstore, self._param_names)
 
     def get_outputs(self, merge_multi_context: bool = True) -> Any:
         """Return the outputs, joined over the contexts or as a list for each."""

@@ -28,6 +28,8 @@ __all__ = ["NDArray", "array", "empty", "waitall"]
 _by_handle: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 py_slice = slice  # MXNet's name for the builtin, which the operator ``slice`` hid there
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+_DTYPE_MX_TO_NP = {-1: None, **{code: dtypes.TO_NUMPY[dtype] for dtype, code in dtypes.CODES.items()}}
+_DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 
 
 class NDArray(Methods, Array):
@@ -122,6 +124,17 @@ class NDArray(Methods, Array):
     def __repr__(self) -> str:
         values = dtypes.to_numpy(self._data.float() if self._data.dtype is torch.bfloat16 else self._data)
         return f"\n{values}\n<{type(self).__name__} {'x'.join(map(str, self._data.shape))} @{self._ctx}>"
+
+    # Early programs call these for what indexing does.
+
+    def _at(self, idx: int) -> Any:
+        return self[idx]
+
+    def _slice(self, start: int | None, stop: int | None) -> Any:
+        return self[start:stop]
+
+    def _sync_copyfrom(self, source_array: Any) -> None:
+        self[:] = source_array
 
     # Its values
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import torch
 
 from mxnet import registry
-from mxnet._checks import one_of, require
+from mxnet._checks import one_of, refuse_keywords, require
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.array import tape
@@ -49,7 +49,9 @@ class Optimizer:
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: dict[Any, Any] | None = None,
+        **unknown: Any,
     ) -> None:
+        refuse_keywords(type(self), unknown)
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
         self.lr_scheduler = lr_scheduler
@@ -207,12 +209,12 @@ class Stock(Optimizer):
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Change ``weight`` and ``state`` in place. All four arguments may be lists."""
-        self._update(index, weight, grad, state, False)
+        self._update_impl(index, weight, grad, state, False)
 
     def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """``update``, for states from ``create_state_multi_precision``."""
         if type(self).update is Stock.update:
-            self._update(index, weight, grad, state, self.multi_precision)
+            self._update_impl(index, weight, grad, state, self.multi_precision)
         else:
             for each in (
                 zip(index, weight, grad, state) if isinstance(index, list | tuple) else [(index, weight, grad, state)]
@@ -221,15 +223,16 @@ class Stock(Optimizer):
 
     def _batch_size(self) -> int:
         kind = type(self)
-        if kind.update_multi_precision is not Stock.update_multi_precision or not self._whole_model:
+        stock = kind.update_multi_precision is Stock.update_multi_precision and kind._update_impl is Stock._update_impl
+        if not (stock and self._whole_model):
             return self.aggregate_num
         asks_singly = kind._get_lr is not Optimizer._get_lr or kind._get_wd is not Optimizer._get_wd
         return 0 if asks_singly else self.ALL
 
-    def _update(self, indices: Any, weights: Any, grads: Any, states: Any, mixed: bool) -> None:
+    def _update_impl(self, indices: Any, weights: Any, grads: Any, states: Any, multi_precision: bool = False) -> None:
         tape.leave_trace("updates a parameter")
         if SparseArray.in_use and has_sparse(weights, grads, states):
-            self._update_sparse(indices, weights, grads, states, mixed)
+            self._update_sparse(indices, weights, grads, states, multi_precision)
             return
         self._update_count(indices)
         if isinstance(indices, list | tuple):
@@ -240,7 +243,7 @@ class Stock(Optimizer):
         groups: dict[tuple[Any, ...], list[Tensors]] = {}
         narrow, counts = [], self._index_update_count
         for index, weight, grad, state, lr, wd in zip(indices, weights, grads, states, lrs, wds):
-            if mixed and self._has_master(weight):
+            if multi_precision and self._has_master(weight):
                 narrow.append((state[self._master_position], weight))
                 weight, state, grad = narrow[-1][0], state[1 - self._master_position], grad.astype("float32")
             row = self._tensors(index, weight, grad, state)
@@ -267,7 +270,7 @@ class Stock(Optimizer):
                 )
             ]
             weights, grads, states = zip(*dense) if listed else dense[0]
-            self._update(indices, weights, grads, states, mixed)
+            Stock._update_impl(self, indices, weights, grads, states, mixed)
 
     def _tensors(self, index: Any, weight: Any, grad: Any, state: Any) -> Tensors:
         """The weight, the gradient and the states. The fused kernels trust their sizes, so those are checked here."""

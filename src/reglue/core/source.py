@@ -24,6 +24,14 @@ def is_internal(code: CodeType) -> bool:
     return code.co_filename.startswith(_INTERNAL)
 
 
+def _notebook_cell(filename: str) -> str | None:
+    """IPython gives each cell a file name that its user never sees."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    describe = getattr(getattr(shell, "compile", None), "format_code_name", None)
+    parts = describe and describe(filename)
+    return " ".join(parts) if parts else None
+
+
 class Location(NamedTuple):
     """A line of source. It holds no frame, since a frame would keep its arrays alive."""
 
@@ -41,6 +49,8 @@ class Location(NamedTuple):
 
     @property
     def short(self) -> str:
+        if cell := _notebook_cell(self.filename):
+            return f"{cell}, line {self.line}"
         inside = self.filename.removeprefix(os.getcwd() + os.sep)
         return f"{inside}:{self.line}"
 

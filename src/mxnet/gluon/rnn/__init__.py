@@ -1,6 +1,6 @@
 """Recurrent cells, which take one step at a time, and fused layers, which take a whole sequence."""
 
-from mxnet.gluon.rnn import rnn_cell, rnn_layer
+from mxnet.gluon.rnn import _custom, rnn_cell, rnn_layer
 from mxnet.gluon.rnn.rnn_cell import *
 from mxnet.gluon.rnn.rnn_layer import *
 

@@ -1,0 +1,88 @@
+"""What MXNet programs relied on, beyond the documented interface."""
+
+import importlib
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet import gluon, nd
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "expected"),
+    [
+        ("gluon.block", "Parameter", gluon.Parameter),
+        ("gluon.nn.basic_layers", "Block", gluon.Block),
+        ("gluon.nn.conv_layers", "_Pooling", gluon.nn.MaxPool2D.__base__),
+        ("image.detection", "ResizeAug", mx.image.ResizeAug),
+        ("module.module", "load_checkpoint", mx.model.load_checkpoint),
+        ("optimizer.optimizer", "NDArray", nd.NDArray),
+    ],
+)
+def test_a_name_is_found_in_a_module_that_only_used_it(module, name, expected):
+    assert getattr(importlib.import_module(f"mxnet.{module}"), name) is expected
+
+
+def test_a_retired_module_imports_and_its_use_names_the_replacement():
+    from mxnet.notebook.callback import PandasLogger
+
+    with pytest.raises(mx.MXNetError, match=r"mx\.callback"):
+        PandasLogger(32)
+
+
+def test_early_array_methods():
+    array = nd.empty((3, 2))
+    array._sync_copyfrom(np.arange(6).reshape(3, 2))
+    array._slice(0, 2)._at(1)[:] = 9
+    assert array.asnumpy().tolist() == [[0, 1], [9, 9], [4, 5]]
+    assert nd._DTYPE_MX_TO_NP[nd._DTYPE_NP_TO_MX[np.int32]] is np.int32
+
+
+def test_callbacks_see_the_arguments_of_fit_and_the_speedometers_state():
+    seen, meter = [], mx.callback.Speedometer(2)
+    module = mx.mod.Module(
+        mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2), name="softmax")
+    )
+    callbacks = [lambda param: seen.append((param.locals["num_epoch"], meter.init, meter.last_count)), meter]
+    module.fit(mx.io.NDArrayIter(np.ones((6, 2)), np.ones(6), 2), num_epoch=1, batch_end_callback=callbacks)
+    assert seen == [(1, False, 0), (1, True, 0), (1, True, 1)]
+
+
+def test_clearing_the_cached_graph_traces_again():
+    factor = [2]
+    net = gluon.nn.HybridLambda(lambda F, x: x * factor[0])
+    net.hybridize()
+    net(nd.ones(1))
+    factor[0] = 3
+    assert net(nd.ones(1)).asscalar() == 2
+    net._cached_graph = ()
+    assert net(nd.ones(1)).asscalar() == 3
+
+
+@pytest.mark.parametrize(
+    ("make", "says"),
+    [
+        (lambda: gluon.nn.Dense(2, activaton="relu"), "Dense .* 'activaton'. Did you mean 'activation'"),
+        (lambda: mx.optimizer.create("adam", learningrate=1), "Adam .* Did you mean 'learning_rate'"),
+    ],
+)
+def test_a_misspelt_keyword_gets_the_nearest(make, says):
+    with pytest.raises(TypeError, match=says):
+        make()
+
+
+def test_the_summary_has_no_row_for_a_label(capsys):
+    mx.viz.print_summary(mx.sym.SoftmaxOutput(mx.sym.var("data"), name="softmax"), {"data": (1, 3)})
+    text = capsys.readouterr().out
+    assert "data(null)" in text
+    assert "softmax_label" not in text
+
+
+def test_an_error_in_a_notebook_names_the_cell(monkeypatch):
+    compiler = SimpleNamespace(format_code_name={"123.py": ["Cell", "In[4]"]}.get)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(compile=compiler)))
+    with pytest.raises(mx.MXNetError, match=r"at +Cell In\[4\], line 2 "):
+        exec(compile("\nnd.ones(2) + nd.ones(3)", "123.py", "exec"))
