@@ -1,5 +1,6 @@
 """What MXNet programs relied on, beyond the documented interface."""
 
+import copy
 import importlib
 import sys
 from types import SimpleNamespace
@@ -86,3 +87,23 @@ def test_an_error_in_a_notebook_names_the_cell(monkeypatch):
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(compile=compiler)))
     with pytest.raises(mx.MXNetError, match=r"at +Cell In\[4\], line 2 "):
         exec(compile("\nnd.ones(2) + nd.ones(3)", "123.py", "exec"))
+
+
+@pytest.mark.parametrize(
+    ("function", "gradient"),
+    [
+        (lambda F, x: x * F.array([2, 3]), [2, 3]),
+        (lambda F, x: x * copy.copy(x), [2, 4]),
+        (lambda F, x: x * copy.deepcopy(x), [1, 2]),
+    ],
+)
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_what_only_arrays_could_do_works_in_a_trace(function, gradient, hybridized):
+    net = gluon.nn.HybridLambda(function)
+    net.hybridize(hybridized, strict=True)
+    for x in (nd.array([5, 7]), nd.array([1, 2])):
+        x.attach_grad()
+        with mx.autograd.record():
+            net(x).backward()
+    assert x.grad.asnumpy().tolist() == gradient
+    assert not hasattr(mx.sym, "array")

@@ -265,12 +265,13 @@ def decay_of_a_fixed_gamma():
     return fitted(mx.mod.Module(symbol), batches, weights)
 
 
-@scenario((1,), (2,))
-def variance_reduction(update_freq):
+@scenario()
+def variance_reduction():
+    """With one copy of the weights. From the second on, MXNet added the last mean to the new sum."""
     from mxnet.contrib.svrg_optimization.svrg_module import SVRGModule
 
     symbol, batches, weights = normalized_classifier()
-    return fitted(SVRGModule(symbol, update_freq=update_freq), batches, weights)
+    return fitted(SVRGModule(symbol, update_freq=3), batches, weights)
 
 
 @scenario()
@@ -317,7 +318,8 @@ def own_module_from_private_parts(in_store):
 def own_unroll_from_private_parts(layout, merge):
     from mxnet.gluon.rnn import rnn_cell
 
-    steps, axis, F, batch_size = rnn_cell._format_sequence(3, noise(2, 3, 4), layout, merge, "NTC")
+    inputs = noise(2, 3, 4) if layout == "NTC" else noise(3, 2, 4)
+    steps, axis, F, batch_size = rnn_cell._format_sequence(3, inputs, layout, merge)
     states = rnn_cell._get_begin_state(rnn_cell.LSTMCell(2), F, None, steps, batch_size)
     masked = rnn_cell._mask_sequence_variable_length(F, steps, 3, mx.nd.array([1, 2]), axis, merge)
     return [axis, batch_size, *states, len(masked), *masked]

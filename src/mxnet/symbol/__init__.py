@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from mxnet import _functions, _helpers
+from mxnet import ndarray as _arrays
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
+from reglue.core.modes import state as _state
 
 if TYPE_CHECKING:
     from mxnet._stubs.symbol import *
@@ -32,4 +34,7 @@ _functions.populate(globals(), Symbol, "op")
 
 
 def __getattr__(name: str) -> Any:
+    # A block that runs eagerly may call these through F, so it may while it is traced.
+    if _state.trace is not None and name in ("array", "empty", "from_numpy", "onehot_encode", "waitall"):
+        return getattr(_arrays, name)
     _functions.missing(globals(), name)

@@ -183,11 +183,15 @@ class Symbol(Traced):
 
     # New graphs from this one
 
-    def __copy__(self) -> Self:
+    def __copy__(self) -> Any:
+        if self._trace is not None:
+            return self.copy()
         graph = self._graph
         return self._of_entries(graph.applied_to({v: Entry(v.replace()) for v in graph.variables}), self._is_group)
 
     def __deepcopy__(self, _: Any) -> Any:
+        if self._trace is not None:
+            return self.detach().copy()
         array = self._escaped()
         return self.__copy__() if array is None else array.__deepcopy__(_)  # type: ignore[attr-defined]
 
