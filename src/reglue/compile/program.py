@@ -1,9 +1,12 @@
 """The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
 
+import operator
 import os
 import threading
 from collections.abc import Sequence
 from typing import Any
+
+from torch import Tensor
 
 from reglue.array import tape
 from reglue.array.array import A
@@ -23,13 +26,17 @@ from reglue.ops.rules import Spec
 from reglue.passes.rewrite import Setting
 
 _PLANS_KEPT = 16
+_DATA, _KIND = operator.attrgetter("_data"), operator.attrgetter("shape", "dtype")
 
 
 class Program:
     """A graph that can be called on arrays, one for each variable. It keeps plans for the latest shapes."""
 
-    def __init__(self, graph: Graph, backend: Choice | None = None) -> None:
+    def __init__(self, graph: Graph, backend: Choice | None = None, arguments: int | None = None) -> None:
+        """The variables after the first ``arguments`` are weights, which are usually the same tensors on every call."""
         self.graph = graph
+        self._arguments = len(graph.variables) if arguments is None else arguments
+        self._weights: tuple[list[Tensor], Any] = [], None
         backend = backend or default_for(graph)
         self.remarks: list[str] = []
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
@@ -48,11 +55,16 @@ class Program:
         """Run in the thread's current modes. ``classes`` has the type of each output."""
         if state.observers or self._makes_sparse or (SparseArray.in_use and any_sparse(inputs)):
             return self._interpret(inputs, ctx, classes)
-        tensors = [array._data for array in inputs]
-        key: Any = state.training, ctx, *[tensor.shape for tensor in tensors], *[tensor.dtype for tensor in tensors]
+        tensors = list(map(_DATA, inputs))
+        weights, (latest, kinds) = tensors[self._arguments :], self._weights
+        if kinds is None or not all(map(operator.is_, weights, latest)):
+            kinds = frozenset(enumerate(map(_KIND, weights)))  # which, unlike a tuple, remembers its hash
+            kinds = self._weights[1] if kinds == self._weights[1] else kinds  # the plans' keys hold the old one
+            self._weights = weights, kinds
+        key: Any = state.training, ctx, kinds, *map(_KIND, tensors[: self._arguments])
         tracked: Sequence[bool] = ()
         if state.recording:
-            tapes = [tape.tracked(array) for array in inputs]
+            tapes = list(map(tape.tracked, inputs))
             tracked = tuple([tensor is not None for tensor in tapes])
             key = key, tracked
             for position, tensor in enumerate(tapes):

@@ -1,6 +1,7 @@
 """A finished trace: a graph, where its inputs come from, and the conditions under which it may be replayed."""
 
 import copy
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -57,7 +58,7 @@ class Recording:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.graph, self._backend)
+        return Program(self.graph, self._backend, len(self.arguments))
 
     def objection(self, arguments: Sequence[Array]) -> str | None:
         """Return why this recording does not hold for a call, or None if it does."""
@@ -104,7 +105,7 @@ class Recording:
 
     def with_backend(self, backend: Choice | None) -> "Recording":
         other = copy.copy(self)
-        other.program = Program(self.graph, backend)
+        other.program = Program(self.graph, backend, len(self.arguments))
         return other
 
     def plan_as_traced(self) -> None:
@@ -114,7 +115,7 @@ class Recording:
 
     def inputs(self, arguments: Sequence[Array]) -> list[Array]:
         """Return the array for each variable of the graph."""
-        return [*arguments, *[fetch() for fetch in self._fetchers], *self.captured.values()]
+        return [*arguments, *map(operator.call, self._fetchers), *self.captured.values()]
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         inputs = self.inputs(arguments)
