@@ -449,3 +449,30 @@ def test_child_may_change_a_list_that_it_is_given():
     net = ready(Parent(), strict=True)
     for _ in range(2):
         close(net(nd.ones(2)), [4, 4])
+
+
+@pytest.mark.parametrize("through_forward", [False, True])
+def test_the_caller_sees_edits_to_its_lists_and_dicts(through_forward, tmp_path):
+    class Editor(gluon.HybridBlock):
+        def hybrid_forward(self, F, x, states, notes):
+            states[0] = states[0] + x
+            notes["seen"] = [x * 2, "twice"]
+            return x + 1
+
+    class Parent(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.child = Editor()
+
+        def forward(self, x, states, notes):
+            return self.child(x, states, notes=notes)
+
+    net, states = Parent() if through_forward else Editor(), [mx.nd.zeros(2), "kept"]
+    net.hybridize(strict=True)
+    for step in range(1, 4):
+        notes = {}
+        close(net(mx.nd.ones(2), states, notes=notes), [2, 2])
+        close(states[0], [step, step])
+        close(notes["seen"][0], [2, 2])
+        assert (states[1:], notes["seen"][1:]) == (["kept"], ["twice"])
+    assert len(mx.sym.load(net.export(tmp_path / "net")[0]).list_outputs()) == 1

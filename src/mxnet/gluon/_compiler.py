@@ -85,7 +85,7 @@ class Compiler:
                 replay = self._find(key, arrays)
                 if replay is None:
                     return self._trace(block, arguments, key)
-        return replay(arrays)
+        return replay(arrays, arguments.given)
 
     @staticmethod
     def _key(arguments: Arguments) -> Any:

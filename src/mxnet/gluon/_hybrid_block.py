@@ -208,12 +208,14 @@ class HybridBlock(Block):
         symbols = [
             each if isinstance(each, Symbolic) else each._symbol_class._of([trace.lift(each)]) for each in leaves
         ]
-        result = self._forward_symbols(*arguments.rebuilt(symbols))
-        if any(isinstance(each, Symbolic) for each in leaves):
-            return result
-        outputs: list[Any] = []  # the caller works on arrays, so it gets arrays back
-        structure = tree.flatten(ungrouped(result), Symbolic, outputs, [])
-        return tree.unflatten(structure, (each._array() for each in outputs))
+        edits = tree.Edits(pair := arguments.rebuilt(symbols))
+        result, changes = self._forward_symbols(*pair), edits.found()
+        if not any(isinstance(each, Symbolic) for each in leaves):
+            outputs: list[Any] = []  # the caller works on arrays, so it gets arrays back
+            structure = tree.flatten(ungrouped((result, changes)), Symbolic, outputs, [])
+            result, changes = tree.unflatten(structure, (each._array() for each in outputs))
+        tree.apply_edits(arguments.given, changes)
+        return result
 
     # Deferred shapes
 

@@ -26,6 +26,7 @@ class Arguments(NamedTuple):
     structure: Any  # of the pair (args, kwargs)
     leaves: list[Any]
     opaque: list[Any]
+    given: Any = ()  # the pair itself, if it may hold lists or dicts
 
     @classmethod
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Arguments":
@@ -37,7 +38,7 @@ class Arguments(NamedTuple):
                 return cls(_flat_structure(len(args)), list(args), [])
         leaves: list[Any] = []
         opaque: list[Any] = []
-        return cls(tree.flatten((args, kwargs), OPERANDS, leaves, opaque), leaves, opaque)
+        return cls(tree.flatten((args, kwargs), OPERANDS, leaves, opaque), leaves, opaque, (args, kwargs))
 
     def rebuilt(self, leaves: Sequence[Any]) -> Any:
         return tree.unflatten(self.structure, iter(leaves))
@@ -69,9 +70,10 @@ class Replay(NamedTuple):
     stores: Sequence[tuple[weakref.ref[Any], str, Any]]
     # The lists and dicts among the attributes, each with a copy: they can change without being set.
     containers: Sequence[tuple[Any, Any]]
+    edits: Any  # the structure of what the block leaves in the lists and dicts among its arguments, if it changes any
 
-    def __call__(self, arrays: Sequence[Array]) -> Any:
-        if self.structure is tree.LEAF and not self.stores:
+    def __call__(self, arrays: Sequence[Array], given: Any = ()) -> Any:
+        if self.structure is tree.LEAF and not (self.stores or self.edits):
             return self.recording(arrays)[0]
         outputs = iter(self.recording(arrays))
         result = tree.unflatten(self.structure, outputs)
@@ -79,6 +81,8 @@ class Replay(NamedTuple):
             value = tree.unflatten(structure, outputs)
             if (alive := block()) is not None:
                 vars(alive)[name] = value
+        if self.edits and given:
+            tree.apply_edits(given, tree.unflatten(self.edits, outputs))
         return result
 
     def has_changed(self) -> bool:
@@ -155,28 +159,32 @@ class TracedRun:
         before = self._containers()
         try:
             with switched(blocks=running), ctx, trace:
-                result = self._call(trace, arguments)
-                return self._finish(trace, result, arrays, before, backend)
+                result, edits = self._call(trace, arguments)
+                return self._finish(trace, result, edits, arguments, before, backend)
         finally:
             trace.release()
             if self._dry:
                 self._undo()
 
-    def _call(self, trace: Trace, arguments: Arguments) -> Any:
+    def _call(self, trace: Trace, arguments: Arguments) -> tuple[Any, dict[int, Any]]:
+        """Return the block's result, and its changes to the lists and dicts that it was given."""
         block, names = self._block, input_names(len(arguments.leaves))
         if block._traces_forward:
             # Each argument gets an array of its own, as one array may be passed twice.
             values = [trace.argument(name, each._alias(type(each))) for name, each in zip(names, arguments.leaves)]
             args, kwargs = arguments.rebuilt([trace.lower(value) for value in values])
-            return block.forward(*args, **kwargs)
+            edits = tree.Edits((args, kwargs))
+            return block.forward(*args, **kwargs), edits.found()
         symbols = [each._symbol_class._of([trace.argument(name, each)]) for name, each in zip(names, arguments.leaves)]
-        return block._forward_symbols(*arguments.rebuilt(symbols))
+        edits = tree.Edits(pair := arguments.rebuilt(symbols))
+        return block._forward_symbols(*pair), edits.found()
 
     def _finish(
         self,
         trace: Trace,
         result: Any,
-        arrays: Sequence[Array],
+        edits: dict[int, Any],
+        arguments: Arguments,
         before: Sequence[tuple[Any, Any]],
         backend: Choice | None,
     ) -> tuple[Any, Replay]:
@@ -185,7 +193,8 @@ class TracedRun:
         structure = tree.flatten(ungrouped(result), OPERANDS, leaves, opaque)
         if opaque:
             trace.abandon(f"returns a {type(opaque[0]).__name__}, which cannot be rebuilt")
-        stores = self._stores(trace, leaves, before)
+        stores, arrays = self._stores(trace, leaves, before), arguments.leaves
+        edited = tree.flatten(ungrouped(edits), OPERANDS, leaves, opaque) if edits else None
         values: list[Value] = [trace.lift(each) if isinstance(each, Array) else each._values[0] for each in leaves]
         recording = Recording(trace, values, backend)
         # An argument is returned as itself, unless a write has moved its value to a copy.
@@ -194,7 +203,9 @@ class TracedRun:
         result = tree.unflatten(structure, outputs)
         for block, name, stored in stores:
             vars(block())[name] = tree.unflatten(stored, outputs)
-        return result, Replay(recording, structure, stores, self._containers())
+        if edited and arguments.given and not self._dry:
+            tree.apply_edits(arguments.given, tree.unflatten(edited, outputs))
+        return result, Replay(recording, structure, stores, self._containers(), edited)
 
     def _stores(self, trace: Trace, leaves: list[Any], before: Sequence[tuple[Any, Any]]) -> list[Any]:
         """Find the attributes that now hold arrays of this run, and add those arrays to ``leaves``."""

@@ -1,5 +1,6 @@
 """Nested lists, tuples and dicts, taken apart into their arrays and a structure that can be a cache key."""
 
+import copy
 import enum
 import numbers
 import types
@@ -78,3 +79,34 @@ def paths(structure: Any, name: str) -> Iterator[str]:
     elif type(structure) is Branch:
         for key, child in zip(structure.keys or range(len(structure.children)), structure.children):
             yield from paths(child, f"{name}[{key!r}]")
+
+
+def containers(tree: Any) -> list[Any]:
+    """Return the lists and dicts in ``tree``, outermost first."""
+    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list | tuple) else ()
+    return [tree] * isinstance(tree, list | dict) + [each for item in items for each in containers(item)]
+
+
+class Edits:
+    """Finds which lists and dicts of a tree are changed from now on."""
+
+    def __init__(self, tree: Any) -> None:
+        self._before = [(each, copy.copy(each)) for each in containers(tree)]
+
+    def found(self) -> dict[int, Any]:
+        """Return each changed one by its position in ``containers``."""
+        return {number: now for number, (now, old) in enumerate(self._before) if _identities(now) != _identities(old)}
+
+
+def _identities(container: Any) -> list[Any]:
+    return [
+        (key, id(item)) for key, item in (container.items() if isinstance(container, dict) else enumerate(container))
+    ]
+
+
+def apply_edits(tree: Any, edits: dict[int, Any]) -> None:
+    """Give the containers of ``tree`` the contents that ``Edits`` found in a copy of it."""
+    targets = containers(tree) if edits else []
+    for number, contents in edits.items():
+        targets[number].clear()
+        (targets[number].update if isinstance(contents, dict) else targets[number].extend)(contents)
