@@ -56,7 +56,6 @@ _ALSO = {
     "module._parts": {
         "executor executor_manager model module.executor_group": "_load_data _load_general _load_label",
         "model module.module": "_initialize_kvstore _update_params _update_params_on_kvstore",
-        "model": "_multiple_callbacks",
         "module.base_module module.bucketing_module module.module": "_check_input_names _parse_data_desc",
     },
     "executor_manager": {

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from mxnet.callback import BatchEndParam, LogValidationMetricsCallback
 from mxnet.initializer import Uniform
 from mxnet.kvstore._choice import choose as _create_kvstore
 from mxnet.module import BucketingModule, Module
+from mxnet.module._parts import _multiple_callbacks
 from mxnet.symbol.symbol import Symbol
 from reglue.core.devices import CPU
 
@@ -90,6 +92,12 @@ class FeedForward:
             self._predictor = key, self._module(data, False, context=self.ctx[0])
         return self._predictor[1]
 
+    def _init_predictor(self, input_shapes: Any, type_dict: Any = None) -> None:
+        """Bind ``_pred_exec``, which programs then run themselves."""
+        types = type_dict or {}
+        data = [io.DataDesc(name, shape, types.get(name, np.float32)) for name, shape in input_shapes]
+        self._predicting(SimpleNamespace(provide_data=data, provide_label=None))
+
     @property
     def _pred_exec(self) -> Any:
         """The executor of the last prediction."""
@@ -144,7 +152,13 @@ class FeedForward:
             eval_data = self._batches(np.asarray(eval_data[0]), np.asarray(eval_data[1]))
         module = self._module(data, True, context=self.ctx, logger=logger or logging, work_load_list=work_load_list)
         module.init_optimizer(kvstore, self.optimizer, self.kwargs)
-        callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+
+        def after_batch(param: BatchEndParam) -> None:  # FeedForward counts batches from 1
+            _multiple_callbacks(batch_end_callback, param._replace(nbatch=param.nbatch + 1))
+
+        if type(eval_end_callback) is LogValidationMetricsCallback:
+            eval_end_callback = None  # the module logs the same lines
+        callbacks = epoch_end_callback, after_batch, eval_end_callback, eval_batch_end_callback
         module._run_epochs(
             data,
             eval_data,

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -107,3 +108,43 @@ def test_what_only_arrays_could_do_works_in_a_trace(function, gradient, hybridiz
             net(x).backward()
     assert x.grad.asnumpy().tolist() == gradient
     assert not hasattr(mx.sym, "array")
+
+
+def test_a_save_is_seen_through_a_temporary_file_that_is_open(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        nd.save(file.name, [nd.array([1, 2])])
+        assert nd.load_frombuffer(file.read())[0].asnumpy().tolist() == [1, 2]
+    assert not list(tmp_path.iterdir())
+
+
+def test_detect_nan_around_backward_alone():
+    x = nd.zeros(2)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = nd.sqrt(x) * x
+    with pytest.raises(mx.MXNetError, match=r"(?s)gradient of a variable has NaN.*forward pass"), mx.debug.detect_nan():
+        y.backward()
+
+
+def _convolve_doubles():
+    nd.Convolution(nd.ones((1, 1, 1), dtype="float64"), nd.ones((1, 1, 1)), kernel=1, num_filter=1, no_bias=True)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "says"),
+    [
+        (lambda: gluon.nn.Dense(5 / 2), "Divide sizes with //"),
+        (lambda: mx.debug.check(gluon.nn.Sequential(), nd.ones(1)), "needs a HybridBlock, but this is a Sequential"),
+        (_convolve_doubles, r"Convert the float64 one with \.astype\('float32'\)"),
+        (lambda: list(gluon.data.DataLoader([nd.ones(2), nd.ones(3)], 2, num_workers=1)), r"at .*test_habits\.py"),
+    ],
+)
+def test_everyday_mistakes_are_explained(mistake, says):
+    with pytest.raises(mx.MXNetError, match=says):
+        mistake()
+
+
+def test_a_whole_float_is_a_size():
+    layer = gluon.nn.Dense(1, in_units=4 / 2, weight_initializer="ones")
+    layer.initialize()
+    assert layer(nd.ones((1, 2))).asscalar() == 2

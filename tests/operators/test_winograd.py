@@ -48,3 +48,12 @@ def test_the_operator_uses_it_and_has_a_second_derivative():
     assert not np.array_equal(got[0], direct[0])
     assert error(got[0], want[0]) < 5e-6
     assert error(got[1], want[1]) < 2e-5
+
+
+def test_counting_the_pixels_of_a_mask_is_exact():
+    assert winograd.tile_size((4, 64, 32, 32), 64, (1, 1))
+    mask = nd.ones((4, 64, 32, 32))
+    mask[..., 13:] = 0
+    ones = nd.ones((64, 64, 3, 3))
+    counts = nd.Convolution(mask, ones, kernel=(3, 3), pad=(1, 1), num_filter=64, no_bias=True).asnumpy()
+    assert (counts[..., 1:-1, 11:16] == [576, 384, 192, 0, 0]).all()

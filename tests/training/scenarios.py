@@ -337,6 +337,15 @@ def own_update_impl():
     return [module.get_params()[0]["fc_weight"]]
 
 
+@scenario()
+def feed_forward_counts_and_its_own_executor():
+    symbol, batches, weights = normalized_classifier()
+    model, counts = mx.model.FeedForward(symbol, num_epoch=1, arg_params=weights), []
+    model.fit(batches, batch_end_callback=lambda param: counts.append(param.nbatch))
+    model._init_predictor([("data", (1, 2))])
+    return [*counts, *model._pred_exec.forward(data=noise(1, 2))]
+
+
 if __name__ == "__main__":
     assert not hasattr(mx, "debug"), "this must be the real MXNet"
     lines = (f"{json.dumps(name)}: {json.dumps([float(f'{x:.7g}') for x in run(name)])}" for name in SCENARIOS)

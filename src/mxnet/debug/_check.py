@@ -20,7 +20,7 @@ from reglue.array.array import Array, version_of
 from reglue.backends.registry import Choice
 from reglue.compile.program import Program
 from reglue.core import random
-from reglue.core.errors import MXNetError, entry_point
+from reglue.core.errors import MXNetError, MXNetTypeError, entry_point
 from reglue.core.modes import state, switched
 from reglue.core.report import current_origin
 from reglue.core.source import Origin
@@ -237,6 +237,11 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
     own, or else the fastest. The block, its statistics and the random state are left as they were, except that
     parameters which were waiting for their shapes are initialized.
     """
+    if not isinstance(block, HybridBlock):
+        raise MXNetTypeError(
+            f"check needs a HybridBlock, but this is a {type(block).__name__}, whose own code always runs eagerly. "
+            "Check the HybridBlocks in it."
+        )
     arguments, verdict = Arguments.of(inputs, {}), Verdict()
     own = block._compiler and block._compiler.backend
     choice = Choice(backend, {}) if backend else own or Choice("MKLDNN", {})

@@ -1,5 +1,6 @@
 """Stopping at the operator that makes the first NaN or infinity."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from reglue.array import dispatch
 from reglue.array.array import A, Array
-from reglue.array.tape import steps_between
+from reglue.array.tape import steps_between, steps_from
 from reglue.core.errors import Invalid
 from reglue.core.modes import state
 from reglue.core.report import current_origin, operator_error
@@ -44,19 +45,35 @@ def _watch(call: Call, inputs: Sequence[Array], compute: Callable[[], list[A]]) 
         problem = Invalid(f"its output has {flaw}.", fix=None if notes else _FIXES.get(title), notes=notes)
         raise operator_error(title, problem, operands, origin, name)
 
-    def check_gradients(edges: Sequence[int]) -> Callable[..., None]:
-        def hook(gradients: Sequence[Tensor | None], _: Any) -> None:
-            with torch.no_grad():
-                if flaw := _flaw([gradients[edge] for edge in edges]):
-                    problem = Invalid(f"its gradient has {flaw}, in backward.", fix=_FIXES.get(title))
-                    raise operator_error(title, problem, operands, origin, name)
+    def error(flaw: str) -> Exception:
+        problem = Invalid(f"its gradient has {flaw}, in backward.", fix=_FIXES.get(title))
+        return operator_error(title, problem, operands, origin, name)
 
-        return hook
-
-    for step, edges in steps_between(inputs, outputs):
-        if edges:
-            step.register_hook(check_gradients(edges))
+    _check_gradients(steps_between(inputs, outputs), error)
     return outputs
+
+
+def _check_gradients(steps: Iterator[tuple[Any, list[int]]], error: Callable[[str], Exception]) -> None:
+    def hook(edges: Sequence[int], gradients: Sequence[Tensor | None], _: Any) -> None:
+        with torch.no_grad():
+            if flaw := _flaw([gradients[edge] for edge in edges]):
+                raise error(flaw)
+
+    for step, edges in steps:
+        if edges:
+            step.register_hook(functools.partial(hook, edges))
+
+
+class _Detector:
+    __call__ = staticmethod(_watch)
+
+    def before_backward(self, roots: Sequence[Tensor]) -> None:
+        """Operators that were recorded outside the scope are unknown, but what they send to a variable is seen."""
+        fix = "Put the forward pass in detect_nan() too, to learn which operator made it."
+        _check_gradients(
+            steps_from(roots),
+            lambda flaw: operator_error("backward", Invalid(f"the gradient of a variable has {flaw}.", fix=fix)),
+        )
 
 
 @contextmanager
@@ -65,5 +82,5 @@ def detect_nan() -> Iterator[None]:
 
     Hybridized blocks run one operator at a time here, so it is slow.
     """
-    with dispatch.observing(_watch):
+    with dispatch.observing(_Detector()):
         yield

@@ -74,6 +74,10 @@ class Parameter:
                 raise AssertionError(f"{argument} of parameter {name} must be one of {_STORAGE_TYPES}, not {value!r}.")
         self.name, self.init, self.lr_mult, self.wd_mult = name, init, lr_mult, wd_mult
         self._shape: Any = (shape,) if isinstance(shape, int | np.integer) else shape
+        if shape is not None and any(isinstance(size, float) for size in self._shape):  # as / makes them
+            if any(size % 1 for size in self._shape):
+                raise MXNetTypeError(f"Parameter {name} cannot have the shape {shape}. Divide sizes with //, not /.")
+            self._shape = tuple(map(int, self._shape))
         self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._data: list[NDArray] | None = None

@@ -1,7 +1,7 @@
 """MXNet's autograd, kept on torch's tape."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, Self
 
 import torch
@@ -250,6 +250,9 @@ def _differentiate(
     state.recording, state.training = create_graph, train_mode
     try:
         roots, seeds = _seeds(heads, head_grads)
+        for observer in state.observers:
+            if hasattr(observer, "before_backward"):
+                observer.before_backward(roots)
         if variables is None:  # the seeds have been checked, which is most of what torch.autograd.backward does
             _run_backward(tuple(roots), tuple(seeds), bool(retain_graph), False, (), True, True)
         else:
@@ -310,7 +313,13 @@ def gradients(
 def steps_between(inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[tuple[Any, list[int]]]:
     """Yield the nodes of torch's tape that one operator made, each with its edges that lead to the inputs."""
     ends = {array._tape.grad_fn for array in inputs if array._tape is not None}
-    pending, seen = [array._tape.grad_fn for array in outputs if array._tape is not None], set()
+    return steps_from([array._tape for array in outputs if array._tape is not None], ends)
+
+
+def steps_from(roots: Sequence[Tensor], ends: Container[Any] = ()) -> Iterator[tuple[Any, list[int]]]:
+    """Yield the nodes from ``roots`` up to ``ends``, each with its edges that lead to an end or to a variable."""
+    pending: list[Any] = [root.grad_fn for root in roots]
+    seen = set()
     while pending:
         step = pending.pop()
         if step is not None and step not in seen and step not in ends and not hasattr(step, "variable"):

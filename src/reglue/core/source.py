@@ -16,6 +16,7 @@ _INTERNAL = (
     *(os.path.join(_PACKAGES, package) + os.sep for package in ("reglue", "mxnet")),
     os.path.dirname(torch.__file__) + os.sep,
     contextlib.__file__,
+    os.path.join(os.path.dirname(contextlib.__file__), "multiprocessing", ""),  # a loader's worker starts there
     EMITTED_FILE,
 )
 

@@ -50,6 +50,15 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
+def _fill(empty: Path, source: Path) -> None:
+    """An empty file has nothing to lose, and whoever made it, as ``tempfile`` does, may hold it open to read from."""
+    try:
+        shutil.copyfile(source, empty)
+    except BaseException:
+        os.truncate(empty, 0)
+        raise
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` once it is whole. Until then the old one is untouched."""
@@ -67,7 +76,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(partial, target)
+            if os.path.isfile(target) and not os.path.getsize(target):
+                _fill(target, partial)
+            else:
+                os.replace(partial, target)
         finally:
             with suppress(OSError):
                 os.remove(partial)

@@ -144,6 +144,8 @@ class DTypes(Slots[torch.dtype]):
         return dtypes.name_of(value)
 
     def advice(self, name: str, wanted: Any) -> str:
+        if wanted is torch.float64:  # nearly always data that came from NumPy
+            return "Convert the float64 one with .astype('float32'). Types are never promoted."
         return f"Convert one of them, as in {name}.astype({self.show(wanted)!r}). Types are never promoted."
 
 

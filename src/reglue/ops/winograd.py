@@ -158,8 +158,13 @@ class _Convolve(torch.autograd.Function):
         return for_data, for_weight, gradient.sum((0, 2, 3)) if wanted[2] else None, None, None
 
 
+def _is_handmade(weight: Tensor) -> bool:
+    """Filters that count or difference a mask repeat their values, and their users compare the result with 0."""
+    return len(set(weight[0, 0].flatten().tolist())) <= 5
+
+
 def convolve(data: Tensor, weight: Tensor, bias: Tensor | None = None, *, pad: Shape, size: int) -> Tensor:
     """Convolve float32 images with a stride of 1. The result has its channels last in memory."""
-    if not data.is_cpu or torch.compiler.is_compiling():
+    if not data.is_cpu or torch.compiler.is_compiling() or _is_handmade(weight):
         return torch.conv2d(data, weight, bias, 1, pad)
     return _Convolve.apply(data, weight, bias, pad, size)  # type: ignore[no-any-return, no-untyped-call]
