@@ -15,7 +15,7 @@ from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, suggestion
 from reglue.core.modes import state
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference, infer
+from reglue.graph.inference import Inference, infer_with_float32
 from reglue.graph.node import Entry, Node, open_shape
 from reglue.ops.rules import Spec, is_known
 
@@ -94,11 +94,7 @@ def infer_for_binding(graph: Graph, shapes: Mapping[str, Any], types: Mapping[st
         )
         for node in graph.variables
     }
-    specs = infer(graph, given)
-    for node in graph.variables:
-        if (spec := specs[Entry(node)]).dtype is None:
-            specs.learn(Entry(node), Spec(spec.shape, torch.float32))
-            specs.settle()
+    specs = infer_with_float32(graph, given)
     if unknown := [node.name for node in graph.variables if not is_known(specs[Entry(node)].shape)]:
         raise MXNetError(f"The shapes {dict(shapes)} are not enough to infer those of {', '.join(unknown[:20])}.")
     return specs

@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from typing import Any
 
 from mxnet._dispatch import Symbolic, apply, value_of
-from mxnet._helpers import Namespace
+from mxnet._handwritten import Namespace
 from reglue.array.array import Array
 from reglue.compile import tree
-from reglue.compile.trace import Value
+from reglue.compile.values import Value
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.graph.graph import Graph, walk

@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 
 from reglue.array import dispatch, sparse_dispatch, writes
 from reglue.array.array import Array
-from reglue.compile.trace import Trace, Value
+from reglue.compile.trace import Trace
+from reglue.compile.values import Value
 from reglue.core.errors import Invalid, MXNetTypeError
 from reglue.core.modes import state
 from reglue.core.report import operator_error
 from reglue.core.source import BlockPath, Origin, user_location
 from reglue.graph.naming import BARE_ANNOTATIONS, annotations, next_name
 from reglue.graph.node import Entry, Node, spelled
-from reglue.ops.attributes import NULL
+from reglue.ops.attributes import NULL, is_annotation
 from reglue.ops.call import Call, bind
 from reglue.ops.registry import Op, lookup
 
@@ -171,7 +172,7 @@ def _on_symbols(
     op: Op | str, operands: Operands, given: Mapping[str, Any], cls: Any, name: str, attr: Any, view: bool
 ) -> Any:
     op = lookup(op) if isinstance(op, str) else op
-    extra = {key: str(given[key]) for key in given if key in BARE_ANNOTATIONS or key[:2] == key[-2:] == "__"}
+    extra = {key: str(given[key]) for key in given if key in BARE_ANNOTATIONS or is_annotation(key)}
     attrs = {key: value for key, value in given.items() if value is not NULL and key not in extra}
     notes = annotations({**(attr or {}), **extra})
     written = {**spelled({key: value for key, value in attrs.items() if key != "ctx"}), **notes}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet._helpers import Namespace
+from mxnet._handwritten import Namespace
 from mxnet._methods import Methods
 from reglue.core.errors import MXNetTypeError, MXNetValueError
 from reglue.core.modes import state

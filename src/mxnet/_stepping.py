@@ -49,14 +49,12 @@ class Watcher:
         """The same values, with a place of their own on the tape, where the gradient of this one use passes."""
         source, data, ctx = tape.tracked(array), array._data, array._ctx
         tensor = (data.detach().requires_grad_() if source is None else source).view_as(data)
-        tensor.register_hook(
-            lambda gradient: self.show(
-                name,
-                NDArray._wrap(
-                    torch.zeros_like(data) if gradient is None else gradient.detach().to_dense().contiguous(), ctx
-                ),
-            )
-        )
+
+        def show_gradient(gradient: torch.Tensor | None) -> None:
+            dense = torch.zeros_like(data) if gradient is None else gradient.detach().to_dense().contiguous()
+            self.show(name, NDArray._wrap(dense, ctx))
+
+        tensor.register_hook(show_gradient)
         alias = NDArray._wrap(data, ctx)
         tape.put_on_tape(alias, tensor)
         return alias

@@ -17,6 +17,7 @@ from mxnet._checks import one_of, require
 from mxnet._fused_rnn import GATES, Layout
 from mxnet.ndarray import NDArray
 from reglue.core.errors import MXNetTypeError, MXNetValueError
+from reglue.formats.params import bare_name
 
 __all__ = [
     "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed", "Normal",
@@ -160,7 +161,7 @@ class Load:
     def __init__(self, param: Any, default_init: Any = None, verbose: bool = False) -> None:
         arrays = nd.load(param) if isinstance(param, str | os.PathLike) else param
         require(isinstance(arrays, dict), f"param must hold arrays by name, but it is a {type(arrays).__name__}.")
-        self.param = {re.sub("^(arg|aux):", "", name): array for name, array in arrays.items()}
+        self.param = {bare_name(name): array for name, array in arrays.items()}
         self.default_init, self.verbose = default_init, verbose
 
     def __call__(self, name: str, arr: Any) -> None:

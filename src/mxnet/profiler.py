@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import torch
 
-from mxnet._checks import require
+from mxnet._checks import one_of, require
 from reglue.array.array import A, Array
 from reglue.array.tape import steps_between
 from reglue.core.errors import MXNetValueError, suggestion
@@ -195,6 +195,7 @@ def dumps(reset: bool = False, format: str = "table", sort_by: str = "total", as
 
 def profiler_set_config(mode: str = "symbolic", filename: str = "profile.json") -> None:
     """The former ``set_config``. ``mode`` is 'symbolic' or 'all'."""
+    one_of("mode", mode, ("symbolic", "all"))
     set_config(filename=filename, profile_imperative=mode == "all")
 
 

@@ -144,6 +144,23 @@ def test_partitioned_symbol_keeps_its_interface_and_saves_as_plain_operators(tmp
     assert json.loads((tmp_path / "graph.json").read_text()) == json.loads(symbol.tojson())
 
 
+@pytest.mark.parametrize("kind", [gluon.rnn.GRU, gluon.rnn.LSTM])
+def test_bare_recurrent_layer_needs_no_states(kind, sessions):
+    layer, x = ready(kind(4)), sample(5, 2, 3)
+    layer.infer_shape(x)
+    want = layer(x)
+    layer.optimize_for(x, backend="onnxruntime")
+    close(layer(x), want)
+    assert len(sessions) == 1
+    assert mx.debug.check(layer, x)
+
+
+def test_symbol_takes_an_array_and_a_shape_for_one_name():
+    x = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, name="fc")
+    fused = x.optimize_for("onnxruntime", {"x": sample(2, 3)}, shape_dict={"x": (2, 3)})
+    assert fused.list_arguments() == x.list_arguments()
+
+
 def test_unknown_backend_or_option_is_named():
     with pytest.raises(ValueError, match=r"Did you mean .MKLDNN.*onnxruntime"):
         gluon.nn.Dense(1).hybridize(backend="MKLDN")

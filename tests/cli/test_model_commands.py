@@ -152,6 +152,8 @@ def test_bench_goes_on_without_a_backend_that_cannot_run(net, reglue, monkeypatc
         ("bench net --backend tvm", 1, "The choices are"),
         ("convert net a.onnx --input data=1,3,9,9", 1, "net_dense0_fwd"),
         ("convert net a.tflite", 1, "must end in"),
+        ("convert net a.npz --fixed-batch", 1, "only for .onnx"),
+        ("convert net-0000.params a.npz --input data=1,3,8,8", 1, "need a graph"),
         ("optimize net net", 1, "would overwrite"),
         ("quantize net a --calibration . --input data=1,3,8,8", 1, "has no samples"),
         ("quantize net a --calibration absent.npy", 1, "absent.npy"),
@@ -170,7 +172,7 @@ def test_diagnose(reglue):
 def test_diagnose_works_when_the_old_wheel_breaks_the_import(tmp_path):
     (tmp_path / "mxnet").mkdir()
     (tmp_path / "mxnet/libmxnet.so").touch()
-    (tmp_path / "mxnet/__init__.py").write_text("import numpy\nnumpy.object\n")
+    (tmp_path / "mxnet/__init__.py").write_text("raise ImportError('the cause\\nthe last advice')")
     (tmp_path / "torch.py").write_text("raise ImportError('broken too')")
     done = subprocess.run([sys.executable, "-m", "reglue", "diagnose"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 3 and "pip uninstall" in done.stdout and "fails:" in done.stdout
+    assert done.returncode == 3 and "pip uninstall" in done.stdout and "fails: ImportError: the cause\n" in done.stdout

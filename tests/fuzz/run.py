@@ -8,7 +8,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(
-    include=["reglue.formats", "reglue.ops.attributes", "reglue.ops.call", "mxnet._states"]
+    include=["reglue.formats", "reglue.ops.attributes", "reglue.ops.call", "mxnet.optimizer._saved_states"]
 ):
     from parsers import PARSERS
 

@@ -242,7 +242,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
             f"check needs a HybridBlock, but this is a {type(block).__name__}, whose own code always runs eagerly. "
             "Check the HybridBlocks in it."
         )
-    arguments, verdict = Arguments.of(inputs, {}), Verdict()
+    arguments, verdict = block._as_arguments(*inputs), Verdict()
     own = block._compiler and block._compiler.backend
     choice = Choice(backend, {}) if backend else own or Choice("MKLDNN", {})
     if any(parameter._deferred_init for parameter in block.collect_params().values()):

@@ -11,7 +11,7 @@ from typing import Any
 from mxnet.gluon._tracing import Arguments, Replay, TracedRun
 from reglue.backends.registry import Choice
 from reglue.compile import tree
-from reglue.compile.trace import Remark
+from reglue.compile.values import Remark
 from reglue.core.errors import MXNetError
 from reglue.core.modes import state
 from reglue.core.report import current_origin
@@ -118,7 +118,7 @@ class Compiler:
             self._pending_reason = objection
         return None
 
-    def _run(self, block: Any, arguments: Arguments, run: TracedRun) -> tuple[Any, Replay]:
+    def _run(self, arguments: Arguments, run: TracedRun) -> tuple[Any, Replay]:
         if self._names is None:
             self._names = copy.deepcopy(NameManager._current.value)
             return run.run(arguments, self.backend)
@@ -127,7 +127,7 @@ class Compiler:
 
     def _trace(self, block: Any, arguments: Arguments, key: Any) -> Any:
         run = TracedRun(block, dry=False, on_abandon=refusal("hybridize(strict=True)") if self.strict else None)
-        result, replay = self._run(block, arguments, run)
+        result, replay = self._run(arguments, run)
         self._traces += 1
         self.history.append(f"trace {self._traces}: {self._pending_reason}")
         if run.abandoned is not None:
@@ -165,14 +165,14 @@ class Compiler:
             replay = self.kept(arguments)
             if replay is None:
                 run = TracedRun(block, dry=True, on_abandon=refusal(f"Cannot {purpose} {block.name}"))
-                replay = self._run(block, arguments, run)[1]
+                replay = self._run(arguments, run)[1]
             return replay
 
     def prepare(self, block: Any, arguments: Arguments) -> Replay:
         """Make and keep the trace for these arguments, without side effects."""
         with self._lock:
             run = TracedRun(block, dry=True, on_abandon=refusal(f"Cannot optimize {block.name}"))
-            replay = self._run(block, arguments, run)[1]
+            replay = self._run(arguments, run)[1]
             replay.recording.program  # noqa: B018 (the backend's passes run now, so that their errors come now)
             if run.settled and run.hooked is None and not arguments.opaque:
                 self.history.append("traced by optimize_for")

@@ -120,17 +120,3 @@ def warn_of_fixed_shapes(block: Any, replay: Replay) -> None:
             message = f"The export of {block.name} may hold only for this input size: a shape is read at"
             warnings.warn(f"{message} {origin.location}", stacklevel=4)
             return
-
-
-def mxnet_format(structure: Any) -> Any:
-    """Describe a structure as ``_in_format`` does: 0 for an array, -1 for None, and a list for a sequence."""
-    if structure is tree.LEAF:
-        return 0
-    return -1 if type(structure) is tree.Constant else [mxnet_format(child) for child in structure.children]
-
-
-def regroup(leaves: Any, form: Any) -> Any:
-    """Build what ``form`` describes from an iterator. A number above 1 is a group of that many outputs."""
-    if isinstance(form, int):
-        return None if form == -1 else next(leaves) if form == 0 else [next(leaves) for _ in range(form)]
-    return [regroup(leaves, each) for each in form]

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,6 +12,7 @@ from mxnet._dispatch import Symbolic
 from mxnet.gluon import _export
 from mxnet.gluon._block import Block
 from mxnet.gluon._compiler import NOT_COMPILED, Compiler
+from mxnet.gluon._hooks import OpHook
 from mxnet.gluon._parameter import DeferredInitializationError
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._tracing import Arguments, TracedRun, input_names, ungrouped
@@ -112,7 +113,7 @@ class HybridBlock(Block):
         """Hybridize with ``backend``, and prepare for these inputs. The keywords are those of ``hybridize``."""
         self.hybridize(True, backend, clear, **kwargs)
         assert self._compiler is not None
-        arguments = self._note_call(Arguments.of((x, *args), {}))
+        arguments = self._note_call(self._as_arguments(x, *args))
         with switched(recording=False, training=False):
             replay = self._compiler.prepare(self, arguments)
         for weight in replay.recording.weights.values():
@@ -173,6 +174,10 @@ class HybridBlock(Block):
         with _NO_SCOPE if ctx is current_context() else ctx:
             return self._forward_arrays(ctx, args, kwargs)
 
+    def _as_arguments(self, *args: Any) -> Arguments:
+        """What ``forward`` gets when the block is called with ``args``."""
+        return Arguments.of(args, {})
+
     def _note_call(self, arguments: Arguments) -> Arguments:
         if not state.dry and arguments.leaves:
             vars(self)["_last_call_made"] = _export.Example.of(arguments)
@@ -183,7 +188,7 @@ class HybridBlock(Block):
             return NOT_COMPILED
         if self._op_hook is None:
             return self._compiler(self, arguments)
-        with dispatch.observing(_OpHook(*self._op_hook)):
+        with dispatch.observing(OpHook(*self._op_hook)):
             return self._compiler(self, arguments)
 
     def _forward_arrays(self, ctx: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -251,7 +256,7 @@ class HybridBlock(Block):
     @entry_point
     def infer_shape(self, *args: Any) -> None:
         """Give every parameter the shape that these inputs call for, without initializing any."""
-        self._trace_dry(Arguments.of(args, {}))
+        self._trace_dry(self._as_arguments(*args))
 
     @entry_point
     def infer_type(self, *args: Any) -> None:
@@ -323,31 +328,16 @@ class HybridBlock(Block):
         for weight in graph.replay.recording.weights.values():
             weight.fetch()
         arrays = {name[4:]: array for name, array in graph.arrays().items()}
-        return _export.Frozen(graph.symbol, graph.inputs, arrays, _export.mxnet_format(graph.replay.structure))
+        return _export.Frozen(graph.symbol, graph.inputs, arrays, tree.mxnet_format(graph.replay.structure))
 
     def _get_graph(self, *args: Any) -> Any:
-        graph = _export.exported(self, Arguments.of(args, {}))
+        graph = _export.exported(self, self._as_arguments(*args))
         return graph.inputs, graph.symbol
 
     @property
     def _in_format(self) -> Any:
-        return self._last_call_made and _export.mxnet_format(self._last_call_made.structure.children[0])
+        return self._last_call_made and tree.mxnet_format(self._last_call_made.structure.children[0])
 
     @property
     def _out_format(self) -> Any:
-        return self._last_call_made and _export.mxnet_format(_export.exported(self).replay.structure)
-
-
-class _OpHook:
-    def __init__(self, callback: Callable[..., Any], with_inputs: bool) -> None:
-        self._callback, self._with_inputs = callback, with_inputs
-
-    def __call__(self, call: Any, inputs: Sequence[Any], compute: Callable[[], list[Any]]) -> list[Any]:
-        node = state.node
-        outputs = compute()
-        if node is not None:
-            names = ["input0"] if call.op.name == "Activation" else call.input_names  # MXNet had no name for it
-            seen = [(f"{node.name}_{name}", x) for name, x in zip(names, inputs) if self._with_inputs]
-            for name, array in [*seen, *((entry.name, x) for entry, x in zip(node.outputs, outputs))]:
-                self._callback(name.encode(), call.op.title.encode(), array)  # callbacks written for MXNet decode them
-        return outputs
+        return self._last_call_made and tree.mxnet_format(_export.exported(self).replay.structure)

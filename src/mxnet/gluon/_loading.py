@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray import utils
-from reglue.compile.trace import CAPTURED_PREFIX
+from reglue.compile.values import CAPTURED_PREFIX
 from reglue.core.errors import MXNetError, suggestion
 from reglue.formats.files import Path
+from reglue.formats.params import bare_name
 
 _LISTED = 8
 
@@ -34,8 +35,7 @@ def read(filename: Path) -> dict[str, Any]:
 
 
 def without_kinds(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the ``arg:`` and ``aux:`` that exports and checkpoints put before each name."""
-    return {re.sub("^(arg|aux):", "", name): array for name, array in saved.items()}
+    return {bare_name(name): array for name, array in saved.items()}
 
 
 def common_prefix(names: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """One parameter, with a copy on each of its contexts."""
 
-import functools
 import threading
 import warnings
 import weakref
@@ -12,7 +11,8 @@ import torch
 
 from mxnet import initializer
 from mxnet.base import _as_list
-from mxnet.ndarray.ndarray import NDArray, array, array_class, in_mode
+from mxnet.gluon._traced_parameter import Binding
+from mxnet.ndarray.ndarray import NDArray, array, array_class
 from mxnet.symbol.symbol import Symbol, var
 from reglue.array import sparse, tape
 from reglue.core import dtypes
@@ -20,9 +20,9 @@ from reglue.core.devices import CPU, Context, current_context
 from reglue.core.errors import MXNetError, MXNetTypeError
 from reglue.core.modes import state, switched
 from reglue.core.storage import writable
-from reglue.graph.node import Node, open_shape
+from reglue.graph.node import open_shape
 from reglue.ops.attributes import Shape
-from reglue.ops.rules import Shapes, Spec, is_known
+from reglue.ops.rules import Shapes, is_known
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 _initializing = threading.RLock()  # first calls may come from several threads
@@ -278,7 +278,7 @@ class Parameter:
             self._refuse_whole()
         if state.trace is not None:
             ctx = ctx or (self._ctx_list[0] if self._ctx_list and len(self._ctx_list) == 1 else current_context())
-            value = Binding(self, ctx, raw=True).value()
+            value = Binding(self, ctx, Parameter.data, overridden=False).value()
             return self._kind._symbol_class._of([value]) if value.array is None else state.trace.lower(value)
         return self._check_and_get(self._data, ctx)
 
@@ -394,10 +394,14 @@ class Parameter:
     def var(self) -> Any:
         """Return the variable that stands for this parameter in a graph."""
         if state.trace is not None:
-            return self._kind._symbol_class._of([Binding(self, state.trace.ctx).value()])
+            return self._kind._symbol_class._of([self._trace_binding().value()])
         if self._var is None:
             self._var = self._new_variable()
         return self._var.as_np_ndarray() if self._kind._is_numpy else self._var
+
+    def _trace_binding(self) -> Binding:
+        read = type(self).data
+        return Binding(self, state.trace.ctx, read, overridden=read is not Parameter.data)
 
     def _new_variable(self) -> Symbol:
         init = self.init if isinstance(self.init, str) or hasattr(self.init, "dumps") else None
@@ -412,71 +416,3 @@ class Parameter:
         if self._data is not None:  # a copied array is not yet a variable
             for copy, gradient in zip(self._data, self._grad or ()):
                 tape.mark_variable(copy, gradient, self._grad_req)
-
-
-class Binding:
-    """A parameter on one context, as the tracer sees it. With ``raw``, a subclass's ``data`` is passed over."""
-
-    def __init__(self, parameter: Parameter, ctx: Context, raw: bool = False) -> None:
-        self.parameter, self.ctx = parameter, ctx
-        overridden = not raw and type(parameter).data is not Parameter.data
-        self.key = id(parameter), ctx, overridden
-        self._plain = not overridden and parameter._stype == "default"
-        self._data = functools.partial(parameter.data if overridden else Parameter.data.__get__(parameter), ctx)
-
-    def value(self) -> Any:
-        return state.trace.weight(self)
-
-    def variable(self) -> Node:
-        return self.parameter._new_variable()._heads[0].node
-
-    def is_ready(self) -> bool:
-        return self.parameter._data is not None
-
-    def fetch(self) -> Any:
-        arrays = self.parameter._data
-        if arrays is None:
-            self.parameter._finish_deferred_init()
-        elif self._plain and arrays[0]._ctx is self.ctx and state.trace is None:  # every call fetches every weight
-            return arrays[0]
-        return self._data()
-
-    def spec(self) -> Spec:
-        return Spec(self.parameter._open_shape, dtypes.as_torch(self.parameter._dtype))
-
-    def complete(self, shape: Shape) -> None:
-        self.parameter.shape = shape
-
-
-class _Values(initializer.Initializer):
-    def __init__(self, value: NDArray) -> None:
-        super().__init__()
-        self._value = value
-
-    def _init_weight(self, name: Any, arr: Any) -> None:
-        arr[...] = self._value
-
-
-class Constant(Parameter):
-    """A parameter that holds a fixed value and is never trained."""
-
-    def __init__(self, name: str, value: Any) -> None:
-        self.value: NDArray = value if isinstance(value, NDArray) else in_mode(array(value))
-        shape, dtype = self.value.shape, self.value.dtype
-        super().__init__(name, "null", shape, dtype, init=_Values(self.value), differentiable=False)
-
-    def __repr__(self) -> str:
-        return f"Constant {self.name} (shape={self.shape}, dtype={self.dtype})"
-
-    @property
-    def grad_req(self) -> str:
-        """Always 'null'."""
-        return "null"
-
-    @grad_req.setter
-    def grad_req(self, req: str) -> None:
-        if req != "null":
-            warnings.warn(f"Constant {self.name} has no gradient, so its grad_req stays 'null'.", stacklevel=2)
-
-    def _new_variable(self) -> Symbol:
-        return var(self.name, shape=self.shape, dtype=self._dtype, lr_mult=self.lr_mult, wd_mult=self.wd_mult)

@@ -9,7 +9,8 @@ import numpy as np
 
 from mxnet import initializer
 from mxnet.gluon import _loading
-from mxnet.gluon._parameter import Constant, Parameter
+from mxnet.gluon._constant import Constant
+from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray import utils
 from reglue.core import dtypes
 from reglue.core.devices import Context

@@ -28,7 +28,7 @@ def summarize(root: Any, inputs: tuple[Any, ...]) -> str:
         root(*inputs)
 
     def count(parameters: Any) -> int:
-        return sum(parameter.list_data()[0].size for parameter in parameters if parameter._data is not None)
+        return sum(parameter._copies()[0].size for parameter in parameters if parameter._data is not None)
 
     used = [parameter for _, _, parameters in rows for parameter in parameters]
     total, unique = count(used), count(set(used))

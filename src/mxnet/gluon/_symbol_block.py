@@ -11,12 +11,12 @@ from mxnet._dispatch import Symbolic
 from mxnet.base import _as_list
 from mxnet.gluon import _export, _loading
 from mxnet.gluon._hybrid_block import HybridBlock
-from mxnet.gluon._parameter import Binding
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._tracing import Arguments, TracedRun
 from mxnet.symbol._inference import split_variables
 from reglue.backends.fastest import default_for
-from reglue.compile.trace import CAPTURED_PREFIX
+from reglue.compile import tree
+from reglue.compile.values import CAPTURED_PREFIX
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError, entry_point, suggestion
 from reglue.core.modes import state
@@ -40,7 +40,7 @@ def _flatten(args: Any, inout_str: str = "input") -> tuple[list[Any], Any]:
 
 
 def _regroup(args: Sequence[Any], fmt: Any) -> Any:
-    return _export.regroup((each for each in args if each is not None), fmt)
+    return tree.regroup((each for each in args if each is not None), fmt)
 
 
 class SymbolBlock(HybridBlock):
@@ -67,10 +67,8 @@ class SymbolBlock(HybridBlock):
 
     def _make_parameters(self) -> None:
         inputs, outputs = self._cached_graph
-        graph, given = (
-            outputs._graph,
-            {each.name: declared_spec(each._heads[0].node, state.np_shape) for each in inputs},
-        )
+        graph = outputs._graph
+        given = {each.name: declared_spec(each._heads[0].node, state.np_shape) for each in inputs}
         try:
             specs: Any = infer(graph, {v: given[v.name] for v in graph.variables if v.name in given}, shapes=False)
         except MXNetError:  # the first call will say so, with the shapes
@@ -153,13 +151,13 @@ class SymbolBlock(HybridBlock):
             values = [given[v.name]._values[0] if v.name in given else self._weight(v) for v in graph.variables]
             found = evaluate(graph, values, lambda node, operands: trace.replay(node, operands, cls._array_class))
             results = [cls._of([value]) for value in found]
-        return _export.regroup(iter(results), self._out_format)
+        return tree.regroup(iter(results), self._out_format)
 
     def _weight(self, variable: Any) -> Any:
         parameter = self.params[variable.name]
         if not parameter._is_sized and (shape := declared_spec(variable, state.np_shape).shape) is not None:
             parameter.shape = shape
-        return Binding(parameter, state.trace.ctx).value()
+        return parameter._trace_binding().value()
 
     @entry_point
     def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:

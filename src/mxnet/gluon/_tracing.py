@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mxnet._dispatch import Symbolic
-from mxnet.gluon._parameter import Binding
+from mxnet.gluon._traced_parameter import Binding
 from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile import tree
 from reglue.compile.recording import Recording
-from reglue.compile.trace import Remark, Trace, Value
+from reglue.compile.trace import Trace
+from reglue.compile.values import Remark, Value
 from reglue.core.devices import Context, current_context
 from reglue.core.modes import state, switched
 
@@ -146,7 +147,7 @@ class TracedRun:
 
     def _find_weight(self, name: str) -> Binding | None:
         found = self._block.collect_params()._params.get(name)
-        return None if found is None else Binding(found, state.trace.ctx)
+        return None if found is None else found._trace_binding()
 
     def run(self, arguments: Arguments, backend: Choice | None = None) -> tuple[Any, Replay]:
         """Return what the block returned, as arrays, and the means to do the same again."""

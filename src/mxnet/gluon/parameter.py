@@ -1,6 +1,7 @@
 """Parameters: the arrays that a block learns or keeps."""
 
-from mxnet.gluon._parameter import Constant, DeferredInitializationError, Parameter
+from mxnet.gluon._constant import Constant
+from mxnet.gluon._parameter import DeferredInitializationError, Parameter
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol

@@ -244,15 +244,14 @@ class CastAug(Augmenter):
 
 def colour_steps(mean: Any, std: Any, jitter: Sequence[float], hue: float, pca_noise: float, grey: float) -> list[Any]:
     """The augmenters that follow those which change the geometry."""
+    mean, std = IMAGENET_MEAN if mean is True else mean, IMAGENET_STD if std is True else std
     steps = {
         CastAug(): True,
         ColorJitterAug(*jitter): any(jitter),
         HueJitterAug(hue): hue,
         LightingAug(pca_noise, pictures.EIGENVALUES, pictures.EIGENVECTORS): pca_noise > 0,
         RandomGrayAug(grey): grey > 0,
-        ColorNormalizeAug(IMAGENET_MEAN if mean is True else mean, IMAGENET_STD if std is True else std): mean
-        is not None
-        or std is not None,
+        ColorNormalizeAug(mean, std): mean is not None or std is not None,
     }
     return [step for step, wanted in steps.items() if wanted]
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -73,6 +74,8 @@ class ImageIter(DataIter):
         self.data_shape, self.label_width = tuple(data_shape), label_width
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label = [DataDesc(label_name, (batch_size, label_width)[: 1 + (label_width > 1)])]
+        if aug_list is not None and kwargs:
+            warnings.warn(f"aug_list is given, so these have no effect: {', '.join(kwargs)}.", stacklevel=2)
         self.auglist = self._default_augmenters(**kwargs) if aug_list is None else aug_list
         self.hard_reset()
 

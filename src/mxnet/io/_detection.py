@@ -86,14 +86,8 @@ class Detections(Records):
             height, width = (max(int(side * factor), 1) for side in image.shape[:2])
         values = [*label[: int(label[0])], *objects.ravel()]
         padding = [self.label_pad_value] * (self.label_pad_width - len(values))
-        return self._resized(image, width, height, random), [
-            image.shape[2],
-            height,
-            width,
-            len(values),
-            *values,
-            *padding,
-        ]
+        header = image.shape[2], height, width, len(values)
+        return self._resized(image, width, height, random), [*header, *values, *padding]
 
     def _recoloured(self, image: Pixels, random: Random) -> Pixels:
         def draw(what: str) -> float:

@@ -63,10 +63,9 @@ class Records(Source):
         self._listed = text.read_image_list(self.path_imglist) if self.path_imglist else None
         self._shuffler = np.random.default_rng([self.seed % 2**32, self.shuffle_chunk_seed % 2**32])
         self._seeds = Random(self.seed if self.seed_aug is None else self.seed_aug)
-        self._mean = np.array([self.mean_r, self.mean_g, self.mean_b, self.mean_a], np.float32)[: shape[0], None, None]
-        self._std = np.array([std or 1 for std in (self.std_r, self.std_g, self.std_b, self.std_a)], np.float32)[
-            : shape[0], None, None
-        ]
+        means = self.mean_r, self.mean_g, self.mean_b, self.mean_a
+        stds = [std or 1 for std in (self.std_r, self.std_g, self.std_b, self.std_a)]
+        self._mean, self._std = (np.array(each, np.float32)[: shape[0], None, None] for each in (means, stds))
         if self.verbose:
             logging.info("%s: %d images, decoded in %d threads", self.path_imgrec, len(self._offsets), self.threads())
         if self.mean_img:

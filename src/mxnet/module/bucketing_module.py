@@ -50,7 +50,15 @@ class BucketingModule(BaseModule):
         super().__init__(logger)
         require(default_bucket_key is not None, "BucketingModule needs a default_bucket_key.")
         self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
-        self._settings = logger, context, work_load_list, fixed_param_names, state_names, group2ctxs, compression_params
+        self._settings = {
+            "logger": logger,
+            "context": context,
+            "work_load_list": work_load_list,
+            "fixed_param_names": fixed_param_names,
+            "state_names": state_names,
+            "group2ctxs": group2ctxs,
+            "compression_params": compression_params,
+        }
         self._context = _as_list(context)
         self._monitor: Any = None
         self._buckets: dict[Any, Module] = {default_bucket_key: self._make(default_bucket_key)}
@@ -59,7 +67,7 @@ class BucketingModule(BaseModule):
     def _make(self, key: Any, symbol: Any = None) -> Module:
         with NameManager():  # so that unnamed parameters get the same names in each bucket
             generated, data_names, label_names = self._sym_gen(key)
-        return Module(generated if symbol is None else symbol, data_names, label_names, *self._settings)
+        return Module(generated if symbol is None else symbol, data_names, label_names, **self._settings)
 
     @property
     def _curr_module(self) -> Module:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _helpers
+from mxnet import _functions, _handwritten
 from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
 from mxnet.ndarray._cached_op import CachedOp
 from mxnet.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
@@ -39,9 +39,9 @@ __all__ = [
     "waitall",
 ]
 
-_helpers.OnArrays(NDArray).install(globals())
-_helpers.share(globals(), ndarray)
-_helpers.share(globals(), utils, "array", "empty", "zeros")
+_handwritten.OnArrays(NDArray).install(globals())
+_handwritten.share(globals(), ndarray)
+_handwritten.share(globals(), utils, "array", "empty", "zeros")
 _functions.populate(globals(), NDArray, "op")
 
 

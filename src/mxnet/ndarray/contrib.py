@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _helpers
+from mxnet import _functions, _handwritten
 from mxnet._control_flow import ControlFlow
 from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.ndarray import NDArray
@@ -10,7 +10,7 @@ from mxnet.ndarray.ndarray import NDArray
 if TYPE_CHECKING:
     from mxnet._stubs.ndarray_contrib import *  # noqa: F403
 
-_helpers.Contrib(NDArray).install(globals())
+_handwritten.Contrib(NDArray).install(globals())
 ControlFlow(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "contrib")
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from reglue.compile.to_onnx import to_onnx
 from reglue.core import dtypes
 from reglue.core.errors import entry_point
 from reglue.formats import files
+from reglue.formats.params import bare_name
 from reglue.ops.registry import lookup
 from reglue.ops.rules import Spec
 
@@ -33,11 +33,7 @@ def _weights(params: Any) -> dict[str, Any]:
     params = ndarray.load(params) if isinstance(params, str | os.PathLike) else params or {}
     parts = params if isinstance(params, list | tuple) else [params]
     require(all(isinstance(each, Mapping) for each in parts), "params must be a file, a dict by name, or two dicts.")
-    return {
-        re.sub("^(arg|aux):", "", name): ndarray.array(x, dtype=x.dtype)._data
-        for part in parts
-        for name, x in part.items()
-    }
+    return {bare_name(name): ndarray.array(x, dtype=x.dtype)._data for part in parts for name, x in part.items()}
 
 
 @entry_point

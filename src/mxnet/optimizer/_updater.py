@@ -3,8 +3,8 @@
 import pickle
 from typing import Any
 
-from mxnet import _states
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer import _saved_states
 from mxnet.optimizer._base import Optimizer, Stock
 from reglue.core.devices import Context
 from reglue.core.errors import entry_point
@@ -82,7 +82,7 @@ class Updater:
         self._restore(states, "the optimizer states")
 
     def _restore(self, content: bytes, source: str) -> None:
-        self.states, optimizer = _states.loads(content, source, Optimizer)
+        self.states, optimizer = _saved_states.loads(content, source, Optimizer)
         self.optimizer = optimizer or self.optimizer
         self.states_synced = dict.fromkeys(self.states, False)
 

@@ -83,10 +83,8 @@ class BidirectionalCell(_Container):
             backward = sym.reverse(backward, axis=layout.find("T"))
             return sym.Concat(onward, backward, dim=2, name=f"{self._output_prefix}out"), [first, second]
         pairs = zip(as_steps(onward, length, layout), as_steps(backward, length, layout)[::-1])
-        return [sym.Concat(*pair, dim=1, name=f"{self._output_prefix}t{t}") for t, pair in enumerate(pairs)], [
-            first,
-            second,
-        ]
+        outputs = [sym.Concat(*pair, dim=1, name=f"{self._output_prefix}t{t}") for t, pair in enumerate(pairs)]
+        return outputs, [first, second]
 
 
 class DropoutCell(BaseRNNCell):

@@ -51,7 +51,7 @@ class FusedRNNCell(BaseRNNCell):
     def pack_weights(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Undo ``unpack_weights``."""
         arrays = dict(args)
-        pieces = [arrays.pop(self._prefix + name).reshape(-1) for name, _ in self._layout.shapes(1)]
+        pieces = [arrays.pop(self._prefix + name).reshape(-1) for name in self._layout.names()]
         return arrays | {self._parameter.name: nd.concat(*pieces, dim=0)}
 
     def _unroll(self, length: int, inputs: Any, states: Any, layout: str, merge: bool | None) -> tuple[Any, Any]:

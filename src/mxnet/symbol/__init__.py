@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _helpers
+from mxnet import _functions, _handwritten
 from mxnet import ndarray as _arrays
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
@@ -28,8 +28,8 @@ __all__ = [
     "var",
 ]
 
-_helpers.Common(Symbol).install(globals())
-_helpers.share(globals(), symbol)
+_handwritten.Common(Symbol).install(globals())
+_handwritten.share(globals(), symbol)
 _functions.populate(globals(), Symbol, "op")
 
 

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _helpers
+from mxnet import _functions, _handwritten
 from mxnet._control_flow import ControlFlow
 from mxnet.symbol.symbol import Symbol
 
 if TYPE_CHECKING:
     from mxnet._stubs.symbol_contrib import *  # noqa: F403
 
-_helpers.Contrib(Symbol).install(globals())
+_handwritten.Contrib(Symbol).install(globals())
 ControlFlow(Symbol).install(globals())
 _functions.populate(globals(), Symbol, "contrib")
 

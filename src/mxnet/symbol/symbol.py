@@ -20,7 +20,7 @@ from reglue.formats import files, symbol_json
 from reglue.graph.graph import Graph
 from reglue.graph.naming import BARE_ANNOTATIONS, annotations
 from reglue.graph.node import Entry, Node
-from reglue.ops.attributes import spell
+from reglue.ops.attributes import is_annotation, spell
 
 if TYPE_CHECKING:
     from mxnet.executor import Executor
@@ -249,8 +249,8 @@ class Symbol(Traced):
         if not skip_infer:
             names = set(self.list_inputs())
             arrays = {name: array for name, array in {**(args or {}), **(aux or {})}.items() if name in names}
-            self.infer_shape_partial(**{name: array.shape for name, array in arrays.items()}, **(shape_dict or {}))
-            self.infer_type_partial(**{name: array.dtype for name, array in arrays.items()}, **(type_dict or {}))
+            self.infer_shape_partial(**{**{name: array.shape for name, array in arrays.items()}, **(shape_dict or {})})
+            self.infer_type_partial(**{**{name: array.dtype for name, array in arrays.items()}, **(type_dict or {})})
         return self._of_entries(Choice(backend, kwargs).apply(inline_regions(self._graph)).heads, self._is_group)
 
     # Text and files
@@ -362,7 +362,7 @@ def var(
     """Return a variable: an input of a graph. Other keywords, spelled ``__key__``, become annotations."""
     if not isinstance(name, str):
         raise MXNetTypeError(f"The name of a variable must be a string, but it is {name!r}.")
-    if bare := [key for key in kwargs if not key[:2] == key[-2:] == "__"]:
+    if bare := [key for key in kwargs if not is_annotation(key)]:
         raise MXNetValueError(f"An annotation is spelled with double underscores, as in __{bare[0]}__.")
     given = {
         "__shape__": shape,

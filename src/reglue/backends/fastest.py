@@ -28,4 +28,4 @@ register(
 
 def default_for(graph: Graph) -> Choice | None:
     """An int8 graph gets a backend unasked, because torch would only imitate its integers in float."""
-    return Choice("MKLDNN", {}) if any(INT8 in node.attrs for node in graph.operators) else None
+    return Choice("MKLDNN", {}) if graph.is_int8 else None

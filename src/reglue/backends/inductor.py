@@ -1,6 +1,5 @@
 """Generated, fused loops for training and inference, from torch's Inductor. It keeps what it builds on disk."""
 
-import os
 import shutil
 import types
 from collections.abc import Callable
@@ -10,13 +9,14 @@ import torch
 
 from reglue.backends.registry import Backend, register
 from reglue.core.errors import MXNetError
+from reglue.core.installation import compiler_names
 from reglue.graph.graph import Graph
 from reglue.graph.node import Node
 from reglue.passes.rewrite import Setting
 
 
 def require_compiler(graph: Graph, setting: Setting) -> Graph:
-    candidates = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
+    candidates = compiler_names()
     if not any(map(shutil.which, candidates)):
         raise MXNetError(
             f"The inductor backend needs a C++ compiler, and {' or '.join(candidates)} is not on the PATH. "

@@ -19,14 +19,8 @@ from reglue.compile.to_torch import GraphModule
 from reglue.core import dtypes
 from reglue.core.errors import MXNetValueError
 from reglue.formats import files, safetensors
-from reglue.graph.node import INT8
 
 _INT8_TOLERANCE = 0.05  # one rounding that tips the other way spreads through the later layers
-
-
-def _is_int8(loaded: Loaded) -> bool:
-    """Then the original is what the integer kernels give, and not torch's imitation of them."""
-    return any(INT8 in node.attrs for node in loaded.model.graph.operators)
 
 
 def _onnx(loaded: Loaded, fixed_batch: bool) -> tuple[bytes, float]:
@@ -36,15 +30,12 @@ def _onnx(loaded: Loaded, fixed_batch: bool) -> tuple[bytes, float]:
     except FixedSize as error:
         raise MXNetValueError(f"Try --fixed-batch. {error}") from None
     session, errors = onnxruntime.new_session(model), []
+    # An int8 original is what the integer kernels give, and not torch's imitation of them.
+    backend = "onnxruntime" if loaded.model.graph.is_int8 else "aten"
     for factor in (1,) if fixed_batch else (1, 2):
         batch = loaded.samples(factor)
         got = session.run(None, {name: value.numpy() for name, value in batch.items()})
-        errors.append(
-            largest_error(
-                list(map(torch.from_numpy, got)),
-                loaded.model.predictor(batch, "onnxruntime" if _is_int8(loaded) else "aten")(),
-            )
-        )
+        errors.append(largest_error(list(map(torch.from_numpy, got)), loaded.model.predictor(batch, backend)()))
     return model.SerializeToString(), max(errors)
 
 
@@ -81,13 +72,17 @@ def main(arguments: Namespace) -> Outcome:
     extension = os.path.splitext(out)[1].lower()
     if extension not in (".onnx", ".pt2", ".safetensors", ".npz"):
         raise MXNetValueError(f"OUT must end in .onnx, .pt2, .safetensors or .npz, but it is {out}.")
+    if arguments.fixed_batch and extension != ".onnx":
+        raise MXNetValueError(f"--fixed-batch is only for .onnx, but OUT is {out}.")
     if extension in (".safetensors", ".npz") and arguments.model.endswith((".params", ".nd")):
+        if arguments.input or arguments.params:
+            raise MXNetValueError(f"--input and --params need a graph, but {arguments.model} has none.")
         content, error = _weights(models.read_weights(arguments.model), extension)
     else:
         with models.loading(arguments) as loaded:
             if extension == ".onnx":
                 content, error = _onnx(loaded, arguments.fixed_batch)
-                if tolerance is None and _is_int8(loaded):
+                if tolerance is None and loaded.model.graph.is_int8:
                     tolerance = _INT8_TOLERANCE
             else:
                 content, error = _pt2(loaded) if extension == ".pt2" else _weights(loaded.model.weights, extension)

@@ -12,11 +12,20 @@ from typing import Any
 
 import reglue
 from reglue.cli.output import Outcome, one_line
-from reglue.core.installation import conflict
+from reglue.core.installation import compiler_names, conflict
 
 _PACKAGES = ("numpy", "torch", "onnx", "onnxruntime", "openvino", "scipy")
 _FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx_vnni", "amx_int8", "avx512_bf16", "neon", "dot", "i8mm", "sve")
 _SETTINGS = ("MXNET_", "REGLUE_", "OMP_", "MKL_", "CUDA_VISIBLE_DEVICES")
+# A message may have many lines, of which the first says what is wrong. A traceback would end with the last.
+_TRY_IMPORT = """
+import sys
+sys.path[:] = sys.argv[1:]
+try:
+    import mxnet
+except Exception as error:
+    sys.exit(f"{type(error).__name__}: {error}".splitlines()[0])
+"""
 
 
 def _version(package: str) -> str | None:
@@ -28,8 +37,8 @@ def _version(package: str) -> str | None:
 
 def _import_failure() -> str | None:
     """In a process of its own, since the old wheel's library may crash it."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; import mxnet"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, errors="replace")
+    command = [sys.executable, "-c", _TRY_IMPORT, *sys.path]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1] if done.returncode else None
 
 
@@ -60,7 +69,7 @@ def main(arguments: Namespace) -> Outcome:
         fields |= _machine()
     except Exception as error:
         fields["machine"] = f"unknown: {one_line(error)}"
-    compiler = any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]))
+    compiler = any(map(shutil.which, compiler_names()))
     usable: dict[str, Any] = {
         "aten": versions["torch"],
         **{name: versions[name] for name in ("onnxruntime", "openvino")},

@@ -44,7 +44,7 @@ def _dense(array: params.Stored) -> Tensor:
 
 
 def read_weights(path: str) -> dict[str, Tensor]:
-    return {re.sub("^(arg|aux):", "", name): _dense(array) for name, array in stored_arrays(path).items()}
+    return {params.bare_name(name): _dense(array) for name, array in stored_arrays(path).items()}
 
 
 def _latest_weights(prefix: str) -> str | None:

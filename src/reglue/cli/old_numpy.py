@@ -1,5 +1,6 @@
 """The names that NumPy 1.24 and 2 removed, for ``reglue run``. Nothing else patches NumPy."""
 
+import math
 import warnings
 from typing import Any
 
@@ -60,7 +61,7 @@ def restore() -> None:
         "asscalar": lambda a: a.item(),
         "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
         "msort": lambda a: np.sort(a, axis=0),
-        "math": __import__("math"),
+        "math": math,
         "typeDict": np.sctypeDict,
         "warnings": warnings,
     }

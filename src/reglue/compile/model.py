@@ -16,7 +16,7 @@ from reglue.core.devices import CPU
 from reglue.core.errors import MXNetValueError, suggestion
 from reglue.core.modes import switched
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference, infer
+from reglue.graph.inference import Inference, infer_with_float32
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.registry import Run
@@ -60,12 +60,7 @@ class Model:
                 inputs = ", ".join(node.name for node in self.inputs)
                 raise MXNetValueError(f"The model has no input {name!r}.{suggestion(name, names)} It has {inputs}.")
         known = {name: Spec(tuple(value.shape), value.dtype) for name, value in self.weights.items()} | dict(given)
-        specs = infer(self.graph, {node: known[node.name] for node in self.graph.variables if node.name in known})
-        for node in self.graph.variables:
-            if (spec := specs[Entry(node)]).dtype is None:
-                specs.learn(Entry(node), Spec(spec.shape, torch.float32))
-                specs.settle()
-        return specs
+        return infer_with_float32(self.graph, {v: known[v.name] for v in self.graph.variables if v.name in known})
 
     def ready_for(self, batch: Mapping[str, Tensor]) -> tuple[Graph, list[Tensor]]:
         """Return the graph without open shapes, and a value for each variable. Labels and states are zeros."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reglue.compile.model import Model
 from reglue.compile.plan import checked
+from reglue.compile.tree import regroup
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state, switched
@@ -19,12 +20,6 @@ from reglue.ops.registry import Run
 from reglue.passes.rewrite import Setting
 
 _SHAPES_KEPT = 16
-
-
-def _nested(outputs: Any, form: Any) -> Any:
-    if isinstance(form, int):
-        return None if form == -1 else next(outputs) if form == 0 else tuple(next(outputs) for _ in range(form))
-    return tuple(_nested(outputs, each) for each in form)
 
 
 def _leaves(arguments: Any) -> list[Tensor]:
@@ -74,7 +69,7 @@ class GraphModule(torch.nn.Module):
             values |= {name: torch.zeros(shape, dtype=dtype, device=device) for name, (shape, dtype) in absent.items()}
             # A view, because a large embedding would give a parameter itself a sparse gradient.
             tensors = [x.view_as(x) if (x := values[node.name]).requires_grad else x for node in graph.variables]
-            return _nested(iter(run_on_tensors(graph, tensors, Run(ctx, self.training))), self._form)
+            return regroup(iter(run_on_tensors(graph, tensors, Run(ctx, self.training))), self._form, tuple)
 
     def _graph_for(self, values: Mapping[str, Tensor], ctx: Context) -> tuple[Graph, dict[str, Any]]:
         """The graph with its open shapes filled in, and the specs of the labels that nobody gives."""

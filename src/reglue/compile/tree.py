@@ -110,3 +110,17 @@ def apply_edits(tree: Any, edits: dict[int, Any]) -> None:
     for number, contents in edits.items():
         targets[number].clear()
         (targets[number].update if isinstance(contents, dict) else targets[number].extend)(contents)
+
+
+def mxnet_format(structure: Any) -> Any:
+    """Describe a structure as ``_in_format`` does: 0 for an array, -1 for None, and a list for a sequence."""
+    if structure is LEAF:
+        return 0
+    return -1 if type(structure) is Constant else [mxnet_format(child) for child in structure.children]
+
+
+def regroup(leaves: Iterator[Any], form: Any, kind: type = list) -> Any:
+    """Build what an ``mxnet_format`` describes. A number above 1 is a group of that many outputs."""
+    if isinstance(form, int):
+        return None if form == -1 else next(leaves) if form == 0 else kind(next(leaves) for _ in range(form))
+    return kind(regroup(leaves, each, kind) for each in form)

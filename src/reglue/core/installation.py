@@ -1,10 +1,18 @@
-"""Finding the old ``mxnet`` wheel beside ours. Both own the folder ``mxnet``, and pip lets one overwrite the other."""
+"""What else is installed. Nothing here imports torch, so that ``reglue diagnose`` works when that is broken.
+
+The old ``mxnet`` wheel and ours both own the folder ``mxnet``, and pip lets one overwrite the other.
+"""
 
 import json
 import os
 import sys
 
 _NATIVE_LIBRARIES = ("libmxnet.so", "libmxnet.dylib", "libmxnet.dll")
+
+
+def compiler_names() -> list[str]:
+    """The C++ compilers that Inductor would look for."""
+    return [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
 
 
 def has_old_files(folder: str) -> bool:

@@ -6,7 +6,7 @@ import ipaddress
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -86,10 +86,8 @@ def _meet() -> tuple[Any, int, int]:
 
 
 def _leave(store: Any, rank: int) -> None:
-    try:
+    with suppress(RuntimeError):  # the worker that kept the store has left first
         store.set(f"left/{rank}", "")
-    except RuntimeError:  # the worker that kept the store has left first
-        return
 
 
 class Workers:

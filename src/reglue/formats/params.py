@@ -201,3 +201,8 @@ def array_to_bytes(array: Stored, np_shape: bool) -> bytearray:
 def array_from_bytes(content: bytes) -> Stored:
     with parsing("a pickled array", content[:1], "an array"):
         return _Reader(io.BytesIO(content)).array()
+
+
+def bare_name(name: str) -> str:
+    """Drop the ``arg:`` or ``aux:`` that exports and checkpoints put before a name."""
+    return name[4:] if name.startswith(("arg:", "aux:")) else name

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import INT8, Entry, Node
 
 
 def walk(roots: Iterable[Node], skip: Container[Node] = ()) -> Iterator[Node]:
@@ -46,6 +46,10 @@ class Graph:
         """The variables that an operator writes to."""
         written = (node.inputs[i].node for node in self.nodes if node.call for i in node.call.mutated)
         return {node for node in written if node.call is None}
+
+    @property
+    def is_int8(self) -> bool:
+        return any(INT8 in node.attrs for node in self.operators)
 
     @cached_property
     def uses(self) -> Counter[Entry]:

@@ -33,9 +33,6 @@ class Inference:
     def __getitem__(self, entry: Entry) -> Spec:
         return self._specs.get(entry, UNKNOWN)
 
-    def is_dynamic(self, node: Node) -> bool:
-        return node in self._dynamic
-
     def add(self, node: Node) -> None:
         if node.call is not None:
             self._order[node] = len(self._order)
@@ -127,6 +124,16 @@ def infer(graph: Graph, given: Mapping[Node, Spec], shapes: bool = True, dtypes:
                 spec = Spec(declared.shape if spec.shape is None else spec.shape, spec.dtype or declared.dtype)
             inference.learn(Entry(node), spec)
     return inference.settle()
+
+
+def infer_with_float32(graph: Graph, given: Mapping[Node, Spec]) -> Inference:
+    """As ``infer``, but a variable whose dtype nothing decides is float32."""
+    specs = infer(graph, given)
+    for node in graph.variables:
+        if (spec := specs[Entry(node)]).dtype is None:
+            specs.learn(Entry(node), Spec(spec.shape, torch.float32))
+            specs.settle()
+    return specs
 
 
 def has_open_shape(node: Node) -> bool:

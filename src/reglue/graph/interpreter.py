@@ -40,10 +40,6 @@ def run_node(node: Node, inputs: Sequence[Array], cls: type[A], view: bool = Fal
         return dispatch.execute(node.call, inputs, cls, view)
 
 
-def run_on_arrays(graph: Graph, inputs: Sequence[A], cls: type[A]) -> list[A]:
-    return evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, cls))
-
-
 def run_on_tensors(graph: Graph, inputs: Sequence[Tensor], run: Run) -> list[Tensor]:
     """Run a subgraph from inside a kernel."""
 

@@ -152,6 +152,11 @@ def _bounded(inner: Parser, minimum: float) -> Parser:
     return Parser(read, f"{inner.expects} of at least {minimum}")
 
 
+def is_annotation(name: str) -> bool:
+    """One such as ``__layout__`` describes a graph node, and says nothing to a kernel."""
+    return name[:2] == name[-2:] == "__"
+
+
 def spell(value: Any) -> str:
     """Write an attribute as symbol JSON holds it."""
     if isinstance(value, str):

@@ -12,7 +12,7 @@ from torch import Tensor
 from reglue.core.devices import CPU
 from reglue.core.errors import Invalid, suggestion
 from reglue.core.modes import state, switched
-from reglue.ops.attributes import NULL, UNREADABLE, Shape
+from reglue.ops.attributes import NULL, UNREADABLE, Shape, is_annotation
 from reglue.ops.registry import REQUIRED, Kernel, Op, Run, lookup
 from reglue.ops.rules import DTypes, NotYet, Shapes, Slots, Spec, size_of
 
@@ -176,8 +176,7 @@ def _is_narrow(dtype: Any, widen: str) -> bool:
 def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
-        # An annotation such as __layout__ describes a graph node, and says nothing to a kernel.
-        if name not in op.attributes and value is not NULL and not name[:2] == name[-2:] == "__":
+        if name not in op.attributes and value is not NULL and not is_annotation(name):
             if not (op.attributes or op.open_attributes):  # MXNet did not look, so programs and files have these
                 warnings.warn(f"{op.title} has no argument {name!r}, so it is ignored.", stacklevel=1)
                 continue

@@ -237,7 +237,8 @@ def convert_bucketing_module(
         sym, *names = bucketing_mod._sym_gen(bucket)
         return convert_model(sym, args, aux, *settings)[0], *names
 
-    return BucketingModule.load_dict({k: each[0] for k, each in converted.items()}, sym_gen, key, *converted[key][1:])
+    symbols = {bucket: each[0] for bucket, each in converted.items()}
+    return BucketingModule.load_dict(symbols, sym_gen, key, *converted[key][1:], **bucketing_mod._settings)
 
 
 def list_lp16_ops(target_dtype: Any) -> list[str]:

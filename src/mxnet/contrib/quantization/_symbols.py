@@ -66,7 +66,7 @@ def _quantize_symbol(
     one_of("quantize_mode", quantize_mode, ("smart", "full"))
     one_of("quantize_granularity", quantize_granularity, ("tensor-wise", "channel-wise"))
     graph = inline_regions(sym._graph)
-    require(not any(INT8 in node.attrs for node in graph.operators), "The model is quantized already.")
+    require(not graph.is_int8, "The model is quantized already.")
     names, known = _names("The excluded layers", excluded_symbols), [node.name for node in graph.operators]
     for name in sorted(set(names) - set(known)):
         warnings.warn(f"There is no layer {name!r} to exclude.{suggestion(name, known)}", stacklevel=2)

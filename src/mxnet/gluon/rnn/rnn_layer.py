@@ -3,13 +3,13 @@
 Call one with a sequence to get the outputs, or with a sequence and states to get ``(outputs, last_states)``.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from mxnet import ndarray
+from mxnet import _fused_rnn, ndarray
 from mxnet._checks import one_of, require
+from mxnet.gluon._tracing import Arguments
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
@@ -18,8 +18,6 @@ from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
 
 __all__ = ["GRU", "LSTM", "RNN"]
-
-_KINDS = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight")  # in the order of Network.pieces' places
 
 
 class _DefaultStates(NamedTuple):
@@ -62,14 +60,13 @@ class _RNNLayer(HybridBlock):
         return Network(self._mode, self._hidden_size, self._num_layers, self._dir, self._projection_size)
 
     def _name_of(self, cell: int, place: int) -> str:
-        layer, backwards = divmod(cell, self._dir)
-        return f"{'lr'[backwards]}{layer}_{_KINDS[place]}"
+        return _fused_rnn.name_of(self._network, cell, place)
 
     def _file_names(self, path: str) -> Iterator[tuple[str, str]]:
         """Each parameter's attribute, and its name in a file. Files still describe the cells that MXNet once had."""
         for name in self._reg_params:
             cell, _, kind = name.partition("_")
-            if kind in _KINDS:
+            if kind in _fused_rnn.KINDS:
                 side = f"{cell[0]}_cell." if self._dir == 2 else ""
                 yield name, f"{path}_unfused.{cell[1:]}.{side}{kind}"
             else:
@@ -84,7 +81,8 @@ class _RNNLayer(HybridBlock):
     def _upgrade_saved(self, path: str, saved: dict[str, Any]) -> None:
         names = dict(self._file_names(path))
         if f"{path}rnn_param" in saved:  # MXNet 2 kept them all in one vector
-            saved.update((names[name], piece) for name, piece in self._cut(saved.pop(f"{path}rnn_param")))
+            for cell, place, piece in _fused_rnn.cut(self._network, saved.pop(f"{path}rnn_param")):
+                saved[names[self._name_of(cell, place)]] = piece
         elif path and f"{path}l0_i2h_weight" in saved:
             saved.update({names[name]: saved.pop(path + name) for name in names if path + name in saved})
         elif self._dropout and f"{path}_unfused.1.i2h_weight" not in saved:
@@ -97,14 +95,6 @@ class _RNNLayer(HybridBlock):
         saved.update(
             {f"{start}{numbers.index(int(n))}.{rest}": saved.pop(name) for name, (n, _, rest) in tails.items()}
         )
-
-    def _cut(self, vector: Any) -> Iterator[tuple[str, Any]]:
-        network, start = self._network, 0
-        features, left = divmod(vector.size - network.size(0), network.size(1) - network.size(0))
-        require(features > 0 and not left, f"The {vector.size} saved values of rnn_param do not fit {self!r}.")
-        for cell, place, shape in network.pieces(features):
-            yield self._name_of(cell, place), vector[start : start + math.prod(shape)].reshape(shape)
-            start += math.prod(shape)
 
     def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
         """Return a stack of cells that shares this layer's parameters, and computes the same a step at a time."""
@@ -138,6 +128,12 @@ class _RNNLayer(HybridBlock):
         self._dtype = dtype
 
     def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
+        return super().__call__(*self._with_states(inputs, states, sequence_length), **kwargs)
+
+    def _as_arguments(self, *args: Any) -> Arguments:
+        return super()._as_arguments(*self._with_states(*args))
+
+    def _with_states(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> tuple[Any, ...]:
         if (sequence_length is not None) != bool(self._use_sequence_length):
             raise MXNetValueError("Pass sequence_length if, and only if, the layer was made with use_sequence_length.")
         if not sequences.is_merged(inputs):
@@ -149,10 +145,10 @@ class _RNNLayer(HybridBlock):
         if states is None:
             batch_size, zeros = sequences.zeros_like_batch(inputs, self._layout.index("N"))
             states = _DefaultStates(*self.begin_state(batch_size, func=zeros))
-        else:
+        elif not isinstance(states, _DefaultStates):
             states = sequences.as_list(states)
             self._check_states(inputs, states)
-        return super().__call__(inputs, states, *([] if sequence_length is None else [sequence_length]), **kwargs)
+        return (inputs, states) if sequence_length is None else (inputs, states, sequence_length)
 
     def _check_states(self, inputs: Any, states: list[Any]) -> None:
         known = all(isinstance(each, ndarray.NDArray) for each in (inputs, *states))

@@ -99,9 +99,8 @@ class _Step(torch.autograd.Function):
         return run(ctx.saved_tensors, gradients)
 
 
-_apply: Any = super(
-    torch.autograd.Function, _Step
-).apply  # without the wrapper for functorch, which costs 10 microseconds
+# Without the wrapper for functorch, which costs 10 microseconds.
+_apply: Any = super(torch.autograd.Function, _Step).apply
 
 
 @op(

@@ -9,9 +9,9 @@ from torch import Tensor
 from reglue.core.modes import state
 from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
+from reglue.ops.batch_statistics import normalize
 from reglue.ops.call import as_list
 from reglue.ops.gradients import tie
-from reglue.ops.normalizing import normalize
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
 

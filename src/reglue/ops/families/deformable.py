@@ -8,9 +8,9 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops.attributes import Count, Positive, Shape
 from reglue.ops.families.convolution import HAS_BIAS, convolution_shape
+from reglue.ops.planes import Planes
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, size_of
-from reglue.ops.sampling import Planes
 from reglue.ops.windows import Window, check_sizes
 
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.ops.attributes import Count, Positive, Shape
+from reglue.ops.planes import Lattice, Planes
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes
-from reglue.ops.sampling import Lattice, Planes
 from reglue.ops.windows import check_sizes
 
 _REGIONS: dict[str, Any] = {"no_gradient": ["rois"], "widen": "half"}

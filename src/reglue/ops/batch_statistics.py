@@ -50,9 +50,8 @@ class _InGroups(torch.autograd.Function):
         scale = gamma * inverse_std
         share = scale * (-len(gamma) / data.numel())
         one = torch.ones_like(mean)
-        rest = torch.native_batch_norm(data, for_gamma * share * inverse_std, for_beta * share, mean, one, False, 0, 0)[
-            0
-        ]
+        slope, shift = for_gamma * share * inverse_std, for_beta * share
+        rest = torch.native_batch_norm(data, slope, shift, mean, one, False, 0, 0)[0]
         return rest.addcmul_(gradient, scale.view(-1, *[1] * (data.dim() - 2))), for_gamma, for_beta, None, None
 
 
