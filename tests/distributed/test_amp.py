@@ -97,6 +97,8 @@ def test_converted_bucketing_module_is_close():
         module.forward(mx.io.DataBatch([sample(2, 3, 5)], bucket_key=3, provide_data=[("data", (2, 3, 5))]))
         return module.get_outputs()[0]
 
-    module = mx.mod.BucketingModule(sym_gen, 4)
+    module = mx.mod.BucketingModule(sym_gen, 4, context=mx.cpu(1))
     want = predict(module)
-    assert_near(predict(amp.convert_bucketing_module(module, "bfloat16")), want)
+    got = predict(amp.convert_bucketing_module(module, "bfloat16"))
+    assert_near(got, want)
+    assert got.context == mx.cpu(1)
