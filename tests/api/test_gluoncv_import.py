@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 PACKAGE = """
 def _require_pytorch_version(low, high):
@@ -23,6 +24,6 @@ def test_either_may_be_imported_first(order, tmp_path):
     (tmp_path / "gluoncv").mkdir()
     (tmp_path / "gluoncv" / "__init__.py").write_text(PACKAGE)
     (tmp_path / "gluoncv" / "data.py").touch()
-    code = f"import {order}, torch, importlib.metadata as m; assert torch.__version__ == m.version('torch')"
+    code = f"import {order}, torch; assert torch.__version__ == {str(torch.__version__)!r}"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -77,7 +77,8 @@ def test_zip_of_mxnet_2():
     loaded = mx.nd.load(WRITTEN / "2.0.0b1" / "npshape.nd")
     with np.load(WRITTEN / "2.0.0b1" / "npshape.npz") as expected:
         for name in expected:
-            np.testing.assert_array_equal(loaded[name].asnumpy(), expected[name], strict=True)
+            assert (loaded[name].shape, loaded[name].dtype) == (expected[name].shape, expected[name].dtype)
+            np.testing.assert_array_equal(loaded[name].asnumpy(), expected[name])
 
 
 TEXTS = {

@@ -18,9 +18,8 @@ def test_layer_gives_the_same_numbers(label, hybridize):
     got, want = cases.numbers(label, hybridize), RECORDED[label]["numbers"]
     assert list(got) == list(want)
     for key, array in got.items():
-        np.testing.assert_allclose(
-            array, np.array(want[key], "float32"), rtol=1e-4, atol=2e-5, err_msg=key, strict=True
-        )
+        assert (array.shape, array.dtype) == (np.shape(want[key]), "float32"), key
+        np.testing.assert_allclose(array, np.array(want[key], "float32"), rtol=1e-4, atol=2e-5, err_msg=key)
 
 
 @pytest.mark.parametrize("label", cases.LAYERS)

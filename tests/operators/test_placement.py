@@ -41,6 +41,8 @@ def waits_for_host(function, reals):
     except (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException):
         return True
     except RuntimeError as error:
+        if "no fake impl" in str(error):
+            pytest.skip("this version of torch cannot fake one of the kernels")
         if ".numpy()" in str(error):
             return True
         raise

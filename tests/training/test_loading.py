@@ -20,7 +20,8 @@ def test_gathered_batches_equal_stacked_ones(workers, monkeypatch):
     )
     for batch, indices in zip(loader, order, strict=True):
         for got, want in zip(batch, data.dataloader.default_batchify_fn([arrays[i] for i in indices]), strict=True):
-            np.testing.assert_array_equal(got.asnumpy(), want.asnumpy(), strict=True)
+            assert (got.shape, got.dtype) == (want.shape, want.dtype)
+            np.testing.assert_array_equal(got.asnumpy(), want.asnumpy())
 
 
 def test_workers_draw_different_numbers():
