@@ -306,4 +306,5 @@ class Marker(_Named):
 
     def mark(self, scope: str = "process") -> None:
         """Mark this moment, across the 'global' trace, the 'process', or just the 'thread' or 'task'."""
+        one_of("scope", scope, ("global", "process", "thread", "task", "marker"))
         _profile.add("i", self._category, self.name, s={"global": "g", "process": "p"}.get(scope, "t"))

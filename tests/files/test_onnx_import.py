@@ -103,6 +103,21 @@ def test_operator(nodes, constants, shape, opset, tmp_path):
         np.testing.assert_allclose(output.asnumpy(), want, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "constants", "shape", "opset"),
+    [
+        node("Resize", None, np.float32([1, 2, 2, 2])),
+        node("Resize", None, np.float32([1, 1, 2, 2]), nearest_mode="ceil"),
+        node("Resize", None, np.float32([1, 1, 2, 2]), opset=18, keep_aspect_ratio_policy="not_larger"),
+        node("BatchNormalization", *[floats(4)] * 4, training_mode=1),
+        node("Reshape", ints(0, 4, 30), allowzero=1),
+    ],
+)
+def test_a_setting_that_would_be_lost_is_refused(nodes, constants, shape, opset, tmp_path):
+    with pytest.raises(mx.MXNetError, match="there is no MXNet form of"):
+        mx.contrib.onnx.import_model(save(tmp_path / "model.onnx", nodes, constants, shape, opset))
+
+
 def test_what_cannot_be_imported_is_named(tmp_path):
     path = save(tmp_path / "model.onnx", [helper.make_node("Det", ["x"], ["y"], "volume")], {}, (1, 2, 2), 17)
     with pytest.raises(mx.MXNetError, match=r"Det node 'volume' of .*model.onnx"):

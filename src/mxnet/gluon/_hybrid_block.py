@@ -27,6 +27,7 @@ from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state, switched
 from reglue.formats.files import Path
+from reglue.formats.params import bare_name
 from reglue.graph.inference import infer
 from reglue.graph.naming import NameManager
 from reglue.graph.node import Entry
@@ -327,7 +328,7 @@ class HybridBlock(Block):
         _export.warn_of_fixed_shapes(self, graph.replay)
         for weight in graph.replay.recording.weights.values():
             weight.fetch()
-        arrays = {name[4:]: array for name, array in graph.arrays().items()}
+        arrays = {bare_name(name): array for name, array in graph.arrays().items()}
         return _export.Frozen(graph.symbol, graph.inputs, arrays, tree.mxnet_format(graph.replay.structure))
 
     def _get_graph(self, *args: Any) -> Any:

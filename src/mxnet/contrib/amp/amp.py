@@ -15,6 +15,7 @@ from mxnet.module import BucketingModule
 from reglue.core import dtypes
 from reglue.core.errors import MXNetTypeError, entry_point
 from reglue.core.modes import state
+from reglue.formats.params import bare_name
 from reglue.graph.node import Entry
 from reglue.ops import rules
 from reglue.ops.call import Call
@@ -205,7 +206,7 @@ def convert_hybrid_block(
     else:
         graph = _export.exported(block)
         inputs, outputs = graph.inputs, graph.symbol
-        arrays = {name.partition(":")[2]: array for name, array in graph.arrays().items()}
+        arrays = {bare_name(name): array for name, array in graph.arrays().items()}
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     converted, arrays, _ = convert_model(outputs, arrays, {}, target_dtype, *lists, cast_optional_params)
     result = SymbolBlock(converted, [symbol.var(each.name) for each in inputs])

@@ -40,6 +40,7 @@ class DropoutCell(HybridRecurrentCell):
         merge_outputs: bool | None = None,
         valid_length: Any = None,
     ) -> Any:
+        """As in MXNet, ``valid_length`` masks nothing here: steps beyond it pass through like the others."""
         inputs = sequences.arranged(inputs, length, sequences.time_axis(layout), merge_outputs)
         if not sequences.is_merged(inputs):
             return super().unroll(length, inputs, begin_state, layout, merge_outputs)

@@ -42,10 +42,8 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
         low, high = (b.reshape(b.add(op_type, data), [1]) for op_type in ("ReduceMin", "ReduceMax"))
         high = b.add("Max", b.add("Neg", low), high) if signed else high
         reach = b.add("Max", b.add("Neg", low), high, b.constant(_TINY, torch.float32))
-        low, scale = (
-            b.add("Neg", high) if signed else low,
-            b.add("Squeeze", b.add("Div", reach, b.constant(LEVELS[dtype], torch.float32))),
-        )
+        low = b.add("Neg", high) if signed else low
+        scale = b.add("Squeeze", b.add("Div", reach, b.constant(LEVELS[dtype], torch.float32)))
     else:
         largest = max(map(abs, ends))
         step = max(largest, _TINY) / LEVELS[dtype]

@@ -82,13 +82,8 @@ def batch_norm(b: Builder, attrs: Attrs, data: str, *statistics: str) -> str:
     gamma, *others = (b.cast(each, b.dtype(), b.dtype(1)) for each in statistics)
     if attrs.fix_gamma:
         gamma = b.constant([1] * b.weight_shape(1)[0])
-    result = _on_axis(
-        b,
-        data,
-        getattr(attrs, "axis", 1),
-        1,
-        lambda x: b.add("BatchNormalization", x, gamma, *others, epsilon=attrs.eps),
-    )
+    axis = getattr(attrs, "axis", 1)
+    result = _on_axis(b, data, axis, 1, lambda x: b.add("BatchNormalization", x, gamma, *others, epsilon=attrs.eps))
     return b.add("Relu", result) if b.node.op.endswith("ReLU") else result
 
 

@@ -23,7 +23,9 @@ def _reshaped(r: Reader, data: Value, targets: Sequence[Sequence[int]]) -> Entry
 @reads("Reshape")
 def reshape(r: Reader, data: Value, shape: Value = None) -> Entry:
     if not isinstance(shape, Known) or np.array_equal(shape.first, shape.second):
-        return r.add("Reshape", data, shape=r.setting("shape", shape) or (1,))
+        sizes = r.setting("shape", shape)
+        require(not (r.attrs.get("allowzero") and 0 in sizes), "a reshape to an empty array")
+        return r.add("Reshape", data, shape=sizes or (1,))
     targets = []
     for source, wanted in zip(r.shapes(data), shape[1:]):
         sizes = [int(size) or source[axis] for axis, size in enumerate(wanted)]
@@ -115,20 +117,25 @@ def resize(r: Reader, data: Value, *others: Value) -> Entry:
     scales, sizes = (*others[r.opset >= 11 :], None, None)[:2]
     mode, places = r.attrs.get("mode", "nearest"), r.attrs.get("coordinate_transformation_mode", "half_pixel")
     places = places if r.opset >= 11 else "asymmetric"
-    require(len(r.shape(data)) == 4 and not r.attrs.get("antialias") and "axes" not in r.attrs, "such a resize")
+    require(len(r.shape(data)) == 4 and "axes" not in r.attrs, "a resize of anything but images")
+    require(not r.attrs.get("antialias"), "a resize with antialiasing")
+    require(r.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch", "a resize that keeps the aspect ratio")
     if isinstance(sizes, Known):
         factors, again = (list(np.divide(each, shape)) for each, shape in zip(sizes[1:], r.shapes(data)))
     else:
         factors = again = r.setting("scales", scales)
+    require(factors[:2] == again[:2] == [1, 1], "a resize of the batch or the channels")
     if mode == "nearest":
+        require(r.attrs.get("nearest_mode") != "ceil", "a resize that rounds positions up")
         floors = r.opset < 11 or r.attrs.get("nearest_mode") == "floor"
         whole = factors == again and factors[2] == factors[3] == int(factors[2])
-        require(whole and places == ("asymmetric" if floors else "half_pixel"), "such a resize")
+        require(whole and places == ("asymmetric" if floors else "half_pixel"), "this resize by the nearest pixel")
         return r.add("UpSampling", data, scale=int(factors[2]), sample_type="nearest")
-    require(mode == "linear" and places in ("align_corners", "half_pixel", "pytorch_half_pixel"), "such a resize")
+    known = mode == "linear" and places in ("align_corners", "half_pixel", "pytorch_half_pixel")
+    require(known, f"a {mode} resize with {places} coordinates")
     if isinstance(sizes, Known) and np.array_equal(sizes.first[2:], sizes.second[2:]):
         wanted = {"height": int(sizes.first[2]), "width": int(sizes.first[3])}
     else:
-        require(factors == again, "such a resize")
+        require(factors == again, "a resize by factors that vary")
         wanted = {"scale_height": factors[2], "scale_width": factors[3]}
     return r.add("_contrib_BilinearResize2D", data, align_corners=places == "align_corners", **wanted)

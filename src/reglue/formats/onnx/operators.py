@@ -157,10 +157,8 @@ def convolution(r: Reader, data: Value, weight: Value, bias: Value = None) -> En
     attrs |= {"num_group": groups, "no_bias": bias is None}
     weights = [weight] if bias is None else [weight, bias]
     if r.op_type == "ConvTranspose":
-        require(
-            before == after and "output_shape" not in r.attrs and "SAME" not in r.attrs.get("auto_pad", ""),
-            "such padding",
-        )
+        implied = "output_shape" in r.attrs or "SAME" in r.attrs.get("auto_pad", "")
+        require(before == after and not implied, "uneven or automatic padding here")
         more = {"pad": before, "adj": r.attrs.get("output_padding", ()), "num_filter": second * groups}
         return r.add("Deconvolution", data, *weights, **attrs, **more)
     if before != after:
@@ -203,6 +201,7 @@ def normalization(r: Reader, *inputs: Value) -> Entry:
     eps = r.attrs.get("epsilon", 1e-5)
     if r.op_type == "InstanceNormalization":
         return r.add("InstanceNorm", *inputs, eps=eps)
+    require(not r.attrs.get("training_mode"), "a batch norm that always trains")
     return r.add("BatchNorm", *inputs, eps=eps, momentum=r.attrs.get("momentum", 0.9), fix_gamma=False)
 
 
@@ -228,9 +227,8 @@ def local_response_norm(r: Reader, data: Value) -> Entry:
 
 @reads("Dropout")
 def dropout(r: Reader, data: Value, ratio: Value = None, training: Value = None) -> Entry:
-    return r.add(
-        "Dropout", data, p=r.setting("ratio", ratio, 0.5), mode="always" if r.setting("", training) else "training"
-    )
+    mode = "always" if training is not None and r.constant(training) else "training"
+    return r.add("Dropout", data, p=r.setting("ratio", ratio, 0.5), mode=mode)
 
 
 @reads("Gemm", "FC")
@@ -297,14 +295,14 @@ def top(r: Reader, data: Value, k: Value = None) -> Sequence[Entry]:
 @reads("RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike")
 def random(r: Reader, *like: Value) -> Entry:
     get, kind = r.attrs.get, "uniform" if "Uniform" in r.op_type else "normal"
-    attrs = (
-        {"low": get("low", 0), "high": get("high", 1)}
-        if kind == "uniform"
-        else {"loc": get("mean", 0), "scale": get("scale", 1)}
-    )
-    drawn = (
-        r.add(f"_random_{kind}_like", *like, **attrs) if like else r.add(f"_random_{kind}", shape=get("shape"), **attrs)
-    )
+    if kind == "uniform":
+        attrs = {"low": get("low", 0), "high": get("high", 1)}
+    else:
+        attrs = {"loc": get("mean", 0), "scale": get("scale", 1)}
+    if like:
+        drawn = r.add(f"_random_{kind}_like", *like, **attrs)
+    else:
+        drawn = r.add(f"_random_{kind}", shape=get("shape"), **attrs)
     return r.add("Cast", drawn, dtype=r.element(get("dtype", 1))) if "dtype" in r.attrs else drawn
 
 

@@ -169,9 +169,9 @@ def ediff1d(
     data, *rest = (each.reshape(-1) for each in inputs)
 
     def end(is_array: bool, scalar: float | None) -> Tensor:
-        return (
-            rest.pop(0) if is_array else data[:0] if scalar is None else constant(scalar, data.dtype, data.device)[None]
-        )
+        if is_array:
+            return rest.pop(0)
+        return data[:0] if scalar is None else constant(scalar, data.dtype, data.device)[None]
 
     return torch.cat([end(to_begin_arr_given, to_begin_scalar), data.diff(), end(to_end_arr_given, to_end_scalar)])
 

@@ -112,7 +112,7 @@ for _suffix in ("", "_n"):
         lambda noise, loc, scale: noise.normal() * scale + loc,
         "a normal distribution",
         _PLACED,
-        True,
+        typed=True,
     )
 _declare("gumbel", lambda noise, loc, scale: loc - noise.exponential().log() * scale, "a Gumbel distribution", _PLACED)
 _declare(
@@ -159,9 +159,8 @@ def bernoulli(
     """Draw 1 with a probability, or with the sigmoid of a logit, and otherwise 0."""
     given = inputs[0].float() if inputs else torch.tensor(logit if is_logit else prob, device=run.device)
     chance = given.sigmoid() if is_logit else _checked("prob", given, _UNIT)
-    return torch.lt(_Noise(_drawn_shape([tuple(given.shape)], size, False), torch.float32, run).uniform(), chance).to(
-        dtype
-    )
+    noise = _Noise(_drawn_shape([tuple(given.shape)], size, False), torch.float32, run)
+    return torch.lt(noise.uniform(), chance).to(dtype)
 
 
 @op(
