@@ -20,7 +20,7 @@ _ALSO = {
         "model": "Context cpu nd sym",
         "module.base_module": "cpu ndarray",
         "module.module": "nd",
-        "operator": "context symbol",
+        "operator": "context",
         "rnn": "init ndarray symbol",
         "rnn.rnn_cell": "init ndarray symbol",
         "symbol.symbol": "AttrScope",

@@ -1,12 +1,13 @@
 """Operators written in Python, and what there is to know about the built-in ones."""
 
 import ctypes
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mxnet import _retired
+from mxnet import symbol
 from mxnet.base import NDArrayHandle
 from mxnet.ndarray import _custom
 from mxnet.ndarray.ndarray import NDArray
@@ -21,7 +22,10 @@ __all__ = [
     "CustomOpProp",
     "NDArray",
     "NDArrayHandle",
+    "NDArrayOp",
+    "NumpyOp",
     "OperatorArguments",
+    "PythonOp",
     "ctypes",  # with the two array names, for the monitor callbacks of programs that import *
     "get_all_registered_operators",
     "get_operator_arguments",
@@ -30,6 +34,7 @@ __all__ = [
 
 Prop = TypeVar("Prop", bound=Callable[..., "CustomOpProp"])
 Items = Sequence[Any]
+_numbers = itertools.count()
 
 
 class CustomOp:
@@ -110,6 +115,97 @@ def register(reg_name: str) -> Callable[[Prop], Prop]:
     return decorate
 
 
+# The first two ways to write an operator. Each is run as a Custom one.
+
+
+class PythonOp:
+    """An operator that is one object. Calling it on Symbols makes a node, which only this process can run."""
+
+    _on_numpy = False
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.get_symbol(*args, **kwargs)
+
+    def get_symbol(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the node for these inputs, which are given in order or by name."""
+        op_type = f"{type(self).__name__}_{next(_numbers)}"
+        register(op_type)(lambda: _Described(self))
+        return symbol.Custom(*args, op_type=op_type, **kwargs)
+
+    def forward(self, in_data: Items, out_data: Items) -> None:
+        """Fill ``out_data``. By default the first input is copied."""
+        out_data[0][:] = in_data[0]
+
+    def backward(self, out_grad: Items, in_data: Items, out_data: Items, in_grad: Items) -> None:
+        """Fill ``in_grad``. By default that of the first input is 1."""
+        in_grad[0][:] = 1
+
+    def infer_shape(self, in_shape: Items) -> tuple[Items, Items]:
+        """Return the shapes of the inputs and of the outputs."""
+        return in_shape, in_shape[:1]
+
+    def list_arguments(self) -> list[str]:
+        """Return the names of the inputs."""
+        return ["data"]
+
+    def list_outputs(self) -> list[str]:
+        """Return the names of the outputs."""
+        return ["output"]
+
+    def need_top_grad(self) -> bool:
+        """Tell whether backward reads ``out_grad``. A loss does not."""
+        return self.need_top_grad_
+
+
+class NumpyOp(PythonOp):
+    """An operator whose two passes get NumPy arrays."""
+
+    _on_numpy = True
+
+
+class NDArrayOp(PythonOp):
+    """An operator whose two passes get NDArrays."""
+
+    declare_backward_dependency = CustomOpProp.declare_backward_dependency
+
+
+class _Described(CustomOpProp):
+    def __init__(self, op: PythonOp) -> None:
+        super().__init__(op.need_top_grad())
+        self._op = op
+        vars(self).update(list_arguments=op.list_arguments, list_outputs=op.list_outputs, infer_shape=op.infer_shape)
+
+    def create_operator(self, ctx: Any, in_shapes: Items, in_dtypes: Items) -> CustomOp:
+        return _Running(self._op)
+
+
+class _Running(CustomOp):
+    def __init__(self, op: PythonOp) -> None:
+        self._op = op
+
+    def _call(self, method: Any, req: Items, **groups: Items) -> None:
+        """The last group is the one that ``method`` fills."""
+        given = {
+            name: [array.asnumpy() if self._op._on_numpy else array.copy() for array in group]
+            for name, group in groups.items()
+        }
+        method(**given)
+        filled = list(groups)[-1]
+        for target, request, values in zip(groups[filled], req, given[filled]):
+            self.assign(target, request, values)
+
+    def forward(self, is_train: bool, req: Items, in_data: Items, out_data: Items, aux: Items) -> None:
+        self._call(self._op.forward, req, in_data=in_data, out_data=out_data)
+
+    def backward(
+        self, req: Items, out_grad: Items, in_data: Items, out_data: Items, in_grad: Items, aux: Items
+    ) -> None:
+        self._call(self._op.backward, req, out_grad=out_grad, in_data=in_data, out_data=out_data, in_grad=in_grad)
+
+
 class OperatorArguments(NamedTuple):
     """The number of an operator's inputs and attributes, their names, and what each must be."""
 
@@ -137,7 +233,3 @@ def get_operator_arguments(op_name: str) -> OperatorArguments:
         kind = f"{{{', '.join(map(repr, sorted(parser.choices)))}}}" if parser.choices else parser.expects
         types[name] = f"{kind}, required" if default is registry.REQUIRED else f"{kind}, optional, default={default!r}"
     return OperatorArguments(len(types), list(types), list(types.values()))
-
-
-def __getattr__(name: str) -> Any:
-    return _retired.lookup(__name__, name, {"NDArrayOp NumpyOp PythonOp": _retired.USE_CUSTOM_OP})

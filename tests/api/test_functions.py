@@ -98,7 +98,7 @@ def test_the_first_autograd_api():
     [
         (lambda: mx.rtc.CudaModule, "CustomOp"),
         (lambda: mx.library.load("ops.so"), "CustomOp"),
-        (lambda: mx.operator.NumpyOp(), "CustomOp"),
+        (lambda: mx.rtc.CudaModule(""), "CustomOp"),
         (lambda: mx.base._LIB.MXNDArrayWaitAll(), "no native library"),
         (mx.libinfo.find_lib_path, "CustomOp"),
     ],

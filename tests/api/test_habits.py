@@ -148,3 +148,26 @@ def test_a_whole_float_is_a_size():
     layer = gluon.nn.Dense(1, in_units=4 / 2, weight_initializer="ones")
     layer.initialize()
     assert layer(nd.ones((1, 2))).asscalar() == 2
+
+
+@pytest.mark.parametrize(("base", "kind"), [(mx.operator.NumpyOp, np.ndarray), (mx.operator.NDArrayOp, nd.NDArray)])
+def test_the_earliest_python_operators(base, kind):
+    class Residual(base):
+        def list_arguments(self):
+            return ["data", "label"]
+
+        def infer_shape(self, in_shape):
+            return [in_shape[0], in_shape[0]], [in_shape[0]]
+
+        def forward(self, in_data, out_data):
+            assert isinstance(in_data[0], kind)
+            out_data[0][:] = in_data[0] * 2
+
+        def backward(self, out_grad, in_data, out_data, in_grad):
+            in_grad[0][:] = out_data[0] - in_data[1]
+
+    operator = Residual(need_top_grad=False)
+    executor = operator(data=mx.sym.var("data"), name="head").simple_bind(mx.cpu(), data=(2,))
+    assert executor.forward(True, data=nd.array([1, 2]), head_label=nd.array([5, 3]))[0].asnumpy().tolist() == [2, 4]
+    executor.backward()
+    assert executor.grad_dict["data"].asnumpy().tolist() == [-3, 1]
