@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import signal
 import sys
 import tempfile
 from types import SimpleNamespace
@@ -171,3 +172,29 @@ def test_the_earliest_python_operators(base, kind):
     assert executor.forward(True, data=nd.array([1, 2]), head_label=nd.array([5, 3]))[0].asnumpy().tolist() == [2, 4]
     executor.backward()
     assert executor.grad_dict["data"].asnumpy().tolist() == [-3, 1]
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_what_a_signal_handler_raises_during_an_operator_keeps_its_type(hybridized):
+    class Interrupted(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            if in_data[0].asscalar():
+                signal.raise_signal(signal.SIGINT)
+
+    @mx.operator.register("interrupted")
+    class Described(mx.operator.CustomOpProp):
+        def create_operator(self, ctx, in_shapes, in_dtypes):
+            return Interrupted()
+
+    def give_up(number, frame):
+        raise TimeoutError
+
+    net = gluon.nn.HybridLambda(lambda F, x: F.Custom(x, op_type="interrupted"))
+    net.hybridize(hybridized)
+    net(nd.zeros(1))
+    previous = signal.signal(signal.SIGINT, give_up)
+    try:
+        with pytest.raises(TimeoutError):
+            net(nd.ones(1))
+    finally:
+        signal.signal(signal.SIGINT, previous)

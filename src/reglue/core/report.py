@@ -1,5 +1,7 @@
 """The text of an operator error: what is wrong, where, with which inputs, and the likely fix."""
 
+import signal
+import traceback
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -37,6 +39,12 @@ def current_origin(origin: Origin | None = None) -> Origin:
     return Origin(origin.location or user_location(), block, origin.file)
 
 
+def _is_interruption(error: BaseException) -> bool:
+    """Did a signal handler raise it, as one that enforces a time limit does? Then no operator is at fault."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def operator_error(
     operator: str,
     cause: BaseException,
@@ -47,6 +55,8 @@ def operator_error(
     """Build the error that users see from what a kernel or a rule raised."""
     if isinstance(cause, MXNetError):  # explained already, by an operator inside a subgraph
         return cause
+    if not isinstance(cause, Invalid) and _is_interruption(cause):
+        raise cause
     invalid = cause if isinstance(cause, Invalid) else Invalid(str(cause).strip() or type(cause).__name__)
     location, block, file = current_origin(origin)
     rows: list[tuple[str, object]] = [("at", location), ("block", block)]
