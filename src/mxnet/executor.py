@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,21 +32,22 @@ __all__ = ["Executor"]
 Groups = Mapping[str, Context] | None
 
 
+class Bound(NamedTuple):
+    """What an executor's native handle held in MXNet."""
+
+    args: list[Any]
+    grads: list[Any]
+    aux: list[Any]
+    like: "Executor | None" = None  # of the same symbol; its plans and its memory for outputs are used again
+
+
 class Executor:
     """Runs a graph forwards and backwards on arrays that stay bound to it. ``Symbol.bind`` makes one."""
 
-    def __init__(
-        self,
-        symbol: Symbol,
-        ctx: Context,
-        arg_arrays: list[Any],
-        grad_arrays: list[Any],
-        grad_req: list[str],
-        aux_arrays: list[Any],
-        group2ctx: Groups = None,
-        like: "Executor | None" = None,
-    ) -> None:
-        """``like`` is an executor of the same symbol, whose plans and whose memory for outputs are used again."""
+    def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
+        if not isinstance(handle, Bound):
+            raise MXNetTypeError("There are no native handles to wrap. Make an executor with Symbol.bind.")
+        arg_arrays, grad_arrays, aux_arrays, like = handle
         if not isinstance(ctx, Context):
             raise MXNetTypeError(f"ctx must be a context such as mx.cpu(), but it is {ctx!r}.")
         self._symbol, self._ctx, self._grad_req, self._group2ctx = symbol, ctx, grad_req, group2ctx
@@ -55,9 +56,9 @@ class Executor:
         self._watcher: _stepping.Watcher | None = like._watcher if like else None
         graph = self._program.graph
         arguments, auxiliary = split_variables(graph)
-        self.arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
-        self.grad_dict = {node.name: array for node, array in zip(arguments, grad_arrays)}
-        self.aux_dict = {node.name: array for node, array in zip(auxiliary, aux_arrays)}
+        self._arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
+        self._grad_dict = {node.name: array for node, array in zip(arguments, grad_arrays)}
+        self._aux_dict = {node.name: array for node, array in zip(auxiliary, aux_arrays)}
         # The tape goes through aliases, so that the caller's own arrays do not become variables.
         bound = dict(zip(auxiliary, aux_arrays))
         for node, array, gradient, request in zip(arguments, arg_arrays, grad_arrays, grad_req):
@@ -90,6 +91,21 @@ class Executor:
         norms = (node for node in symbol._graph.operators if node.op == "BatchNorm" and node.values.fix_gamma)
         gammas = (node.inputs[1].node.name for node in norms)
         self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
+
+    @property
+    def arg_dict(self) -> dict[str, Any]:
+        """The arguments by name."""
+        return self._arg_dict
+
+    @property
+    def grad_dict(self) -> dict[str, Any]:
+        """The gradients by name, with None where there is none."""
+        return self._grad_dict
+
+    @property
+    def aux_dict(self) -> dict[str, Any]:
+        """The auxiliary states by name."""
+        return self._aux_dict
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
@@ -199,7 +215,7 @@ class Executor:
         arguments, auxiliary = split_variables(graph)
         args, grads = (list(map(resized, arguments, each)) for each in (self.arg_arrays, self.grad_arrays))
         aux = list(map(resized, auxiliary, self.aux_arrays))
-        return Executor(self._symbol, self._ctx, args, grads, self._grad_req, aux, self._group2ctx, like=self)
+        return Executor(Bound(args, grads, aux, self), self._symbol, self._ctx, self._grad_req, self._group2ctx)
 
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
         """Call ``callback(name, array)`` for each output and gradient, and with ``monitor_all`` each input too."""
@@ -232,15 +248,12 @@ def bind(
 ) -> Executor:
     """Intermediate values are freed as they die, so all executors share memory as ``shared_exec`` asks."""
     arguments, auxiliary = split_variables(symbol._graph)
-    return Executor(
-        symbol,
-        ctx,
+    arrays = Bound(
         _binding.arrays_in_order("args", args, arguments),
         _binding.arrays_in_order("args_grad", args_grad or {}, arguments, None),
-        _binding.requests(grad_req, arguments),
         _binding.arrays_in_order("aux_states", aux_states or {}, auxiliary),
-        group2ctx,
     )
+    return Executor(arrays, symbol, ctx, _binding.requests(grad_req, arguments), group2ctx)
 
 
 def simple_bind(
@@ -288,4 +301,5 @@ def simple_bind(
         None if req == "null" else make(node, "grad_dict", f"grad of {node.name}")
         for node, req in zip(arguments, requests)
     ]
-    return Executor(symbol, ctx, args, grads, requests, [make(node, "aux_dict", None) for node in auxiliary], group2ctx)
+    aux = [make(node, "aux_dict", None) for node in auxiliary]
+    return Executor(Bound(args, grads, aux), symbol, ctx, requests, group2ctx)

@@ -270,10 +270,12 @@ class Module(BaseModule):
         rescale = 1 / (group.batch_size * (store.num_workers if _choice.is_distributed(store) else 1))
         copies = 1 if in_store else len(self._context)
         names = dict(enumerate(name for name in self._param_names for _ in range(copies)))
-        if isinstance(optimizer, str):
+        if isinstance(given := optimizer, str):
             settings = {"rescale_grad": rescale, "sym": self._symbol, "param_idx2name": names, **dict(optimizer_params)}
             optimizer = optimizers.create(optimizer, **settings)
-        elif optimizer.rescale_grad != rescale:
+        elif dict(optimizer_params) not in ({}, {"learning_rate": 0.01}):
+            warnings.warn("optimizer_params go with an optimizer's name. An instance ignores them.", stacklevel=3)
+        if not isinstance(given, str) and optimizer.rescale_grad != rescale:
             problem = f"The optimizer's rescale_grad is {optimizer.rescale_grad}, not 1 / batch size = {rescale}."
             warnings.warn(problem, stacklevel=3)
         optimizer.idx2name = optimizer.idx2name or names
