@@ -45,10 +45,12 @@ def write_pictures(folder):
 def works(scale, folder):
     """Yield each piece of work, with the worker's arguments for each contender and the error that it is allowed."""
     for name in (*TRAINING, *UNTUNED):
-        modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager", "reglue inductor": "inductor"}
+        modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager"}
         contenders = {who: ["on_gluon", "training", name, mode, scale] for who, mode in modes.items()}
-        for who, mode in {"PyTorch": "eager", "torch.compile": "compile"}.items():
-            contenders[who] = ["on_torch", "training", name, mode, scale]
+        contenders["PyTorch"] = ["on_torch", "training", name, "eager", scale]
+        if name in TRAINING:  # compiling takes most of the run
+            contenders["reglue inductor"] = ["on_gluon", "training", name, "inductor", scale]
+            contenders["torch.compile"] = ["on_torch", "training", name, "compile", scale]
         yield f"train {name}", contenders, 2e-3
     for name in ("chain", "add"):
         modules = {"reglue": "on_gluon", "MXNet": "on_gluon", "PyTorch": "on_torch"}
