@@ -58,3 +58,14 @@ def is_only_tied(tensor: Tensor) -> bool:
     """Whether ``tie`` alone put ``tensor`` on the tape, so that its own gradient goes nowhere."""
     node = tensor.grad_fn
     return node is not None and node.name() == "_TieBackward" and node.next_functions[0][0] is None
+
+
+_BOUNDS_STOP_GRADIENTS = torch.__version__ >= "2.14"
+
+
+def clamp(data: Tensor, low: Any = None, high: Any = None) -> Tensor:
+    """``torch.clamp``, in which a value that is on a bound still gets its gradient, as in MXNet and older torch."""
+    if _BOUNDS_STOP_GRADIENTS and data.requires_grad:
+        result = data.detach().clamp(low, high)
+        return torch.where(result == data, data, result)
+    return data.clamp(low, high)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from reglue.core.errors import Invalid
+from reglue.ops.gradients import clamp
 
 _MOST_SAMPLES = 2**28
 
@@ -46,7 +47,7 @@ class Planes(NamedTuple):
 
 def _taps(position: Tensor, size: int, zero_outside: bool) -> tuple[Tensor, Tensor]:
     """The two pixels around each position, and their weights."""
-    position = position.clamp(-2, size + 1) if zero_outside else position.clamp(0, size - 1)
+    position = clamp(position, -2, size + 1) if zero_outside else clamp(position, 0, size - 1)
     low = position.detach().floor()
     pixels = torch.stack([low, low + 1], -1).long()
     weights = torch.stack([low + 1 - position, position - low], -1)

@@ -10,6 +10,7 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
+from reglue.ops.gradients import clamp
 from reglue.ops.registry import Kernel, Op, op
 from reglue.ops.rules import Attrs, Shapes, Spec
 
@@ -145,13 +146,13 @@ def power(a: Tensor, b: Any) -> Tensor:
 def maximum(a: Tensor, b: Any) -> Tensor:
     """On a tie the whole gradient goes to ``a``; torch would share it."""
     if not isinstance(b, Tensor):
-        return a.clamp_min(b)
+        return clamp(a, low=b)
     return torch.where((a >= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.maximum(a, b)
 
 
 def minimum(a: Tensor, b: Any) -> Tensor:
     if not isinstance(b, Tensor):
-        return a.clamp_max(b)
+        return clamp(a, high=b)
     return torch.where((a <= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.minimum(a, b)
 
 

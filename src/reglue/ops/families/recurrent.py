@@ -15,6 +15,7 @@ from reglue.ops import rules
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.families.dropout import drop
 from reglue.ops.families.sequence import checked_lengths, reverse_within
+from reglue.ops.gradients import clamp
 from reglue.ops.registry import Kernel, Run, op
 from reglue.ops.rules import Attrs, Shapes
 
@@ -178,7 +179,7 @@ def _lstm_steps(
         enter, stay, candidate, leave = torch.addmm(from_input, hidden, h2h.T).chunk(4, 1)
         updated = stay.sigmoid() * memory + enter.sigmoid() * candidate.tanh()
         if clip is not None:
-            updated = (updated.nan_to_num(clip.low) if clip.nan else updated).clamp(clip.low, clip.high)
+            updated = clamp(updated.nan_to_num(clip.low) if clip.nan else updated, clip.low, clip.high)
         output = leave.sigmoid() * updated.tanh()
         if projection:
             output = F.linear(output, projection[0])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reglue.ops import rules
-from reglue.ops.gradients import with_gradient
+from reglue.ops.gradients import clamp, with_gradient
 from reglue.ops.registry import op
 
 Unary = Callable[[Tensor], Tensor]
@@ -116,7 +116,7 @@ def clip(data: Tensor, *, a_min: float, a_max: float) -> Tensor:
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
     low, high = max(a_min, limits.min), min(a_max, limits.max)
     if data.is_floating_point():  # a bound that the type cannot hold leaves that side open
-        return data.clamp(a_min if low == a_min else -math.inf, a_max if high == a_max else math.inf)
+        return clamp(data, a_min if low == a_min else -math.inf, a_max if high == a_max else math.inf)
     return data.clamp(int(low), int(high))
 
 
