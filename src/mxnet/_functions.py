@@ -5,9 +5,11 @@ import inspect
 from collections.abc import Callable, MutableMapping
 from typing import Any, NoReturn
 
+import torch
+
 from mxnet._dispatch import Symbolic, apply
 from reglue.array.array import Array
-from reglue.array.dispatch import invoke
+from reglue.array.dispatch import invoke, owned
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
 from reglue.core.modes import state
 from reglue.core.report import operator_error
@@ -114,9 +116,14 @@ def _signature(op: Op) -> inspect.Signature:
 
 def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any]:
     hint = name.lower()
+    is_unary = op.on_floats is not None and cls is cls._array_class
 
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
+            # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
+            if is_unary and len(args) == 1 and type(x := args[0]) is cls and x._data.dtype is torch.float32:  # noqa: SIM102
+                if not (kwargs or state.recording or state.trace or state.observers or state.casting):
+                    return cls._wrap(owned(op.on_floats(x._data), (x._data,)), x._ctx)  # type: ignore[misc]
             return call_operator(cls, op, hint, args, kwargs)
         except Exception as error:
             hide_frames(error)

@@ -16,7 +16,7 @@ from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.ops.call import bind
-from reglue.ops.families.arithmetic import FORMS
+from reglue.ops.families.arithmetic import FORMS, divide
 from reglue.ops.registry import lookup
 
 _FLOAT32 = torch.float32
@@ -47,8 +47,15 @@ def binary(key: str, lhs: Any, rhs: Any) -> Any:
 Operator = Callable[[Any, Any], Any]
 
 
+@functools.lru_cache(maxsize=256)
+def _as_tensor(number: float) -> torch.Tensor:
+    """torch would do this on every call, which takes as long as a small operator. The two zeros are one key here."""
+    return torch.scalar_tensor(float(number), dtype=torch.float64, device="cpu").float()
+
+
 def operator_method(general: Operator, kernel: Operator | None) -> Operator:
     """Make a method of ``general``, which ``kernel`` may stand in for on float32."""
+    as_operand: Any = _as_tensor if kernel in (torch.add, torch.sub, torch.mul, divide) else float
 
     def method(self: Any, other: Any) -> Any:
         try:
@@ -59,7 +66,7 @@ def operator_method(general: Operator, kernel: Operator | None) -> Operator:
                 if data.dtype is _FLOAT32:
                     try:
                         if kind is float or (kind is int and -(2**53) < other < 2**53):
-                            return cls._wrap(kernel(data, float(other)), self._ctx)
+                            return cls._wrap(kernel(data, as_operand(other) if other else float(other)), self._ctx)
                         if kind is cls and other._data.dtype is _FLOAT32:
                             return cls._wrap(kernel(data, other._data), self._ctx)
                     except RuntimeError:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
-from reglue.backends.adjoint import code
+from reglue.backends.adjoint import code, fusion
 
 SHAPES = [(4, 4), (4, 1), (4,), (1, 1), (2, 4, 4), (2, 1, 4)]
 WEIGHT, BIAS, INDEX = range(3)
@@ -47,6 +47,13 @@ STEPS = {
 }
 pytestmark = pytest.mark.usefixtures("device")
 positions = st.integers(0, 30)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_runs_are_fused_too():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fusion, "FEWEST_OPERATORS", 3)
+        yield
 
 
 def outcome(block, shapes, tracked, used, order):

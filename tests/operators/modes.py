@@ -104,7 +104,7 @@ def fused(row):
     def forward(F, *operands):
         outputs = row.call(F, operands)
         outputs = list(outputs) if outputs._is_group else [outputs]
-        return [-(-output * F.ones((1,), dtype=output.dtype)) for output in outputs]
+        return [-(-output * F.ones((1,), dtype=output.dtype)) * 2 / 2 for output in outputs]
 
     block = mx.gluon.nn.HybridLambda(forward)
     block.hybridize()

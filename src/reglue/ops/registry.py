@@ -78,6 +78,7 @@ class Op:
     open_attributes: bool = False  # attributes that the kernel does not name go to its ``**`` parameter
     internal: bool = False  # ours alone: it has no public function
     title: str = ""  # what errors call it, if not its name
+    on_floats: Kernel | None = None  # for a function of one value, what needs no checks on float32
     specializer: Callable[[Attrs, Sequence[Spec]], Kernel | None] | None = None
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from reglue.passes.in_place import multiply_and_add, reuse_buffers
 from reglue.passes.partition import cut
 from reglue.passes.rewrite import Setting, has_effect, run_passes
 
-FEWEST_OPERATORS = 3  # a step that runs Python costs as much as a few that do not
+FEWEST_OPERATORS = 5  # a step that runs Python costs as much as a few that do not
 _MOST_CUTS = 16
 
 

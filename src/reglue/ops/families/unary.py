@@ -17,7 +17,9 @@ Unary = Callable[[Tensor], Tensor]
 def _declare(name: str, function: Unary, result: str, prefixes: str = "_sparse_", **facts: Any) -> None:
     aliases = [prefix + name for prefix in prefixes.split()]
     doc = f"Return, for each element, {result}."
-    record = op(name, aliases=aliases, shape=rules.same_shape, doc=doc, **facts)(lambda data: function(data))
+    record = op(name, aliases=aliases, shape=rules.same_shape, doc=doc, on_floats=function, **facts)(
+        lambda data: function(data)
+    )
     record.specializes(lambda attrs, inputs: function)
 
 
