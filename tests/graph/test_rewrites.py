@@ -195,7 +195,7 @@ def test_buffers_are_reused_only_where_nothing_else_reads_them():
 def test_a_product_merges_into_its_sum_unless_it_is_needed_again():
     a, b = sample(3, 4), sample(4, seed=1)
     assert planned(lambda F, a, b: a - a * b, a, b) == ["_multiply_add"]
-    assert "_multiply_add" in planned(lambda F, a, b: F.tanh(a * b + a), a, b, training=True)
+    assert "_multiply_add" in planned(lambda F, a, b: F.tanh(F.tanh(a * b + a) * 2), a, b, training=True)
     assert "_multiply_add" not in planned(lambda F, a, b: a * b - a, a, b)
     assert "_multiply_add" not in planned(lambda F, a, b: (product := a * b) + a + product, a, b)
 

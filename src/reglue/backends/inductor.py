@@ -43,8 +43,12 @@ def _compile(function: Any, kernels: dict[str, Node]) -> Callable[..., Any]:
     from torch._functorch import config
 
     def run(*tensors: torch.Tensor) -> Any:
-        with config.patch(donated_buffer=False):  # or backward could not be run with retain_graph
+        # Or backward could not be run with retain_graph. config.patch would take longer than a small model.
+        before, config.donated_buffer = config.donated_buffer, False
+        try:
             return compiled(*tensors)
+        finally:
+            config.donated_buffer = before
 
     return run
 
