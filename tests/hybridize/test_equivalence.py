@@ -1,6 +1,7 @@
 """Random blocks mean the same eagerly, hybridized, and exported and imported again.
 
 For a long run: REGLUE_EXAMPLES=20000 pytest tests/hybridize/test_equivalence.py
+REGLUE_SEED chooses other examples, so that several processes can share the work.
 """
 
 import os
@@ -10,11 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, event, given, seed, settings
+from hypothesis import HealthCheck, event, example, given, seed, settings
 
 import mxnet as mx
-from hybridize.random_blocks import RandomBlock, all_steps, blocks_and_shapes
+from hybridize.random_blocks import RandomBlock, Recipe, Step, all_steps, blocks_and_shapes
 from mxnet import autograd, gluon, nd
+
+# At the second size, the value does not fit the empty selection that it is assigned to.
+FILLS_NOTHING = (
+    Recipe((Step("assign", 2, 1, (slice(0),)),), (0, 1, 2, 3)),
+    [((1, 1), (1, 1)), ((2, 1), (2, 1)), ((1,), (1, 1))],
+)
 
 
 class Outcome(NamedTuple):
@@ -73,7 +80,7 @@ def every_value_is_an_output(recipe):
 
 
 @pytest.mark.usefixtures("device")
-@seed(0)
+@seed(int(os.environ.get("REGLUE_SEED", "0")))
 @settings(
     max_examples=int(os.environ.get("REGLUE_EXAMPLES", "150")),
     deadline=None,
@@ -81,6 +88,7 @@ def every_value_is_an_output(recipe):
     suppress_health_check=list(HealthCheck),
 )
 @given(blocks_and_shapes())
+@example(FILLS_NOTHING)
 def test_every_mode_agrees_with_eager(case):
     recipe, (first, resized, odd) = case
     block = RandomBlock(recipe)

@@ -9,7 +9,7 @@ from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, infer
 from reglue.graph.node import Entry, Node
 from reglue.ops.families.arithmetic import FORMS
-from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, spelled_out
+from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, selected_shape, spelled_out
 from reglue.ops.rules import Spec, is_known
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Replacement, Setting, Site, rewrite_pass, rule
@@ -68,6 +68,13 @@ def spell_index(site: Site, node: Node) -> Replacement:
     return _select(site, data, len(_shape(site, data)), node.values.key, indices, node.values.scalars)
 
 
+def _no_larger(site: Site, filled: Entry, extra_axes: int, blank: Entry) -> Entry:
+    """Refuse a value that has stretched the selection. If that is empty, the number of elements would not tell."""
+    if extra_axes > 0:
+        filled = site.add("squeeze", filled, axis=tuple(range(extra_axes)))
+    return site.add("broadcast_like", filled, blank)
+
+
 @rule(P("_index_assign")().named("node"))
 def spell_assignment(site: Site, node: Node) -> Replacement:
     data, *indices = node.inputs
@@ -77,9 +84,13 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
     if value is None and not indices:
         return site.add("_slice_assign_scalar", data, scalar=scalar, **_bounds(key))
     blank = site.add("zeros_like", _select(site, data, len(shape), key, indices))
-    filled = (
-        site.add("_plus_scalar", blank, scalar=scalar) if value is None else site.add("broadcast_add", blank, value)
-    )
+    if value is None:
+        filled = site.add("_plus_scalar", blank, scalar=scalar)
+    else:
+        filled = site.add("broadcast_add", blank, value)
+        target = selected_shape(shape, node.values.key, [_shape(site, index) for index in indices])
+        if rank := len(shape) and len(target):
+            filled = _no_larger(site, filled, len(_shape(site, node.input("value"))) - rank, blank)
     if not indices:
         fitted = site.add("reshape_like", filled, site.add("slice", data, **_bounds(key)))
         return site.add("_slice_assign", data, fitted, **_bounds(key))
