@@ -28,6 +28,21 @@ def test_values_gradients_statistics_and_random_numbers_match_eager():
         close(got, want)
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_backward_runs_twice_over_a_retained_graph():
+    net, x = ready(network(), backend="inductor"), sample(5, 3)
+    for _ in range(3):
+        with mx.autograd.record():
+            y = net(x)
+        y.backward()
+    with mx.autograd.record():
+        y = net(x)
+    y.backward(retain_graph=True)
+    first = net[0].weight.grad().copy()
+    y.backward()
+    close(net[0].weight.grad(), first)
+
+
 def test_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(mx.MXNetError, match=r"needs a C\+\+ compiler.*no-such-compiler"):

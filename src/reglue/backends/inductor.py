@@ -39,18 +39,15 @@ def _compile(function: Any, kernels: dict[str, Node]) -> Callable[..., Any]:
             function.__globals__[name] = torch.compiler.disable(_plain_function(function.__globals__[name]))
     # Plans share code objects, and torch keeps its compiled versions, few of them, per code object.
     own = types.FunctionType(function.__code__.replace(), function.__globals__)
-    compiled = torch.compile(own, dynamic=False)
+    return torch.compile(own, dynamic=False, backend=_generate)
+
+
+def _generate(graph: Any, inputs: list[Any]) -> Any:
+    from torch import _inductor
     from torch._functorch import config
 
-    def run(*tensors: torch.Tensor) -> Any:
-        # Or backward could not be run with retain_graph. config.patch would take longer than a small model.
-        before, config.donated_buffer = config.donated_buffer, False
-        try:
-            return compiled(*tensors)
-        finally:
-            config.donated_buffer = before
-
-    return run
+    config.donated_buffer = False  # or retain_graph would fail. Backward reads it too, so it has to stay off
+    return _inductor.compile(graph, inputs, {"size_asserts": False})  # the plan has checked them
 
 
 def _plain_function(kernel: Callable[..., Any]) -> Callable[..., Any]:
