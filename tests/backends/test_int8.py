@@ -1,6 +1,7 @@
 """Quantized models run on integer kernels, stay close to float, and survive a file."""
 
 import ctypes
+import re
 from collections import Counter
 
 import numpy as np
@@ -188,7 +189,11 @@ def test_symbol_is_calibrated_by_an_iterator_or_by_a_monitor(net, tmp_path):
     executor = symbol.bind(mx.cpu(), {**args, "data": X[:8], "softmax_label": mx.nd.zeros(8)}, aux_states=aux)
     executor.set_monitor_callback(collector.collect, monitor_all=True)
     want = executor.forward()[0]
-    assert quantization.calib_graph(qsym, args, aux, collector, "naive")[0].tojson() == whole[0].tojson()
+    monitored = quantization.calib_graph(qsym, args, aux, collector, "naive")[0]
+    # One way runs a plan and the other node by node, which on some CPUs round the last bit differently.
+    ours, theirs = (re.split(r'(?<=_calib_range": ")([^"]+)', each.tojson()) for each in (monitored, whole[0]))
+    assert ours[::2] == theirs[::2] and len(ours) > 1
+    assert list(map(float, ours[1::2])) == pytest.approx(list(map(float, theirs[1::2])), rel=1e-6)
     module = mx.mod.Module(whole[0])
     module.bind(data.provide_data, data.provide_label, for_training=False)
     module.set_params(*whole[1:])
