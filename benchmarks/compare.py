@@ -149,9 +149,9 @@ def main():
                 chosen = {who: each for who, each in contenders.items() if re.search(args.who, who)}
                 results[work] = measure(work, chosen, tolerance, args)
                 print(report.line(work, results[work]), flush=True)
+                report.write(results, args.out)  # a run that is cut short keeps what it has measured
     if not results:
         parser.error(f"no work matches {args.only!r}")
-    report.write(results, args.out)
     print(f"\nThe table and the chart are in {args.out}.")
 
 

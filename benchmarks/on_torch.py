@@ -138,8 +138,8 @@ def training(work, mode, scale=1):
     if mode == "compile":
         loss = torch.compile(loss)
     elif mode == "distributed":
-        module = torch.nn.ParameterList(weights.learned)
-        module.forward = loss
+        module = torch.nn.Module()
+        module.weights, module.forward = torch.nn.ParameterList(weights.learned), loss
         loss = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
     inputs = [torch.from_numpy(each) for each in common.batch(work, scale)]
     for position in INDICES.get(work, ()):
