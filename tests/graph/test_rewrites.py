@@ -261,3 +261,28 @@ def test_cached_subgraph_is_inlined():
     x = mx.sym.var("x")
     outer = mx.sym._internal._CachedOp(x * 5, x, subgraph=inner)
     assert outer.eval(x=mx.nd.ones(1))[0].asscalar() == 4
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"keepdims": True}, {"mode": "wrap"}])
+def test_negated_pick_is_one_kernel(settings, training):
+    def loss(F, x):
+        return -F.pick(F.log_softmax(x.tanh().exp() * 2), F.arange(4) * 2 - 1, **settings).reshape(-1).reshape((2, 2))
+
+    def plain(F, x):
+        return -F.pick(F.log_softmax(x.tanh().exp() * 2), F.arange(4) * 2 - 1, **settings)
+
+    assert "_negated_pick" in planned(plain, sample(4, 3), training=training)
+    assert planned(loss, sample(4, 3), training=training).count("Reshape") == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda F, x: -F.pick(x, F.arange(3), axis=0),
+        lambda F, x: -2 * F.pick(x, F.arange(3)),
+        lambda F, x: -(picked := F.pick(x, F.arange(3))) + picked.exp(),
+    ],
+)
+def test_other_picks_stay(function):
+    assert "pick" in planned(function, sample(3, 3), training=True)

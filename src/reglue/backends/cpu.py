@@ -16,6 +16,8 @@ from reglue.backends.registry import Unsupported, fixed_axes
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, has_open_shape
 from reglue.graph.node import Entry, Node
+from reglue.passes.rewrite import Setting
+from reglue.passes.strides import stride_early
 
 _HEAVY = (
     *("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN"),
@@ -69,6 +71,9 @@ def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], fu
             raise Unsupported("it is not all float32")
         if 0 in (spec.shape or ()):
             raise Unsupported("it has an empty array")
+    setting = Setting({node: specs[Entry(node)] for node in graph.variables})
+    if (strided := stride_early(graph, setting)) is not graph:
+        graph, specs = strided, setting.specs(strided)
     builder = lowering.Builder(specs, lowering.Target(True, weight_bits(), fuses_sums))
     builder.lower(graph, constants)
     inputs = {}

@@ -19,7 +19,7 @@ from reglue.core import dtypes
 from reglue.core.errors import MXNetError
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
-from reglue.graph.node import Node
+from reglue.graph.node import INT8, Node
 from reglue.passes.rewrite import Setting
 
 _STATIC_SHAPES = 3  # compiled for their own sizes, which is faster; any more share one model
@@ -56,9 +56,10 @@ def require_installed(graph: Graph, setting: Setting) -> Graph:
 class _Runner:
     """One model, compiled for the first few sets of input shapes and then for all."""
 
-    def __init__(self, model: Any, types: Sequence[Any]) -> None:
+    def __init__(self, model: Any, types: Sequence[Any], settings: Mapping[str, Any]) -> None:
         self._module, self._core, _ = runtime()
         self._model, self._types = self._core.read_model(model.SerializeToString()), types
+        self._settings = settings
         self._requests: dict[Any, Any] = {}
         self._lock = threading.Lock()
         cpu.leak_after_fork(self)
@@ -70,15 +71,7 @@ class _Runner:
             model = self._model.clone()
             if shapes:
                 model.reshape({index: self._module.PartialShape(list(shape)) for index, shape in enumerate(shapes)})
-            settings = {
-                "INFERENCE_PRECISION_HINT": "f32",  # its default is bfloat16 or float16 where a CPU has them
-                "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-                "PERFORMANCE_HINT": "LATENCY",
-                "ENABLE_CPU_PINNING": False,
-                "ENABLE_HYPER_THREADING": True,  # or it would not use all the threads that it is given
-                "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
-            }
-            compiled = self._core.compile_model(model, "CPU", settings)
+            compiled = self._core.compile_model(model, "CPU", self._settings)
             sizes = [tuple(each.shape) if each.partial_shape.is_static else None for each in compiled.outputs]
             self._requests[shapes] = compiled.create_infer_request(), sizes
         return self._requests[shapes]
@@ -99,6 +92,20 @@ class _Runner:
                 torch.from_numpy(request.get_output_tensor(index).data.copy() if result is None else result)
                 for index, result in enumerate(results)
             ]
+
+
+def _settings(graph: Graph) -> dict[str, Any]:
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",  # its default is bfloat16 or float16 where a CPU has them
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,
+        "ENABLE_HYPER_THREADING": True,  # or it would not use all the threads that it is given
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    }
+    if any(node.op == "Convolution" and INT8 in node.attrs for node in graph.operators):
+        settings["SNIPPETS_MODE"] = "DISABLE"  # its generated loops would take sums away from the convolutions
+    return settings
 
 
 def _refusal(graph: Graph, specs: Inference) -> str | None:
@@ -138,7 +145,8 @@ def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> 
         if index not in kept:  # such as a label
             del model.graph.input[index]
     try:
-        runner = _Runner(model, [dtypes.TO_NUMPY[specs[head].dtype or torch.float32] for head in graph.heads])
+        types = [dtypes.TO_NUMPY[specs[head].dtype or torch.float32] for head in graph.heads]
+        runner = _Runner(model, types, _settings(graph))
         runner.request(tuple(shapes[index] for index in kept))
     except RuntimeError as error:
         raise Unsupported(f"it was refused ({str(error).strip().splitlines()[-1]})") from error

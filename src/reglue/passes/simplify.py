@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from reglue.graph.graph import Graph
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
+from reglue.ops.families.gathering import positions
 from reglue.ops.registry import Run, op
-from reglue.ops.rules import size_of
+from reglue.ops.rules import dtype_of, size_of
 from reglue.passes.classic import use_classic_operators
 from reglue.passes.in_place import function_of
 from reglue.passes.patterns import P
@@ -26,6 +28,7 @@ from reglue.passes.rewrite import (
     rule,
 )
 from reglue.passes.sequences import hoist_projections, merge_sibling_slices
+from reglue.passes.strides import stride_early
 
 _LARGEST_CONSTANT = 2**18  # elements; every plan keeps its own
 
@@ -71,6 +74,37 @@ def pool_before_relu(site: Site, relu: Node, pool: Node) -> Replacement:
     if pool.values.pooling_convention != "valid" or any(p >= k for p, k in zip(pool.values.pad, pool.values.kernel)):
         return Decline("a window may hold nothing but padding")
     return site.add("relu", Entry(pool.replace(relu.inputs)))
+
+
+@op(
+    "_negated_pick",
+    shape=lambda shapes, attrs: shapes.known("data")[:1],
+    dtype=dtype_of("data"),
+    no_gradient=["index"],
+    internal=True,
+)
+def negated_pick(data: Tensor, index: Tensor, *, mode: str) -> Tensor:
+    """``-pick(data, index)`` along the rows of a matrix."""
+    return torch._C._nn.nll_loss(data, positions(index, data.shape[1], mode), None, 0)  # type: ignore[attr-defined,no-any-return]
+
+
+@rule(P("negative", "_mul_scalar")(P.pick().used_once().named("pick")).named("negation"))
+def fuse_negated_pick(site: Site, pick: Node, negation: Node) -> Replacement:
+    """The end of a cross-entropy, for which torch has one kernel each way."""
+    (shape, dtype), index = site.spec(pick.inputs[0]), pick.inputs[1]
+    if getattr(negation.values, "scalar", -1) != -1 or dtype not in (torch.float32, torch.float64):
+        return None
+    if shape is None or len(shape) != 2 or min(shape) < 1 or pick.values.axis % 2 != 1:
+        return None
+    index = site.add("Reshape", index, shape=shape[:1])
+    picked = site.add("_negated_pick", pick.inputs[0], index, mode=pick.values.mode)
+    return site.add("Reshape", picked, shape=site.spec(Entry(negation)).shape)
+
+
+@rule(P.Reshape(P.Reshape().named("first")).named("second"))
+def merge_reshapes(site: Site, first: Node, second: Node) -> Replacement:
+    shape = site.spec(Entry(second)).shape
+    return site.add("Reshape", first.inputs[0], shape=shape) if shape and min(shape) > 0 else None
 
 
 def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
@@ -129,10 +163,18 @@ SIMPLIFY: Sequence[Pass] = (
     drop_dead_nodes,
     use_classic_operators,
     rewrite_pass(
-        "simplify", drop_dropout, drop_identity, drop_what_changes_nothing, merge_transposes, pool_before_relu
+        "simplify",
+        drop_dropout,
+        drop_identity,
+        drop_what_changes_nothing,
+        merge_transposes,
+        merge_reshapes,
+        pool_before_relu,
+        fuse_negated_pick,
     ),
     merge_common_subexpressions,
     merge_sibling_slices,
     hoist_projections,
+    stride_early,
     fold_constants,
 )

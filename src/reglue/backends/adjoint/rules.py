@@ -13,6 +13,7 @@ from reglue.ops.families.gathering import positions
 from reglue.ops.families.reductions import reduced_axes, reduced_shape
 from reglue.ops.registry import lookup
 from reglue.ops.rules import size_of
+from reglue.passes.simplify import negated_pick
 
 aten = torch.ops.aten
 # A rule takes the gradient of each output. Only the parts of a split may be None.
@@ -155,9 +156,10 @@ def _join(code: Backward, node: Node, gradient: Term) -> None:
 # Lookups
 
 
-@rule("pick")
+@rule("pick", negated_pick.name)
 def _pick(code: Backward, node: Node, gradient: Term) -> None:
-    (data, index), axis, mode = node.inputs, node.values.axis, node.values.mode
+    (data, index), mode = node.inputs, node.values.mode
+    axis, gradient = (node.values.axis, gradient) if node.op == "pick" else (1, code.scaled(gradient, -1))
     shape = code.shape(data)
     column = reduced_shape(shape, (axis % len(shape),), True)
     values = code.settled(code.reshaped(code.spread(gradient, code.shape(Entry(node))), column)).name
