@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import HealthCheck, event, given, seed, settings
 from hypothesis import strategies as st
 
@@ -178,6 +179,45 @@ def test_whatever_sees_a_gradient_buffer_sees_the_next_gradient(view_of):
         y = block(x) * 2
     y.backward()
     np.testing.assert_allclose(view.asnumpy().ravel(), 2 * first.ravel(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kept_as", [lambda array: array, lambda array: array.reshape(-1), nd.NDArray.detach])
+def test_gradient_that_its_maker_keeps_is_copied(kept_as):
+    kept = []
+
+    class Keeping(autograd.Function):
+        def forward(self, x):
+            return x + 0
+
+        def backward(self, head):
+            kept.append(kept_as(gradient := head * 3))
+            return gradient
+
+    x, head = nd.zeros(2**16), nd.ones(2**16)
+    x.attach_grad()
+    for function in (Keeping(), lambda x: x + 1):
+        with autograd.record():
+            y = function(x)
+        y.backward(head)
+        x.grad[:] = 0
+    assert (kept[0] == 3).asnumpy().all() and (head == 1).asnumpy().all()
+
+
+@pytest.mark.parametrize("hold", [None, lambda g: g, torch.Tensor.detach, torch.Tensor.numpy, torch.to_dlpack])
+def test_buffer_takes_over_a_large_gradient_only_if_nothing_holds_it(hold):
+    x, held, addresses = nd.zeros(2**16), [], []
+    x.attach_grad()
+
+    def watch(gradient):
+        addresses.append(gradient.data_ptr())
+        held.append(hold and hold(gradient))
+
+    x._tape.register_hook(watch)
+    with autograd.record():
+        y = x * 2
+    y.backward()
+    assert (x.grad._data.data_ptr() == addresses[0]) == (hold is None)
+    assert (x.grad == 2).asnumpy().all()
 
 
 def test_two_variables_never_share_the_memory_of_their_gradients():

@@ -1,7 +1,8 @@
 """A parameter as the tracer sees it: the ``Weight`` of ``reglue.compile.values``."""
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reglue.core import dtypes
@@ -14,6 +15,8 @@ from reglue.ops.rules import Spec
 if TYPE_CHECKING:
     from mxnet.gluon._parameter import Parameter
 
+_COPIES = operator.attrgetter("_data")
+
 
 class Binding:
     """A parameter on one context. ``read`` is ``Parameter.data``, or a subclass's own if ``overridden``."""
@@ -21,7 +24,7 @@ class Binding:
     def __init__(self, parameter: "Parameter", ctx: Context, read: Callable[..., Any], overridden: bool) -> None:
         self.parameter, self.ctx = parameter, ctx
         self.key = id(parameter), ctx, overridden
-        self._plain = not overridden and parameter._stype == "default"
+        self.is_plain = not overridden and parameter._stype == "default"
         self._data = functools.partial(read, parameter, ctx)
 
     def value(self) -> Any:
@@ -34,15 +37,39 @@ class Binding:
         return self.parameter._data is not None
 
     def fetch(self) -> Any:
-        arrays = self.parameter._data
-        if arrays is None:
+        if self.parameter._data is None:
             self.parameter._finish_deferred_init()
-        elif self._plain and arrays[0]._ctx is self.ctx and state.trace is None:  # every call fetches every weight
-            return arrays[0]
         return self._data()
+
+    @staticmethod
+    def together(bindings: Sequence[Any]) -> Callable[[], list[Any]]:
+        return _Together(bindings)
 
     def spec(self) -> Spec:
         return Spec(self.parameter._open_shape, dtypes.as_torch(self.parameter._dtype))
 
     def complete(self, shape: Shape) -> None:
         self.parameter.shape = shape
+
+
+class _Together:
+    """Fetches all the weights of a trace. With hundreds of them and cold caches, a Python loop would show."""
+
+    def __init__(self, bindings: Sequence[Binding]) -> None:
+        self._bindings, self._parameters = bindings, [each.parameter for each in bindings]
+        self._plain = all(each.is_plain for each in bindings)
+        self._latest: tuple[list[Any], Callable[[Any], Any]] | None = None  # the arrays, and where they were found
+
+    def __call__(self) -> list[Any]:
+        if self._latest is not None and state.trace is None:
+            arrays, pick = self._latest
+            try:
+                if all(map(operator.is_, map(pick, map(_COPIES, self._parameters)), arrays)):
+                    return arrays
+            except (TypeError, IndexError):  # a parameter has lost its values, or a context
+                pass
+        arrays = [each.fetch() for each in self._bindings]
+        if self._plain and arrays and state.trace is None:
+            position = [copy is arrays[0] for copy in self._parameters[0].list_data()].index(True)
+            self._latest = arrays, operator.itemgetter(position)
+        return arrays

@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
 from reglue.array.array import Array
+from reglue.array.handover import take_over
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
-from reglue.core.storage import share_storage, take_over, writable
+from reglue.core.storage import share_storage, writable
 from reglue.ops.call import Call, as_list
 from reglue.ops.gradients import is_only_tied, tie, with_gradient
 from reglue.ops.registry import Run
@@ -61,10 +62,10 @@ class Sink:
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
-        gradient, self.fresh = gradients[0], True
-        if gradient is not None and self.grad_req == "write" and take_over(self.buffer._data, gradient):
+        self.fresh = True
+        if self.grad_req == "write" and take_over(self.buffer._data, gradients):
             return (None,)
-        buffer = writable(self.buffer._data)
+        gradient, buffer = gradients[0], writable(self.buffer._data)
         if gradient is not None and gradient.requires_grad:
             gradient = gradient.detach()
         if self.grad_req == "add":

@@ -83,7 +83,7 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
     memory[first - low : first - low + count] = source._data.reshape(-1)
     value = None if source._severed else tape.tracked(source)
     storage = storage_of(target._data)
-    storage.version += 1
+    storage.count_write()
     storage.arrays[:] = map(ref, family)
     for array, (start, length) in zip(family, spans):
         old = array._data

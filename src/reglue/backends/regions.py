@@ -12,7 +12,7 @@ from torch import Tensor
 from reglue.backends import registry
 from reglue.backends.registry import Built, Unsupported, fixed_axes
 from reglue.core.modes import state
-from reglue.core.storage import Storage, storage_of
+from reglue.core.storage import Storage, latest_write, storage_of
 from reglue.graph.graph import Graph
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
@@ -36,6 +36,7 @@ class Builds:
         self._weights: Sequence[Tensor] = ()
         self._storages: list[Storage] = []
         self._stamp: Any = None
+        self._seen: Any = None
         self._just_changed = False
         self._built: dict[Any, Built | None] = {}
         self.note: str | None = None  # where the last build runs, if not where it was meant to
@@ -49,6 +50,9 @@ class Builds:
         replaced = self._stamp is None or not all(map(operator.is_, weights, self._weights))
         if replaced:
             self._weights, self._storages = weights, list(map(storage_of, weights))
+        seen, self._seen = self._seen, (os.getpid(), latest_write[0])
+        if seen == self._seen and not replaced:
+            return False
         before, self._stamp = self._stamp, (os.getpid(), list(map(_VERSION, self._storages)))
         return replaced or before != self._stamp
 

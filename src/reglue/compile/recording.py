@@ -1,7 +1,6 @@
 """A finished trace: a graph, where its inputs come from, and the conditions under which it may be replayed."""
 
 import copy
-import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -49,7 +48,8 @@ class Recording:
         self.shapes_read, self.modes_read = trace.shapes_read, trace.modes_read
         self._backend = backend
         self._classes = [type(array) for array in arrays] + [trace.cls] * len(written)
-        self._fetchers: list[Callable[[], Array]] = [weight.fetch for weight in self.weights.values()]
+        weights = list(self.weights.values())
+        self._fetch: Callable[[], list[Array]] = weights[0].together(weights) if weights else list
         self._written = [variables.index(node) for node in written]
         self._versions = [(trace.captured[node], version) for node, version in trace.captured_read.items()]
         self._types = [(weight, weight.spec().dtype) for weight in self.weights.values()] if trace.inspected else []
@@ -115,7 +115,7 @@ class Recording:
 
     def inputs(self, arguments: Sequence[Array]) -> list[Array]:
         """Return the array for each variable of the graph."""
-        return [*arguments, *map(operator.call, self._fetchers), *self.captured.values()]
+        return [*arguments, *self._fetch(), *self.captured.values()]
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         inputs = self.inputs(arguments)

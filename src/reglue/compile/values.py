@@ -1,5 +1,6 @@
 """What a trace and its callers hand to each other."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from reglue.array.array import Array, version_of
@@ -42,6 +43,10 @@ class Weight(Protocol):
 
     def fetch(self) -> Array:
         """Return the array for this run."""
+
+    @staticmethod
+    def together(weights: Sequence["Weight"]) -> Callable[[], list[Array]]:
+        """Return a function that fetches all of these."""
 
     def is_ready(self) -> bool: ...
 

@@ -7,8 +7,9 @@ torch would refuse if it saw the write, and its fused optimizers do not count th
 from typing import Any
 from weakref import ref
 
-import torch
 from torch import Tensor
+
+latest_write = [object()]  # while this holds the same object, no version has moved
 
 
 class Storage:
@@ -19,6 +20,10 @@ class Storage:
     def __init__(self) -> None:
         self.version = 0
         self.arrays: list[ref[Any]] = []  # filled once there is more than one
+
+    def count_write(self) -> None:
+        self.version += 1
+        latest_write[0] = object()
 
 
 def storage_of(tensor: Tensor) -> Storage:
@@ -35,32 +40,5 @@ def share_storage(source: Tensor, alias: Tensor) -> Storage:
 
 def writable(tensor: Tensor) -> Tensor:
     """Count a write to ``tensor``, and return the handle to write through. Every write comes here."""
-    storage_of(tensor).version += 1
+    storage_of(tensor).count_write()
     return tensor.data
-
-
-def give_away(gradient: Tensor, source: Tensor) -> Tensor:
-    """Note that nothing else holds the gradient of ``source``, so that a variable's buffer may take its memory."""
-    gradient.__dict__["_unclaimed"] = source.is_leaf
-    return gradient
-
-
-def _holders(tensor: Tensor) -> tuple[int, int]:
-    return tensor._use_count(), torch._C._storage_Use_Count(tensor.untyped_storage()._cdata)  # type: ignore[attr-defined]
-
-
-_ALONE = _holders(torch.empty(1, device="cpu"))
-
-
-def take_over(buffer: Tensor, gradient: Tensor) -> bool:
-    """Move ``buffer`` to the memory of a gradient that was given away, unless anything else sees its present memory."""
-    if not (gradient.__dict__.pop("_unclaimed", False) and gradient.is_contiguous() and gradient.dtype is buffer.dtype):
-        return False
-    # Memory from NumPy, DLPack or another process cannot be resized.
-    if _holders(buffer) != _ALONE or not buffer.untyped_storage().resizable():
-        return False
-    if gradient.shape != buffer.shape or gradient.device != buffer.device:
-        return False
-    storage_of(buffer).version += 1
-    buffer.data = gradient
-    return True

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 
 from reglue.backends.aten import define
-from reglue.core.storage import give_away
 from reglue.graph.inference import Inference
 from reglue.graph.node import Entry
 from reglue.ops.attributes import Shape
@@ -101,12 +100,7 @@ class Backward:
 
     def result(self, entry: Entry) -> str:
         """Return the name of the finished gradient of an input."""
-        if entry not in self.terms:
-            return "None"
-        term = self.settled(self.spread(self.terms[entry], self.shape(entry)))
-        if term.owned and size_of(term.shape) >= _LARGE:
-            return self.let(f"{self.constant(give_away, 'give_away')}({term.name}, {self.saved(entry)})")
-        return term.name
+        return self.plain(self.terms[entry], self.shape(entry)) if entry in self.terms else "None"
 
     def reshaped(self, term: Term, shape: Shape) -> Term:
         term = self.computed(term)

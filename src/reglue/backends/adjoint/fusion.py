@@ -35,7 +35,7 @@ class Fused:
         # A gradient of the gradient starts again from the inputs, so those are always kept.
         self._saved = {Entry(variable): f"saved[{number}]" for number, variable in enumerate(graph.variables)}
         self._source, whole = self._write((True,) * len(graph.heads))
-        self.needs_values = any("saved[" in line and "give_away" not in line for line in self._source.splitlines())
+        self.needs_values = "saved[" in self._source
         self._backwards = {(True,) * len(graph.heads): whole}
 
     @functools.cached_property
