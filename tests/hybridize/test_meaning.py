@@ -476,3 +476,16 @@ def test_the_caller_sees_edits_to_its_lists_and_dicts(through_forward, tmp_path)
         close(notes["seen"][0], [2, 2])
         assert (states[1:], notes["seen"][1:]) == (["kept"], ["twice"])
     assert len(mx.sym.load(net.export(tmp_path / "net")[0]).list_outputs()) == 1
+
+
+def test_exported_assignment_has_only_operators_that_mxnet_differentiates(tmp_path):
+    def assign(F, x):
+        y = x * 1
+        y[0], y[1, 1:] = x[1], 3
+        return y
+
+    net, x = hybridized(assign), sample(2, 3)
+    want = net(x)
+    graph, weights = net.export(tmp_path / "net")
+    assert "_slice_assign" not in mx.sym.load(graph).tojson()  # MXNet's SymbolBlock would refuse the file
+    close(gluon.SymbolBlock.imports(graph, "data", weights)(x), want)

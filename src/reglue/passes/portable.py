@@ -81,8 +81,6 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
     shape, scalar = _shape(site, data), node.values.scalar
     key = spelled_out(node.values.key, len(shape))
     value = site.add("Cast", indices.pop(0), dtype=site.spec(data).dtype) if scalar is None else None
-    if value is None and not indices:
-        return site.add("_slice_assign_scalar", data, scalar=scalar, **_bounds(key))
     blank = site.add("zeros_like", _select(site, data, len(shape), key, indices))
     if value is None:
         filled = site.add("_plus_scalar", blank, scalar=scalar)
@@ -91,10 +89,8 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
         target = selected_shape(shape, node.values.key, [_shape(site, index) for index in indices])
         if rank := len(shape) and len(target):
             filled = _no_larger(site, filled, len(_shape(site, node.input("value"))) - rank, blank)
-    if not indices:
-        fitted = site.add("reshape_like", filled, site.add("slice", data, **_bounds(key)))
-        return site.add("_slice_assign", data, fitted, **_bounds(key))
-    # Number the elements, and select among the numbers to learn where the values go.
+    # Number the elements, and select among the numbers to learn where the values go. For slices _slice_assign would
+    # be shorter, but MXNet has no gradient for it, and so its SymbolBlock refuses the whole file.
     flat = site.add("Reshape", data, shape=(-1,))
     numbers = site.add("_contrib_arange_like", site.add("Cast", site.add("zeros_like", flat), dtype="int32"))
     places = _select(site, site.add("reshape_like", numbers, data), len(shape), key, indices)
