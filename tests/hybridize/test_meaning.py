@@ -478,7 +478,7 @@ def test_the_caller_sees_edits_to_its_lists_and_dicts(through_forward, tmp_path)
     assert len(mx.sym.load(net.export(tmp_path / "net")[0]).list_outputs()) == 1
 
 
-def test_exported_assignment_has_only_operators_that_mxnet_differentiates(tmp_path):
+def test_exported_assignment_can_be_differentiated_by_mxnet(tmp_path):
     def assign(F, x):
         y = x * 1
         y[0], y[1, 1:] = x[1], 3
@@ -487,5 +487,7 @@ def test_exported_assignment_has_only_operators_that_mxnet_differentiates(tmp_pa
     net, x = hybridized(assign), sample(2, 3)
     want = net(x)
     graph, weights = net.export(tmp_path / "net")
-    assert "_slice_assign" not in mx.sym.load(graph).tojson()  # MXNet's SymbolBlock would refuse the file
+    # MXNet's SymbolBlock refuses a file in which a gradient can reach these.
+    nodes = mx.sym.load(graph)._graph.operators
+    assert {user.op for user in nodes for entry in user.inputs if "_slice_assign" in entry.node.op} == {"BlockGrad"}
     close(gluon.SymbolBlock.imports(graph, "data", weights)(x), want)

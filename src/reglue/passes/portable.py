@@ -3,6 +3,8 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from reglue.core.errors import MXNetError
 from reglue.graph.control_flow import subgraph_inputs
 from reglue.graph.graph import Graph
@@ -75,12 +77,23 @@ def _no_larger(site: Site, filled: Entry, extra_axes: int, blank: Entry) -> Entr
     return site.add("broadcast_like", filled, blank)
 
 
+def _fill_slice(site: Site, data: Entry, scalar: Any, bounds: dict[str, Any]) -> Entry:
+    if site.spec(data).dtype is torch.bool:  # which MXNet's ``where`` does not take
+        return site.add("_slice_assign_scalar", data, scalar=scalar, **bounds)
+    zeros = site.add("zeros_like", data)
+    mask, filled = (site.add("_slice_assign_scalar", zeros, scalar=each, **bounds) for each in (1, scalar))
+    return site.add("where", site.add("BlockGrad", mask), site.add("BlockGrad", filled), data)
+
+
 @rule(P("_index_assign")().named("node"))
 def spell_assignment(site: Site, node: Node) -> Replacement:
+    """MXNet's SymbolBlock refuses a file in which a gradient could reach ``_slice_assign`` or its scalar form."""
     data, *indices = node.inputs
     shape, scalar = _shape(site, data), node.values.scalar
     key = spelled_out(node.values.key, len(shape))
     value = site.add("Cast", indices.pop(0), dtype=site.spec(data).dtype) if scalar is None else None
+    if value is None and shape and not indices:
+        return _fill_slice(site, data, scalar, _bounds(key))
     blank = site.add("zeros_like", _select(site, data, len(shape), key, indices))
     if value is None:
         filled = site.add("_plus_scalar", blank, scalar=scalar)
@@ -89,8 +102,7 @@ def spell_assignment(site: Site, node: Node) -> Replacement:
         target = selected_shape(shape, node.values.key, [_shape(site, index) for index in indices])
         if rank := len(shape) and len(target):
             filled = _no_larger(site, filled, len(_shape(site, node.input("value"))) - rank, blank)
-    # Number the elements, and select among the numbers to learn where the values go. For slices _slice_assign would
-    # be shorter, but MXNet has no gradient for it, and so its SymbolBlock refuses the whole file.
+    # Number the elements, and select among the numbers to learn where the values go.
     flat = site.add("Reshape", data, shape=(-1,))
     numbers = site.add("_contrib_arange_like", site.add("Cast", site.add("zeros_like", flat), dtype="int32"))
     places = _select(site, site.add("reshape_like", numbers, data), len(shape), key, indices)
