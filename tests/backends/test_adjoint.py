@@ -220,6 +220,16 @@ def test_buffer_takes_over_a_large_gradient_only_if_nothing_holds_it(hold):
     assert (x.grad == 2).asnumpy().all()
 
 
+def test_gradient_buffer_stays_writable_after_a_second_derivative_of_zero():
+    x = nd.ones(2**16)
+    x.attach_grad()
+    with autograd.record():
+        (slope,) = autograd.grad(x.abs(), [x], create_graph=True)
+    slope.backward()
+    x.grad[:] += 1
+    assert (x.grad == 1).asnumpy().all()
+
+
 def test_two_variables_never_share_the_memory_of_their_gradients():
     block = gluon.nn.HybridLambda(lambda F, a, b: F.tanh(a + b) * 2)
     a, b = nd.zeros(2**16), nd.zeros(2**16)

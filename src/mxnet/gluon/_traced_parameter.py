@@ -15,7 +15,7 @@ from reglue.ops.rules import Spec
 if TYPE_CHECKING:
     from mxnet.gluon._parameter import Parameter
 
-_COPIES = operator.attrgetter("_data")
+_COPIES, _CONTEXT = operator.attrgetter("_data"), operator.attrgetter("_ctx")
 
 
 class Binding:
@@ -58,18 +58,20 @@ class _Together:
     def __init__(self, bindings: Sequence[Binding]) -> None:
         self._bindings, self._parameters = bindings, [each.parameter for each in bindings]
         self._plain = all(each.is_plain for each in bindings)
-        self._latest: tuple[list[Any], Callable[[Any], Any]] | None = None  # the arrays, and where they were found
+        # Which copy of each parameter is wanted, and the very context objects that those held last time.
+        self._known: tuple[Callable[[Any], Any], list[Context]] | None = None
 
     def __call__(self) -> list[Any]:
-        if self._latest is not None and state.trace is None:
-            arrays, pick = self._latest
+        if self._known is not None and state.trace is None:
+            pick, contexts = self._known
             try:
-                if all(map(operator.is_, map(pick, map(_COPIES, self._parameters)), arrays)):
+                arrays = list(map(pick, map(_COPIES, self._parameters)))
+                if all(map(operator.is_, map(_CONTEXT, arrays), contexts)):
                     return arrays
             except (TypeError, IndexError):  # a parameter has lost its values, or a context
                 pass
         arrays = [each.fetch() for each in self._bindings]
-        if self._plain and arrays and state.trace is None:
-            position = [copy is arrays[0] for copy in self._parameters[0].list_data()].index(True)
-            self._latest = arrays, operator.itemgetter(position)
+        if self._plain and state.trace is None:
+            position = [copy is arrays[0] for copy in _COPIES(self._parameters[0])].index(True)
+            self._known = operator.itemgetter(position), list(map(_CONTEXT, arrays))
         return arrays

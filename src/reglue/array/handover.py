@@ -45,7 +45,9 @@ def take_over(buffer: Tensor, gradients: Any) -> bool:
         return False
     (gradient,) = gradients
     fits = (gradient.shape, gradient.dtype, gradient.device) == (buffer.shape, buffer.dtype, buffer.device)
-    if not (fits and gradient.is_contiguous() and gradient.untyped_storage().resizable()) or gradient.requires_grad:
+    if not (fits and gradient.is_contiguous() and gradient.untyped_storage().resizable()):
+        return False
+    if gradient.requires_grad or gradient._is_zerotensor():  # which is how torch gives some second derivatives
         return False
     storage_of(buffer).count_write()
     buffer.data = gradient
