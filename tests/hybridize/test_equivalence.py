@@ -22,6 +22,8 @@ FILLS_NOTHING = (
     Recipe((Step("assign", 2, 1, (slice(0),)),), (0, 1, 2, 3)),
     [((1, 1), (1, 1)), ((2, 1), (2, 1)), ((1,), (1, 1))],
 )
+# At the second size, the index is out of range.
+FILLS_BEYOND = Recipe((Step("fill", 1, 2, (1,)),), (0, 1, 2, 3)), [((2,), (2,)), ((1,), (1,)), ((1,), (2,))]
 
 
 class Outcome(NamedTuple):
@@ -89,6 +91,7 @@ def every_value_is_an_output(recipe):
 )
 @given(blocks_and_shapes())
 @example(FILLS_NOTHING)
+@example(FILLS_BEYOND)
 def test_every_mode_agrees_with_eager(case):
     recipe, (first, resized, odd) = case
     block = RandomBlock(recipe)

@@ -487,7 +487,5 @@ def test_exported_assignment_can_be_differentiated_by_mxnet(tmp_path):
     net, x = hybridized(assign), sample(2, 3)
     want = net(x)
     graph, weights = net.export(tmp_path / "net")
-    # MXNet's SymbolBlock refuses a file in which a gradient can reach these.
-    nodes = mx.sym.load(graph)._graph.operators
-    assert {user.op for user in nodes for entry in user.inputs if "_slice_assign" in entry.node.op} == {"BlockGrad"}
+    assert "_slice_assign" not in mx.sym.load(graph).tojson()  # MXNet's SymbolBlock would refuse the file
     close(gluon.SymbolBlock.imports(graph, "data", weights)(x), want)

@@ -77,26 +77,18 @@ def _no_larger(site: Site, filled: Entry, extra_axes: int, blank: Entry) -> Entr
     return site.add("broadcast_like", filled, blank)
 
 
-def _fill_slice(site: Site, data: Entry, scalar: Any, bounds: dict[str, Any]) -> Entry:
-    if site.spec(data).dtype is torch.bool:  # which MXNet's ``where`` does not take
-        return site.add("_slice_assign_scalar", data, scalar=scalar, **bounds)
-    zeros = site.add("zeros_like", data)
-    mask, filled = (site.add("_slice_assign_scalar", zeros, scalar=each, **bounds) for each in (1, scalar))
-    return site.add("where", site.add("BlockGrad", mask), site.add("BlockGrad", filled), data)
-
-
 @rule(P("_index_assign")().named("node"))
 def spell_assignment(site: Site, node: Node) -> Replacement:
-    """MXNet's SymbolBlock refuses a file in which a gradient could reach ``_slice_assign`` or its scalar form."""
+    """MXNet's SymbolBlock refuses a file in which a gradient could reach ``_slice_assign``, so this avoids it."""
     data, *indices = node.inputs
     shape, scalar = _shape(site, data), node.values.scalar
     key = spelled_out(node.values.key, len(shape))
     value = site.add("Cast", indices.pop(0), dtype=site.spec(data).dtype) if scalar is None else None
-    if value is None and shape and not indices:
-        return _fill_slice(site, data, scalar, _bounds(key))
+    if value is None and shape and not indices and site.spec(data).dtype is torch.bool:  # its index_copy takes none
+        return site.add("_slice_assign_scalar", data, scalar=scalar, **_bounds(key))
     blank = site.add("zeros_like", _select(site, data, len(shape), key, indices))
     if value is None:
-        filled = site.add("_plus_scalar", blank, scalar=scalar)
+        filled = site.add("_mul_scalar", site.add("ones_like", blank), scalar=scalar)
     else:
         filled = site.add("broadcast_add", blank, value)
         target = selected_shape(shape, node.values.key, [_shape(site, index) for index in indices])
