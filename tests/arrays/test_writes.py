@@ -51,3 +51,14 @@ def test_intermediate_is_a_constant_once_backward_has_freed_its_history():
         second = hidden * w * w
     second.backward()
     assert (x.grad.asscalar(), w.grad.asscalar()) == (12, 24)
+
+
+def test_recorded_write_to_an_empty_view_beyond_the_memory():
+    x = nd.ones((1, 2))
+    x.attach_grad()
+    with autograd.record():
+        y = x * 2
+        y[1:, 1] += x.sum()
+        y *= 3
+    y.backward()
+    assert y.asnumpy().tolist() == x.grad.asnumpy().tolist() == [[6, 6]]

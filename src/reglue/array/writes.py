@@ -75,8 +75,9 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
             tape.put_on_tape(target, tensor)
         return
     family = sharers(target)
-    spans = [(int(each._data.storage_offset()), each._data.numel()) for each in family]
-    low = min(start for start, _ in spans)
+    # An empty view may start anywhere, even beyond the memory.
+    low = min((int(each._data.storage_offset()) for each in family if each._data.numel()), default=0)
+    spans = [(int(data.storage_offset()) if data.numel() else low, data.numel()) for data in (a._data for a in family)]
     size = max(start + count for start, count in spans) - low
     memory = target._data.as_strided((size,), (1,), low).clone()
     first, count = spans[0]
