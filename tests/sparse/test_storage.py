@@ -212,3 +212,11 @@ def test_libsvm_file_gives_csr_batches(tmp_path):
     (tmp_path / "rows").write_text("1 0:0.5 2:2\n0\n")
     batch = mx.io.LibSVMIter(data_libsvm=str(tmp_path / "rows"), data_shape=(3,), batch_size=2).next()
     assert_same(batch.data[0], nd.array([[0.5, 0, 2], [0, 0, 0]]).tostype("csr"))
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_csr_batch_is_split_without_becoming_dense(axis):
+    dense = np.triu(np.arange(16, dtype="float32").reshape(4, 4))
+    parts = mx.gluon.utils.split_and_load(mx.nd.array(dense).tostype("csr"), [mx.cpu(0), mx.cpu(1)], axis)
+    assert [part.stype for part in parts] == ["csr", "csr"]
+    np.testing.assert_array_equal(np.concatenate([part.asnumpy() for part in parts], axis), dense)

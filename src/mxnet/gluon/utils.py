@@ -40,6 +40,9 @@ def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool 
             f"Make the batch size a multiple of {num_slice}, or pass even_split=False."
         )
     edges = [part * rows + min(part, extra) for part in range(num_slice + 1)]
+    if getattr(data, "stype", None) == "csr":  # slice keeps it sparse, and slice_axis would not
+        whole = (None,) * (batch_axis % 2)
+        return [data.slice(begin=(*whole, begin), end=(*whole, end)) for begin, end in pairwise(edges)]
     return [data._apply("slice_axis", axis=batch_axis, begin=begin, end=end) for begin, end in pairwise(edges)]
 
 
