@@ -2,12 +2,14 @@
 
 import contextlib
 
+import onnx
 import pytest
 
 import mxnet as mx
 from hybridize.helpers import close, ready, sample
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
+from reglue.backends import onnxruntime
 
 
 class Stage(gluon.HybridBlock):
@@ -81,3 +83,24 @@ def test_int8_with_moved_strides_stays_near_float(backend, calib_mode):
     small.optimize_for(x, backend=backend)
     for got, want in zip(small(x), wanted, strict=True):
         assert (got - want).norm().asscalar() < 0.05 * want.norm().asscalar()
+
+
+def test_strided_shortcut_stays_in_integers(monkeypatch, tmp_path):
+    class Residual(Stage):
+        def __init__(self):
+            super().__init__()
+            self.stem = nn.Conv2D(8, 1, activation="relu")
+
+        def hybrid_forward(self, F, x):
+            return super().hybrid_forward(F, self.stem(x))
+
+    path, new_session = str(tmp_path / "optimized.onnx"), onnxruntime.new_session
+    monkeypatch.setattr(onnxruntime, "new_session", lambda model: new_session(model, path))
+    net, x = ready(Residual()), sample(8, 8, 9, 9)
+    wanted = net(x)
+    data = gluon.data.DataLoader(gluon.data.ArrayDataset(x, mx.nd.zeros(8)), 8)
+    small = mx.contrib.quantization.quantize_net_v2(net, calib_mode="naive", calib_data=data)
+    small.optimize_for(x, backend="onnxruntime")
+    assert (small(x)[0] - wanted[0]).norm().asscalar() < 0.05 * wanted[0].norm().asscalar()
+    kinds = {node.op_type for node in onnx.load(path).graph.node}
+    assert "QLinearAdd" in kinds and "AveragePool" not in kinds and any("MaxPool" in kind for kind in kinds)

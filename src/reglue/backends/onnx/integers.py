@@ -92,6 +92,14 @@ def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
     return b.add("Mul", b.cast(data, torch.float32), b.add("Div", reach, b.constant(LEVELS[b.dtype()], torch.float32)))
 
 
+def selected(b: Builder, select: Callable[[str], str], data: str) -> str | None:
+    """If ``data`` has integers behind it, ``select`` some of its elements in such a way that the result has too."""
+    rounded = b.notes.get(data)
+    if not isinstance(rounded, Rounded) or rounded.step is None:
+        return None
+    return _restored(b, rounded._replace(integers=b.add("QuantizeLinear", select(data), rounded.scale, rounded.zero)))
+
+
 def within_range(b: Builder, apply: Callable[[str], str], data: str, low: str, high: str) -> list[str]:
     """One of MXNet's quantized operators that keeps the range, given its float form."""
     result = b.cast(b.add("Round", apply(b.cast(data, torch.float32))), b.dtype())

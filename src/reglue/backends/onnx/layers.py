@@ -142,6 +142,10 @@ def pooling(b: Builder, attrs: Attrs, data: str) -> str:
         return reduce(b, "ReduceSum", data, range(2, b.rank())) if is_sum else b.add(f"Global{kind}Pool", data)
     window = Window.of(attrs.kernel, attrs.stride[:rank], (), attrs.pad[:rank])
     pad, extra = window.pad, [_overhang(b, attrs, window, axis) for axis in range(rank)]
+    if set(window.kernel) == {1} and not any((*pad, *extra)):  # any kind is then the maximum, which integers have
+        strided = functools.partial(b.add, "MaxPool", kernel_shape=window.kernel, strides=window.stride)
+        if result := integers.selected(b, strided, data):
+            return result
     counts_padding = kind == "Average" and attrs.count_include_pad is not False and any(pad)
     if counts_padding and any(extra):  # the padding counts, but the overhang does not
         data, pad, counts_padding = b.add("Pad", data, b.integers([0, 0, *pad] * 2)), (0,) * rank, False
