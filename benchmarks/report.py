@@ -11,7 +11,7 @@ def line(work, result):
 
 
 def table(results):
-    rows = ["| Work | Contender | Median ms | Range over rounds | Time over the first's | First call, s |"]
+    rows = ["| Work | Contender | Median ms | Range over rounds | Time over the first's | Slowest early call, s |"]
     rows[0] += " Peak MB | Result off by |"
     rows.append("|---|---|" + "--:|" * 6)
     for work, result in results.items():

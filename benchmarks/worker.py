@@ -22,10 +22,9 @@ def timed(step):
 def main():
     module, function, *arguments = json.loads(sys.argv[1])
     step = getattr(importlib.import_module(module), function)(*arguments)
-    first, _ = timed(step)
-    # By the third step, wrong gradients or a wrong update would show in the loss.
-    result = [step(), step()][-1]
-    say(first=first, result=np.asarray(result, "float64").reshape(-1)[:1000].tolist())
+    # By the third step all is compiled, and wrong gradients or a wrong update would show in the loss.
+    times, results = zip(*[timed(step) for _ in range(3)])
+    say(first=max(times), result=np.asarray(results[-1], "float64").reshape(-1)[:1000].tolist())
     for line in sys.stdin:
         step()
         times, end = [], time.perf_counter() + float(line)
