@@ -14,7 +14,7 @@ class Weights:
         self.learned, self._numbers = [], itertools.count()
 
     def __call__(self, name, *shape):
-        tensor = torch.from_numpy(common.weight(next(self._numbers), name, shape))
+        tensor = torch.as_tensor(common.weight(next(self._numbers), name, shape))
         if not name.startswith("running"):
             self.learned.append(tensor := torch.nn.Parameter(tensor))
         return tensor
@@ -141,7 +141,7 @@ def training(work, mode, scale=1):
         module = torch.nn.Module()
         module.weights, module.forward = torch.nn.ParameterList(weights.learned), loss
         loss = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
-    inputs = [torch.from_numpy(each) for each in common.batch(work, scale)]
+    inputs = [torch.as_tensor(each) for each in common.batch(work, scale)]
     for position in INDICES.get(work, ()):
         inputs[position] = inputs[position].long()
     kind = torch.optim.Adam if work == "factorization" else torch.optim.SGD
