@@ -67,6 +67,7 @@ from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from mxnet.libinfo import __version__
 from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
+from reglue.core import determinism as _determinism
 from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
@@ -75,6 +76,7 @@ _other_paths.install()
 _gluoncv.install()
 np_symbol = vars(symbol)["numpy"]._symbol
 make_fork_safe()
+_determinism.enforce_if_asked()
 play_role()
 
 _RETIRED = {

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import _retired
+from reglue.core import settings
 from reglue.core.errors import MXNetError
 from reglue.ops.attributes import NULL as _Null
 
@@ -64,14 +65,14 @@ def py_str(x: bytes) -> str:
 
 def data_dir_default() -> str:
     """Return the folder for downloaded models and data sets when ``MXNET_HOME`` is not set."""
-    if sys.platform == "win32":
-        return os.path.join(os.environ["APPDATA"], "mxnet")
+    if sys.platform == "win32" and (folder := settings.APPDATA.get()):
+        return os.path.join(folder, "mxnet")
     return os.path.join(os.path.expanduser("~"), ".mxnet")
 
 
 def data_dir() -> str:
     """Return the folder for downloaded models and data sets."""
-    return os.environ.get("MXNET_HOME", data_dir_default())
+    return settings.HOME.get() or data_dir_default()
 
 
 def _as_list(obj: Any) -> Any:

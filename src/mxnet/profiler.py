@@ -14,6 +14,7 @@ import torch
 from mxnet._checks import one_of, require
 from reglue.array.array import A, Array
 from reglue.array.tape import steps_between
+from reglue.core import settings
 from reglue.core.errors import MXNetValueError, suggestion
 from reglue.core.modes import state
 from reglue.core.report import current_origin
@@ -207,6 +208,10 @@ def profiler_set_state(state: str = "stop") -> None:
 def dump_profile() -> None:
     """The former name of ``dump``."""
     dump()
+
+
+if settings.PROFILER_AUTOSTART.get():
+    set_state("run")
 
 
 class _Named:

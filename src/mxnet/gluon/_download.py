@@ -16,6 +16,7 @@ from urllib.request import Request, urlopen
 
 from mxnet._checks import one_of, require
 from reglue import __version__
+from reglue.core import settings
 from reglue.core.errors import MXNetError, entry_point
 
 StrPath = str | os.PathLike[str]
@@ -30,7 +31,7 @@ class DownloadError(MXNetError, OSError):
 
 def _get_repo_url() -> str:
     """Where models and datasets come from: ``MXNET_GLUON_REPO``, or else MXNet's own repository."""
-    return os.environ.get("MXNET_GLUON_REPO", _DEFAULT_REPO).removesuffix("/") + "/"
+    return (settings.GLUON_REPO.get() or _DEFAULT_REPO).removesuffix("/") + "/"
 
 
 def _get_repo_file_url(namespace: str, filename: str) -> str:

@@ -21,7 +21,7 @@ from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile import tree
 from reglue.compile.to_torch import GraphModule
-from reglue.core import dtypes
+from reglue.core import dtypes, settings
 from reglue.core.allocator import keep_freed_memory
 from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
@@ -94,7 +94,7 @@ class HybridBlock(Block):
             keep_freed_memory()
         if backend is None and kwargs:
             raise MXNetValueError(f"hybridize has no argument {next(iter(kwargs))!r}, and no backend to pass it to.")
-        if backend is None and static_alloc and static_shape and os.environ.get("MXNET_ENABLE_CUDA_GRAPHS") == "1":
+        if backend is None and static_alloc and static_shape and settings.ENABLE_CUDA_GRAPHS.get():
             backend = "cuda_graphs"
         old = self._compiler
         choice = Choice(backend, kwargs) if backend else old.backend if old and not clear else None

@@ -1,6 +1,5 @@
 """One parameter, with a copy on each of its contexts."""
 
-import threading
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from reglue.array import sparse, tape
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context, current_context
 from reglue.core.errors import MXNetError, MXNetTypeError
+from reglue.core.forking import new_lock
 from reglue.core.modes import state, switched
 from reglue.core.storage import writable
 from reglue.graph.node import open_shape
@@ -25,7 +25,7 @@ from reglue.ops.attributes import Shape
 from reglue.ops.rules import Shapes, is_known
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
-_initializing = threading.RLock()  # first calls may come from several threads
+_initializing = new_lock()  # first calls may come from several threads
 
 
 class DeferredInitializationError(MXNetError):

@@ -1,11 +1,11 @@
 """Whether training needs a store, and whether the optimizer runs in it."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from mxnet.kvstore.base import DISTRIBUTED, KVStoreBase, create
 from mxnet.kvstore.distributed import DistributedStore
+from reglue.core import settings
 from reglue.core.errors import MXNetTypeError
 
 _LARGE = 2**24  # elements; MXNet updates on the devices if a 'local' store would hold a larger parameter
@@ -36,6 +36,6 @@ def choose(kvstore: Any, num_device: int, arg_params: Mapping[str, Any]) -> tupl
     large = kvstore == "local" and any(array.size > _LARGE for array in arg_params.values())
     if any(array._is_sparse for array in arg_params.values()) and store.is_capable(KVStoreBase.OPTIMIZER):
         return store, True  # so that the contexts need only the rows that they use
-    wanted = int(os.environ.get("MXNET_UPDATE_ON_KVSTORE", "1")) and not large
+    wanted = settings.UPDATE_ON_KVSTORE.get() and not large
     # Every worker has the same sums, so each can update its own weights.
     return store, bool(wanted and not is_distributed(store) and store.is_capable(KVStoreBase.OPTIMIZER))

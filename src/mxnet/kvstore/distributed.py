@@ -1,12 +1,12 @@
 """The store for several processes. There are no servers: each worker keeps a copy, and all apply the same sums."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from mxnet import ndarray
 from mxnet.kvstore.base import hand_out
 from mxnet.kvstore.kvstore import KVStore
+from reglue.core import settings
 from reglue.core.errors import entry_point
 from reglue.core.modes import switched
 from reglue.core.storage import writable
@@ -30,7 +30,7 @@ class DistributedStore(KVStore):
     @property
     def local_rank(self) -> int:
         """The number of this worker among those on its machine."""
-        return int(os.environ.get("LOCAL_RANK", 0))
+        return settings.LOCAL_RANK.get() or 0
 
     @property
     def num_workers(self) -> int:

@@ -3,7 +3,6 @@
 Saved states hold optimizers whole, so the names of their fields are part of a file format.
 """
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.array import tape
 from reglue.array.sparse import SparseArray
+from reglue.core import settings
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state as modes
 from reglue.core.storage import writable
@@ -189,7 +189,8 @@ class Optimizer:
 
 
 def aggregation_size(default: int) -> int:
-    return int(os.environ.get("MXNET_OPTIMIZER_AGGREGATION_SIZE", default))
+    size = settings.OPTIMIZER_AGGREGATION_SIZE.get()
+    return default if size is None else size
 
 
 class Stock(Optimizer):

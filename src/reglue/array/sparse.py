@@ -1,6 +1,5 @@
 """Sparse arrays: what they hold in the place of a tensor, and how they take writes."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from reglue.array.array import A, Array
+from reglue.core import settings
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
 from reglue.core.source import user_location
@@ -27,7 +27,7 @@ _warned: set[str] = set()
 def warn_of_densifying(what: str, operands: Sequence[Operand]) -> None:
     """Warn once for each operator, unless the dense forms take no more memory."""
     sparse = [each for each in operands if isinstance(each, Layout) and not each.is_full]
-    if sparse and what not in _warned and os.environ.get("MXNET_STORAGE_FALLBACK_LOG_VERBOSE") != "0":
+    if sparse and what not in _warned and settings.STORAGE_FALLBACK_LOG_VERBOSE.get():
         _warned.add(what)
         message = (
             f"{what} makes a dense copy of a {sparse[0].stype} array of shape {sparse[0].shape}. "

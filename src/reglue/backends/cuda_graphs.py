@@ -1,6 +1,5 @@
 """Replays all the kernel launches of a plan as one CUDA graph, for calls that are not recorded."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reglue.backends.registry import Backend, register
+from reglue.core.forking import new_lock
 from reglue.core.modes import state
 from reglue.graph.node import Node
 
@@ -43,7 +43,7 @@ class Replayer:
     """An input that keeps its address, as a weight does, is read where it is. The others are copied in."""
 
     def __init__(self, function: Function, kernels: dict[str, Node]) -> None:
-        self._function, self._lock = function, threading.Lock()
+        self._function, self._lock = function, new_lock()
         reasons = (
             f"{node.name} ({node.op}) {why}" for node in kernels.values() if (why := objection(node, state.training))
         )

@@ -1,7 +1,6 @@
 """Fused CPU inference in ONNX Runtime."""
 
 import functools
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from reglue.backends import cpu
 from reglue.backends.registry import Backend, Built, Unsupported, register
+from reglue.core import settings
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
 from reglue.graph.node import Node
@@ -18,7 +18,7 @@ from reglue.graph.node import Node
 @functools.cache
 def runtime() -> Any:
     """Import ONNX Runtime, with its telemetry off. It is on by default, and must be refused before the import."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    settings.ORT_DISABLE_TELEMETRY.set("1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

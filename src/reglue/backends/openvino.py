@@ -5,7 +5,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from reglue.backends import cpu, onnxruntime
 from reglue.backends.registry import Backend, Built, Unsupported, register
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError
+from reglue.core.forking import new_lock
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
 from reglue.graph.node import INT8, Node
@@ -61,7 +61,7 @@ class _Runner:
         self._model, self._types = self._core.read_model(model.SerializeToString()), types
         self._settings = settings
         self._requests: dict[Any, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         cpu.leak_after_fork(self)
 
     def request(self, shapes: Any) -> Any:

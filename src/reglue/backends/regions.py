@@ -2,7 +2,6 @@
 
 import operator
 import os
-import threading
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from reglue.backends import registry
 from reglue.backends.registry import Built, Unsupported, fixed_axes
+from reglue.core.forking import new_lock
 from reglue.core.modes import state
 from reglue.core.storage import Storage, latest_write, storage_of
 from reglue.graph.graph import Graph
@@ -31,7 +31,7 @@ class Builds:
 
     def __init__(self, count: int, constants: Shape) -> None:
         """Of the region's ``count`` inputs, those at ``constants`` are weights."""
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._constants, self._others = constants, sorted(set(range(count)) - set(constants))
         self._weights: Sequence[Tensor] = ()
         self._storages: list[Storage] = []

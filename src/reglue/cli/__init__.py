@@ -13,6 +13,7 @@ from typing import Any
 
 from reglue.cli.arguments import parser
 from reglue.cli.output import FAILED, INTERRUPTED, one_line, printable
+from reglue.core import settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
-        if os.environ.get("REGLUE_FULL_TRACEBACK", "0") not in ("", "0"):
+        if settings.FULL_TRACEBACK.get():
             raise
         say(str(error) or type(error).__name__)
         return FAILED

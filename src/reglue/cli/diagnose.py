@@ -12,11 +12,11 @@ from typing import Any
 
 import reglue
 from reglue.cli.output import Outcome, one_line
+from reglue.core import settings
 from reglue.core.installation import compiler_names, conflict
 
 _PACKAGES = ("numpy", "torch", "onnx", "onnxruntime", "openvino", "scipy")
 _FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx_vnni", "amx_int8", "avx512_bf16", "neon", "dot", "i8mm", "sve")
-_SETTINGS = ("MXNET_", "REGLUE_", "OMP_", "MKL_", "CUDA_VISIBLE_DEVICES")
 # A message may have many lines, of which the first says what is wrong. A traceback would end with the last.
 _TRY_IMPORT = """
 import sys
@@ -78,7 +78,7 @@ def main(arguments: Namespace) -> Outcome:
     usable["cuda_graphs"] = fields.get("gpus")
     fields["backends"] = [name for name, present in usable.items() if present]
     fields["MKLDNN means"] = "openvino" if versions["openvino"] else "onnxruntime"
-    fields["environment"] = [f"{key}={value}" for key, value in sorted(os.environ.items()) if key.startswith(_SETTINGS)]
+    fields["environment"] = [f"{key}={value}" for key, value in settings.in_force().items()]
     failure, old = _import_failure(), conflict()
     fields |= {"import mxnet": f"fails: {failure}" if failure else "works", "conflict": old}
     lines = [f"{key:<17} {(', '.join(x) if isinstance(x, list) else x) or 'none'}" for key, x in fields.items()]

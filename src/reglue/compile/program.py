@@ -1,8 +1,6 @@
 """The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
 
 import operator
-import os
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,8 +13,10 @@ from reglue.backends.fastest import default_for
 from reglue.backends.regions import inline_regions
 from reglue.backends.registry import Choice, find
 from reglue.compile.plan import Plan, checked
+from reglue.core import settings
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
+from reglue.core.forking import new_lock
 from reglue.core.modes import state
 from reglue.graph.graph import Graph
 from reglue.graph.inference import has_open_shape
@@ -44,8 +44,8 @@ class Program:
         self.plans: dict[Any, Plan] = {}
         self._makes_sparse = any(node.call and node.call.makes_sparse for node in graph.operators)
         self._checked: tuple[Any, Graph] | None = None  # the latest graph to be interpreted, and for what
-        self._lock = threading.Lock()
-        self._merges = os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") != "0"
+        self._lock = new_lock()
+        self._merges = settings.ELIMINATE_COMMON_EXPR.get()
         # An output that is an input, or that repeats another, is the very same array, as in eager code.
         earlier = {Entry(variable): number for number, variable in enumerate(graph.variables)}
         count = len(earlier)

@@ -2,11 +2,11 @@
 
 import difflib
 import functools
-import os
 from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
+from reglue.core import settings
 from reglue.core.source import is_internal
 
 P = ParamSpec("P")
@@ -52,7 +52,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
-_show_all_frames = os.environ.get("REGLUE_FULL_TRACEBACK", "0") not in ("", "0")
+_show_all_frames = settings.FULL_TRACEBACK.get()
 
 
 def show_all_frames(enabled: bool = True) -> bool:

@@ -7,12 +7,14 @@ import json
 import os
 import sys
 
+from reglue.core import settings
+
 _NATIVE_LIBRARIES = ("libmxnet.so", "libmxnet.dylib", "libmxnet.dll")
 
 
 def compiler_names() -> list[str]:
     """The C++ compilers that Inductor would look for."""
-    return [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
+    return [chosen] if (chosen := settings.CXX.get()) else ["g++", "clang++", "cl"]
 
 
 def has_old_files(folder: str) -> bool:

@@ -1,7 +1,6 @@
 """One random stream per context, apart from torch's global one."""
 
 import secrets
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,9 +8,10 @@ import numpy as np
 import torch
 
 from reglue.core.devices import Context
+from reglue.core.forking import new_lock
 from reglue.core.modes import state
 
-_lock = threading.Lock()
+_lock = new_lock()
 _streams: dict[Context, torch.Generator] = {}
 _root_seed = secrets.randbits(63)
 

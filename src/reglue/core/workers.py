@@ -3,7 +3,6 @@
 import atexit
 import functools
 import ipaddress
-import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,19 +13,20 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from reglue.core import settings
 from reglue.core.errors import MXNetError
 
 _BUCKET_BYTES = 2**24
 
 
 def timeout() -> timedelta:
-    return timedelta(seconds=float(os.environ.get("REGLUE_DIST_TIMEOUT", "300")))
+    return timedelta(seconds=settings.DIST_TIMEOUT.get())
 
 
 def is_launched() -> bool:
     """Was this process started as one of several workers?"""
-    return (
-        "WORLD_SIZE" in os.environ or "DMLC_NUM_WORKER" in os.environ or (dist.is_available() and dist.is_initialized())
+    return bool(settings.WORLD_SIZE.get() or settings.DMLC_NUM_WORKER.get()) or (
+        dist.is_available() and dist.is_initialized()
     )
 
 
@@ -42,12 +42,10 @@ def _reporting(what: str) -> Iterator[None]:
 
 
 def _root() -> tuple[str, int]:
-    try:
-        return os.environ["DMLC_PS_ROOT_URI"], int(os.environ["DMLC_PS_ROOT_PORT"])
-    except (KeyError, ValueError):
-        raise MXNetError(
-            "With DMLC_NUM_WORKER, set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to where all meet."
-        ) from None
+    host, port = settings.DMLC_PS_ROOT_URI.get(), settings.DMLC_PS_ROOT_PORT.get()
+    if host is None or port is None:
+        raise MXNetError("With DMLC_NUM_WORKER, set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to where all meet.")
+    return host, port
 
 
 def _host_meeting() -> Any:
@@ -63,26 +61,26 @@ def _host_meeting() -> Any:
 
 def play_role() -> None:
     """MXNet's launchers also start servers and a scheduler, which ``import mxnet`` ran and then ended."""
-    role = os.environ.get("DMLC_ROLE")
+    role = settings.DMLC_ROLE.get()
     if role == "scheduler" and not ipaddress.ip_address(socket.gethostbyname(_root()[0])).is_loopback:  # noqa: SIM102
         # No worker need be on this machine, so it keeps the meeting place until they have all left it.
         if (store := _host_meeting()) is not None:
-            store.wait([f"left/{rank}" for rank in range(int(os.environ["DMLC_NUM_WORKER"]))], timedelta(days=365))
+            store.wait([f"left/{rank}" for rank in range(settings.DMLC_NUM_WORKER.get() or 0)], timedelta(days=365))
     if role in ("server", "scheduler"):
         raise SystemExit(0)
 
 
 def _meet() -> tuple[Any, int, int]:
-    if "WORLD_SIZE" in os.environ:
+    if settings.WORLD_SIZE.get():
         store, rank, size = next(dist.rendezvous("env://", timeout=timeout()))
         # After a restart, the store still has the addresses of the workers that died.
-        return dist.PrefixStore(f"reglue/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store), rank, size
+        return dist.PrefixStore(f"reglue/{settings.RESTART_COUNT.get() or 0}", store), rank, size
     host = _host_meeting()
     store = host or dist.TCPStore(*_root(), timeout=timeout())
-    given = os.environ.get("DMLC_WORKER_ID", os.environ.get("DMLC_RANK"))
-    rank = store.add("arrivals", 1) - 1 if given is None else int(given)
+    given = [each for each in (settings.DMLC_WORKER_ID.get(), settings.DMLC_RANK.get()) if each is not None]
+    rank = given[0] if given else store.add("arrivals", 1) - 1
     atexit.register(_leave, store, rank)
-    return store, rank, int(os.environ["DMLC_NUM_WORKER"])
+    return store, rank, settings.DMLC_NUM_WORKER.get() or 1
 
 
 def _leave(store: Any, rank: int) -> None:

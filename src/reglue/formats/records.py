@@ -2,7 +2,6 @@
 
 import os
 import struct
-import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from reglue.core.errors import MXNetValueError
+from reglue.core.forking import new_lock
 from reglue.formats.files import Path, refusal, reporting
 
 MAX_RECORD = 2**29 - 1
@@ -36,7 +36,7 @@ class Reader:
     """Reads at given offsets and keeps no position, so threads and forked processes can share one."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._lock = path, threading.Lock()
+        self.path, self._lock = path, new_lock()
         with reporting("read", path):
             self._file = open(path, "rb", buffering=0)  # noqa: SIM115 (closed below)
         self.close = weakref.finalize(self, self._file.close)

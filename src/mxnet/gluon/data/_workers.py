@@ -28,6 +28,7 @@ from reglue.core import dtypes
 from reglue.core import random as streams
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetError
+from reglue.core.forking import new_lock
 from reglue.core.modes import state
 
 Fetch = Callable[[Any], Any]
@@ -79,7 +80,7 @@ class Processes:
         context: Any = multiprocessing.get_context(method)
         self._workers: dict[Any, Any] = {}  # by pipe
         self._jobs: dict[Any, list[weakref.ref[_Job]]] = {}  # a job that nobody waits for any more is gone
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         weakref.finalize(self, _stop, self._workers, os.getpid())
         for seed in _seeds(count):
             ours, theirs = context.Pipe()
