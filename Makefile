@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench generate ready clients
+NEWEST_PYTHON ?= python3.14
+OLDEST_PYTHON ?= python3.11
+
+.PHONY: demo test test-oldest test-newest test-gpu test-cluster lint bench generate ready clients
 
 demo: ready
 	$(BIN)/python examples/digits.py
 
 test: ready lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+test-oldest test-newest: test-%: $(VENV)/%/installed
+	@$(VENV)/$*/bin/python -m compileall -q src
+	OMP_NUM_THREADS=1 $(VENV)/$*/bin/pytest -q -n 2 $(TESTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -36,6 +43,18 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Each floor in pyproject.toml becomes a pin.
+$(VENV)/oldest/installed: pyproject.toml
+	$(OLDEST_PYTHON) -m venv $(@D)
+	sed -nE '/^\[build-system/,/^$$/d; s/.*"([a-z-]+)>=([0-9.]+)[,"].*/\1==\2/p' pyproject.toml > $(@D)/floors.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/floors.txt --editable '.[test]'
+	touch $@
+
+$(VENV)/newest/installed: pyproject.toml
+	$(NEWEST_PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]'
 	touch $@
 
 # GluonCV, GluonNLP, GluonTS and d2l bring much with them, so they get an environment of their own.
