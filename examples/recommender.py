@@ -1,8 +1,8 @@
 """Matrix factorization on MovieLens ratings: u.data, ratings.dat or ratings.csv."""
 
 import argparse
-import codecs
 import csv
+import json
 import math
 import re
 from pathlib import Path
@@ -24,11 +24,11 @@ class BadRatings(Exception):
 def read_text(path):
     try:
         content = path.read_bytes()
-        return content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise BadRatings(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise BadRatings(f"{path} is not text in UTF-8 or UTF-16") from None
+        raise BadRatings(f"{path} is not Unicode text. Save it as UTF-8") from None
 
 
 def split(line):

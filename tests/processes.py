@@ -21,8 +21,8 @@ def extra_peak(work):
     work()
     return megabytes("VmHWM") - before
 
-def in_child(work):
-    child = multiprocessing.get_context("fork").Process(target=work)
+def in_child(work, daemon=False):
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=daemon)
     child.start()
     child.join(60)
     outcome = "hung" if child.is_alive() else child.exitcode

@@ -40,9 +40,10 @@ class MXRecordIO:
 
     def _create(self, path: files.Path) -> Any:
         with files.reporting("write", path):
-            if os.path.exists(path) and os.path.getsize(path):
+            name = files.local(path)
+            if os.path.exists(name) and os.path.getsize(name):
                 return self._files.enter_context(files.replacing(path))
-            return self._files.enter_context(open(path, "wb"))
+            return self._files.enter_context(open(name, "wb"))
 
     def close(self) -> None:
         """Finish writing, and let go of the file."""
@@ -185,7 +186,7 @@ def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Any]:
     """Undo ``pack_img``. ``iscolor`` is 1 for colour, 0 for grey, and -1 for the channels as they are stored."""
     header, payload = unpack(s)
     try:
-        image = pictures.decode(payload, iscolor, to_rgb=False)
+        image = pictures.decode(payload, iscolor, to_rgb=False, turns="all")
     except Invalid as problem:
         raise MXNetError(f"Record {header.id}: {problem}") from None
     return header, image[..., 0] if image.shape[2] == 1 else image

@@ -15,3 +15,50 @@ def test_child_finds_a_lock_free_that_another_thread_held():
         print(in_child(lambda: (theirs.acquire(), ours.release())))
     """
     assert last_line(program) == "0"
+
+
+ITERATORS = {
+    "processes": "gluon.data.DataLoader(np.arange(40), 2, num_workers=2)",
+    "threads": "gluon.data.DataLoader(np.arange(40), 2, num_workers=2, thread_pool=True)",
+    "images": "mx.io.ImageRecordIter(path_imgrec='images', data_shape=(3, 4, 4), batch_size=2)",
+    "csv": "mx.io.CSVIter(data_csv='csv', label_csv='csv', data_shape=(1,), batch_size=2)",
+    "prefetching": "mx.io.PrefetchingIter(Slow(np.zeros(40), np.arange(40), batch_size=2))",
+}
+
+
+def test_parent_and_children_each_go_on_with_an_iterator(tmp_path):
+    program = f"""
+    class Slow(mx.io.NDArrayIter):
+        def getdata(self):
+            time.sleep(0.02)
+            return super().getdata()
+
+    with mx.recordio.MXRecordIO("images", "w") as writer, open("csv", "w") as csv:
+        for number in range(40):
+            writer.write(mx.recordio.pack_img((0, number, number, 0), np.zeros((4, 4, 3), "uint8")))
+            print(number, " " * 50_000, file=csv)
+
+    def finish():
+        rest = [each if isinstance(each, nd.NDArray) else each.label[0] for each in batches]
+        assert nd.concat(*rest, dim=0).asnumpy().tolist() == list(range(2, 40))
+
+    outcomes = []
+    for making in {list(ITERATORS.values())}:
+        batches = iter(eval(making))
+        next(batches)
+        outcomes += [in_child(finish), in_child(finish, daemon=True)]
+        finish()
+    print(outcomes)
+    """
+    assert last_line(program, tmp_path) == str([0, 0] * len(ITERATORS))
+
+
+def test_child_that_exits_leaves_the_workers_of_its_parent_alone():
+    program = """
+    loader = gluon.data.DataLoader(np.arange(4), 2, num_workers=1)
+    if not (child := os.fork()):
+        sys.exit()
+    os.waitpid(child, 0)
+    print(len(list(loader)))
+    """
+    assert last_line(program) == "2"

@@ -18,6 +18,7 @@ from mxnet._checks import one_of, require
 from reglue import __version__
 from reglue.core import settings
 from reglue.core.errors import MXNetError, entry_point
+from reglue.core.progress import bar_class
 
 StrPath = str | os.PathLike[str]
 _DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
@@ -94,8 +95,6 @@ def download(
 
 def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> None:
     """One attempt. Nobody sees a part of the file under its final name."""
-    from tqdm import tqdm
-
     context = None
     if not verify_ssl:
         context = ssl.create_default_context()
@@ -105,7 +104,7 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
     try:
         with urlopen(request, timeout=_TIMEOUT_SECONDS, context=context) as response, partial.open("wb") as file:
             size = int(response.headers.get("Content-Length", 0))
-            with tqdm(desc=os.path.basename(target), total=size or None, unit="B", unit_scale=True) as bar:
+            with bar_class()(desc=os.path.basename(target), total=size or None, unit="B", unit_scale=True) as bar:
                 while chunk := response.read(_CHUNK_BYTES):
                     bar.update(file.write(chunk))
             if file.tell() < size:

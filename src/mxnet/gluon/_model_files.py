@@ -33,7 +33,7 @@ def save(root: Any, prefix: str) -> None:
 def load(root: Any, prefix: str) -> None:
     source = f"{prefix}-model.json"
     try:
-        model = json.loads(files.read_bytes(source))
+        model = json.loads(files.read_bytes(source, "JSON"))
         entries = {path: (model[key], block) for key, path, block in _numbered(root)}
     except KeyError as key:
         raise MXNetError(f"{source} is for another model: it has no block {key}.") from None

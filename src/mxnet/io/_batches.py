@@ -1,14 +1,15 @@
 """Batches, their descriptions, and the iterators that wrap other iterators."""
 
-import concurrent.futures
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from mxnet._checks import require
 from mxnet.base import _as_list
+from reglue.core.threads import Pool
 
 
 class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
@@ -189,11 +190,11 @@ class PrefetchingIter(Relaying):
         self.n_iter = len(self.iters)
         require(self.n_iter, "PrefetchingIter needs at least one iterator.")
         super().__init__(self.provide_data[0].shape[0])
-        self._threads = concurrent.futures.ThreadPoolExecutor(self.n_iter)
+        self._threads = Pool(self.n_iter)
         self._order()
 
     def _order(self) -> None:
-        self._coming = [self._threads.submit(_next_or_none, each) for each in self.iters]
+        self._coming = [self._threads.submit(partial(_next_or_none, each), repeatable=False) for each in self.iters]
 
     def _provided(self, what: str, renames: Sequence[Mapping[str, str]] | None) -> list[DataDesc]:
         return [
@@ -214,13 +215,14 @@ class PrefetchingIter(Relaying):
 
     def reset(self) -> None:
         """Go back to the beginning."""
-        concurrent.futures.wait(self._coming)
+        for job in self._coming:
+            job.wait()
         for each in self.iters:
             each.reset()
         self._order()
 
     def _advance(self) -> Any:
-        batches = [future.result() for future in self._coming]
+        batches = [job.result() for job in self._coming]
         require(len({batch and (batch.pad,) for batch in batches}) == 1, "The iterators have different lengths.")
         if batches[0] is None:
             return None

@@ -4,7 +4,6 @@ import functools
 import logging
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
@@ -14,7 +13,7 @@ import torch
 
 from mxnet import ndarray as nd
 from mxnet._checks import require
-from mxnet.io._sources import Rows, Source
+from mxnet.io._sources import Job, Rows, Source
 from reglue.core import pictures
 from reglue.core.errors import Invalid, MXNetError
 from reglue.core.pictures import Pixels
@@ -59,7 +58,8 @@ class Records(Source):
         self._reader = records.Reader(self.path_imgrec)
         index = self.path_imgidx and text.read_index(self.path_imgidx, str)
         offsets = np.array(sorted(offset for _, offset in index) if index else list(self._reader.offsets()), np.int64)
-        self._offsets = offsets[self.part(len(offsets), self.path_imgrec)]
+        part = self.part(len(offsets), self.path_imgrec)
+        self._offsets = offsets[part.start : part.stop]
         self._listed = text.read_image_list(self.path_imglist) if self.path_imglist else None
         self._shuffler = np.random.default_rng([self.seed % 2**32, self.shuffle_chunk_seed % 2**32])
         self._seeds = Random(self.seed if self.seed_aug is None else self.seed_aug)
@@ -85,7 +85,7 @@ class Records(Source):
     def order(self) -> Rows:
         return self._shuffler.permutation(self._offsets) if self.shuffle or self.shuffle_chunk_size else self._offsets
 
-    def job(self, rows: Rows) -> Callable[[], tuple[Any, Any, Any]]:
+    def job(self, rows: Rows) -> Job:
         return functools.partial(self._batch, rows, Random(self._seeds.getrandbits(64)))
 
     def _batch(self, offsets: Rows, random: Random) -> tuple[Any, Any, Any]:

@@ -4,7 +4,8 @@ from mxnet.io._arrays import NDArrayIter
 from mxnet.io._batches import DataBatch, DataDesc, DataIter, PrefetchingIter, ResizeIter
 from mxnet.io._detection import Detections
 from mxnet.io._images import Classified
-from mxnet.io._sources import Csv, LibSvm, Mnist, MXDataIter, iterator
+from mxnet.io._sources import Mnist, MXDataIter, iterator
+from mxnet.io._streams import Csv, LibSvm
 
 __all__ = [
     "CSVIter",

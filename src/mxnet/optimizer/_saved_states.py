@@ -10,6 +10,7 @@ from reglue.formats import pickles
 
 # Before 1.3 an optimizer was saved with its parameters, and all that they refer to. None of it is needed.
 _UNWANTED = ("mxnet.gluon.", "mxnet.initializer", "mxnet.context", "mxnet.symbol")
+_MAX_ITEMS = 10**7
 
 
 def loads(content: bytes, source: str, optimizer_class: type) -> tuple[dict[Any, Any], Any]:
@@ -29,4 +30,21 @@ def loads(content: bytes, source: str, optimizer_class: type) -> tuple[dict[Any,
     states, optimizer = loaded if isinstance(loaded, tuple) and len(loaded) == 2 else (loaded, None)
     if not isinstance(states, dict) or not (optimizer is None or isinstance(optimizer, optimizer_class)):
         raise MXNetError(f"Cannot load {source}: it holds a {type(states).__name__}, not an optimizer's states.")
+    _check_nesting(list(states.values()), source)
     return states, optimizer
+
+
+def _check_nesting(level: list[Any], source: str) -> None:
+    """States are walked by recursion, and a list may hold itself, or another list many times over."""
+    count = 0
+    for _ in range(pickles.MAX_DEPTH):
+        nested = [each for each in level if isinstance(each, list | tuple)]
+        count += sum(map(len, nested))
+        if not nested:
+            return
+        if count > _MAX_ITEMS:
+            break
+        level = [item for each in nested for item in each]
+    raise MXNetError(
+        f"Cannot load {source}: its states nest more than {pickles.MAX_DEPTH} deep, or hold over {_MAX_ITEMS} items."
+    )

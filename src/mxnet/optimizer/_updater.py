@@ -92,7 +92,7 @@ class Updater:
 
     def _load(self, path: files.Path) -> None:
         parameters = self.optimizer.param_dict
-        self._restore(files.read_bytes(path), str(path))
+        self._restore(files.read_bytes(path, "a pickle"), str(path))
         self.optimizer.param_dict = parameters
 
 

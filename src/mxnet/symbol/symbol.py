@@ -135,7 +135,7 @@ class Symbol(Traced):
     def attr(self, key: str) -> str | None:
         """Return one attribute of the node, or None."""
         node = self._node
-        return None if node is None else _visible(node).get(key)
+        return None if node is None else _visible(node).get(key, node.attrs.get(f"__{key}__"))
 
     def list_attr(self, recursive: bool = False) -> dict[str, str]:
         """Return the attributes of the node."""
@@ -391,7 +391,7 @@ def Group(symbols: Sequence[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol
 @entry_point
 def load(fname: files.Path) -> Symbol:
     """Read a symbol from a JSON file."""
-    return Symbol._of_entries(symbol_json.loads(files.read_bytes(fname), os.fspath(fname)).heads)
+    return Symbol._of_entries(symbol_json.loads(files.read_bytes(fname, "JSON"), os.fspath(fname)).heads)
 
 
 @entry_point

@@ -97,7 +97,7 @@ def loading(arguments: Namespace, needs_weights: bool = True) -> Iterator[Loaded
     weights_file = arguments.params or (named if named.endswith(".params") else _latest_weights(prefix))
     if weights_file is None and needs_weights:
         raise MXNetValueError(f"There is no {prefix}-NNNN.params. Name the weights with --params.")
-    content = files.read_bytes(graph_file)
+    content = files.read_bytes(graph_file, "JSON")
     with switched(np_shape=b'"is_np_shape"' in content):
         given = {name: Spec(shape, dtypes.as_torch(dtype) if dtype else None) for name, shape, dtype in arguments.input}
         weights = read_weights(weights_file) if weights_file else {}

@@ -2,13 +2,15 @@
 
 import functools
 import importlib
-from typing import Any
+import warnings
+from typing import Any, Literal
 
 import numpy as np
 
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 
 Pixels = np.ndarray[Any, Any]
+_JPEG_END = np.frombuffer(b"\xff\xd9", np.uint8)
 LUMA = (0.299, 0.587, 0.114)
 # The principal components of the colours in ImageNet (Krizhevsky et al., 2012).
 EIGENVALUES = np.array([55.46, 4.794, 1.148])
@@ -28,13 +30,28 @@ def with_channels(image: Pixels) -> Pixels:
     return image[..., None] if image.ndim == 2 else image
 
 
-def decode(content: Any, flag: int = 1, to_rgb: bool = True) -> Pixels:
-    """``flag`` is 0 for grey, 1 for colour, and -1 for the channels as they are stored."""
-    cv2, raw = opencv(), np.frombuffer(content, np.uint8)
+def _decoded(raw: Pixels, flag: int) -> Any:
+    cv2 = opencv()
     try:
-        image = cv2.imdecode(raw, flag) if raw.size else None
+        return cv2.imdecode(raw, flag) if raw.size else None
     except cv2.error:
-        image = None
+        return None
+
+
+def decode(content: Any, flag: int = 1, to_rgb: bool = True, turns: Literal["all", "jpeg", "exif"] = "jpeg") -> Pixels:
+    """``flag`` is 0 for grey, 1 for colour, and -1 for the channels as they are stored.
+
+    MXNet's readers differed in which files they turned upright, and stored boxes fit only the same choice: 'all' files,
+    every 'jpeg', or only an 'exif' one, which does not begin with a JFIF segment.
+    """
+    cv2, raw = opencv(), np.frombuffer(content, np.uint8)
+    beginning = raw[:11].tobytes()
+    is_jpeg = beginning.startswith(b"\xff\xd8")
+    if flag >= 0 and not {"all": True, "jpeg": is_jpeg, "exif": is_jpeg and beginning[6:] != b"JFIF\0"}[turns]:
+        flag |= cv2.IMREAD_IGNORE_ORIENTATION
+    image = _decoded(raw, flag)
+    if image is None and is_jpeg and (image := _decoded(np.append(raw, _JPEG_END), flag)) is not None:
+        warnings.warn("A JPEG is cut short. What it lacks is filled in.", stacklevel=1)
     if image is None:
         raise Invalid(f"cannot decode {raw.size} bytes that begin {raw[:16].tobytes()!r}: not an image, or damaged.")
     image = with_channels(image)

@@ -3,13 +3,12 @@
 import io
 import os
 import re
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 from reglue.core.errors import MXNetError
+from reglue.formats import saving
 
 Path = str | os.PathLike[str]
 
@@ -32,57 +31,66 @@ def reporting(verb: str, path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         kind = MissingFile if isinstance(error, FileNotFoundError) else FileError
-        remote = " Copy it to a local file first." if re.match(r"\w\w+://", str(name)) else ""
+        remote = " Copy it to a local file first." if re.match(r"(?!file:)\w\w+://", str(name)) else ""
         refused = kind(f"Cannot {verb} {name}: {error.strerror or error}.{remote}")
         refused.errno = error.errno
         raise refused from None
 
 
+def local(path: Path) -> str:
+    """A ``file://`` URL stands for its path."""
+    name = os.fspath(path)
+    if not (isinstance(name, str) and name.startswith("file://")):
+        return name
+    from urllib.request import url2pathname  # slow to import
+
+    return url2pathname(name.removeprefix("file://"))
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
     """Yield a file in which one can seek."""
-    with reporting("read", path), open(path, "rb") as file:
+    with reporting("read", path), open(local(path), "rb") as file:
         yield file if file.seekable() else io.BytesIO(file.read())
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, expected: str | None = None) -> bytes:
+    """If the file does not begin as the ``expected`` kind does, it is refused before the rest is read."""
     with reading(path) as file:
+        if expected:
+            beginning = file.read(256)
+            if not re.match(_MAY_BEGIN[expected], beginning):
+                raise refusal(path, f"it is damaged or not {expected}", beginning, expected)
+            file.seek(0)
         return file.read()
 
 
-def _fill(empty: Path, source: Path) -> None:
-    """An empty file has nothing to lose, and whoever made it, as ``tempfile`` does, may hold it open to read from."""
-    try:
-        shutil.copyfile(source, empty)
-    except BaseException:
-        os.truncate(empty, 0)
-        raise
+class _Unshared(io.FileIO):
+    """Keeps its position to itself. The system's is shared with forked children, who would move it."""
+
+    _position = 0
+
+    def readinto(self, buffer: Any) -> int:
+        block = os.pread(self.fileno(), len(buffer), self._position)
+        buffer[: len(block)] = block
+        self._position += len(block)
+        return len(block)
+
+
+def opener(path: Path) -> Callable[[], io.BufferedReader]:
+    """Return a function that opens the file, to be read in order. A pipe can be read only once, so it is kept."""
+    name = os.path.abspath(local(path))
+    if not os.path.isfile(name):
+        content = read_bytes(path)
+        return lambda: io.BufferedReader(io.BytesIO(content))
+    return lambda: io.BufferedReader((_Unshared if hasattr(os, "pread") else io.FileIO)(name), 2**16)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` once it is whole. Until then the old one is untouched."""
-    with reporting("write", path):
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
-            with open(path, "wb") as file:
-                yield file
-            return
-        target = os.path.realpath(path)
-        partial = os.path.join(os.path.dirname(target), f".{secrets.token_hex(6)}.partial")
-        try:
-            with open(partial, "xb") as file:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(target, partial)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if os.path.isfile(target) and not os.path.getsize(target):
-                _fill(target, partial)
-            else:
-                os.replace(partial, target)
-        finally:
-            with suppress(OSError):
-                os.remove(partial)
+    with reporting("write", path), saving.staged(local(path)) as file:
+        yield file
 
 
 class Malformed(Exception):
@@ -99,6 +107,10 @@ _BEGINNINGS = {
     "JSON": (rb"(\xef\xbb\xbf)?\s*\{\s*\"", "Read a symbol with mx.sym.load."),
     "a RecordIO file": (rb"\x0a\x23\xd7\xce", "Read it with mx.recordio."),
     "a pickle": (rb"\x80[\x02-\x05]", "Read optimizer states with load_states."),
+}
+_MAY_BEGIN = {
+    "JSON": rb"(?:\xef\xbb\xbf|[\s\0\xfe\xff]){0,255}(?:[{\[]|\s)",  # in UTF-8, 16 or 32
+    "a pickle": rb"\x80[\x02-\x05]|[(}\]c]",
 }
 
 

@@ -15,9 +15,11 @@ from torch import Tensor
 
 from reglue.core import dtypes
 from reglue.core.devices import CPU, Context
+from reglue.core.errors import MXNetValueError
 from reglue.formats.files import Malformed, Path, parsing
 
 MAX_AXES = 32
+MAX_EMPTY_ROWS = 2**27  # of a CSR array that is stored without its pointers, which loading has to make
 _FILE_MAGIC = 0x112
 _V1, _V2, _NUMPY = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _STORAGE = ("default", "row_sparse", "csr")  # the position is the code, and also the number of index arrays
@@ -106,6 +108,8 @@ def _checked(sparse: Stored) -> Stored:
     if sound and pointers:
         (starts,) = pointers
         sound = len(shape) == 2 and values.shape == indices.shape
+        if sound and not len(starts) and shape[0] > MAX_EMPTY_ROWS:
+            raise Malformed(f"an empty csr array claims {shape[0]} rows, and the limit is {MAX_EMPTY_ROWS}")
         if sound and (len(starts) or len(indices)):  # a matrix of zeros may have no pointers
             sound = len(starts) == shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices)
             sound = sound and (starts[1:] >= starts[:-1]).all()
@@ -169,6 +173,8 @@ def _shape_bytes(shape: Sequence[int]) -> bytes:
 
 def _write_array(file: BinaryIO, array: Stored, np_shape: bool) -> None:
     data, sparse = array.data, array.stype != "default"
+    if data.dim() > MAX_AXES:
+        raise MXNetValueError(f"An array with {data.dim()} axes cannot be saved: the limit is {MAX_AXES}.")
     # Only the newest layout has scalars, and it has no sparse arrays.
     magic = _NUMPY if (np_shape or not data.dim()) and not sparse else _V2
     file.write(struct.pack("<Ii", magic, _STORAGE.index(array.stype)) + _shape_bytes(data.shape))

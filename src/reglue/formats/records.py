@@ -10,7 +10,7 @@ import numpy as np
 
 from reglue.core.errors import MXNetValueError
 from reglue.core.forking import new_lock
-from reglue.formats.files import Path, refusal, reporting
+from reglue.formats.files import Path, local, refusal, reporting
 
 MAX_RECORD = 2**29 - 1
 _MAGIC = struct.pack("<I", 0xCED7230A)
@@ -38,7 +38,7 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, new_lock()
         with reporting("read", path):
-            self._file = open(path, "rb", buffering=0)  # noqa: SIM115 (closed below)
+            self._file = open(local(path), "rb", buffering=0)  # noqa: SIM115 (closed below)
         self.close = weakref.finalize(self, self._file.close)
 
     def __reduce__(self) -> tuple[Any, ...]:

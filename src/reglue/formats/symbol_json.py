@@ -24,6 +24,13 @@ def dumps(graph: Graph) -> str:
     return json.dumps({**_encode(graph), "attrs": attrs}, indent=2)
 
 
+def _spelling(node: Node, key: str) -> str:
+    """A reader takes a plain key for a setting of the operator, and refuses one that the operator does not have."""
+    op = node.call and node.call.op
+    is_note = op and upgrades.is_setting(op, key) and not op.open_attributes and key not in op.attributes
+    return f"__{key}__" if is_note else key
+
+
 def _encode(graph: Graph) -> dict[str, Any]:
     graph = Graph.of(graph.heads)  # MXNet numbers the inputs of a graph in this order
     number = {node: index for index, node in enumerate(graph.nodes)}
@@ -34,7 +41,7 @@ def _encode(graph: Graph) -> dict[str, Any]:
     nodes = []
     for node in graph.nodes:
         fields: dict[str, Any] = {"op": node.op, "name": node.name}
-        attrs = dict(node.attrs)
+        attrs = {_spelling(node, key): value for key, value in node.attrs.items()}
         if node.call and "num_args" in node.call.values:
             attrs.setdefault("num_args", str(node.values.num_args))
         if attrs:

@@ -1,92 +1,129 @@
-"""Text as people save it, and the formats that are lines of numbers: CSV, LibSVM, ``.lst`` and ``.idx``."""
+"""Text as people save it, read line by line, and the two smallest formats: ``.lst`` and ``.idx``."""
 
 import codecs
-import os
-import warnings
+import csv
+import io
+import json
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 import numpy as np
 
-from reglue.formats.files import Malformed, Path, parsing, read_bytes
+from reglue.formats.files import Malformed, Path, opener, parsing, reporting
 
 T = TypeVar("T")
 Values = np.ndarray[Any, Any]
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+Line = tuple[int, str]  # with its number
+MAX_LINE = 2**26  # characters
+
+encoding_of = json.detect_encoding  # UTF-8, 16 or 32, with a byte order mark or without
 
 
-def encoding_of(content: bytes) -> str:
-    """Tell UTF-8, 16 and 32 apart, with a byte order mark or without."""
-    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and content[:2].count(0) == 1 and len(content) % 2 == 0 and 0 in content[2:4]:
-        return "utf-16-le" if content[0] else "utf-16-be"
-    return encoding
+def _undecodable(error: UnicodeDecodeError, lines_before: int = 0) -> Malformed:
+    line = lines_before + error.object.count(b"\n", 0, error.start) + 1
+    return Malformed(f"line {line} is not {error.encoding.upper()} text. If it is text, save it as UTF-8")
+
+
+def _trimmed(text: str) -> str:
+    """Files that were joined have a byte order mark in the middle, and DOS ended a file with Ctrl-Z."""
+    return text.lstrip("\ufeff").rstrip("\n\0\x1a")
 
 
 def decode(content: bytes) -> str:
-    encoding = encoding_of(content)
     try:
-        return content.decode(encoding).lstrip("\ufeff").rstrip("\0\x1a")
+        return _trimmed(content.decode(encoding_of(content)))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Malformed(f"line {line} is not {encoding.upper()} text. If it is text, save it as UTF-8") from None
+        raise _undecodable(error) from None
 
 
-def _lines(content: bytes) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(decode(content).replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if stripped := line.strip().lstrip("\ufeff"):
-            yield number, stripped
+def _numbered(file: TextIO) -> Iterator[Line]:
+    number = 0
+    try:
+        while line := file.readline(MAX_LINE):
+            number += 1
+            if len(line) == MAX_LINE:
+                raise Malformed(f"line {number} is longer than the limit of {MAX_LINE} characters")
+            if (line := _trimmed(line)) and not line.isspace():
+                yield number, line
+    except UnicodeDecodeError as error:
+        raise _undecodable(error, number) from None
+    except UnicodeError as error:
+        raise Malformed(str(error)) from None
+
+
+class TextFile:
+    """A file that can be gone through any number of times. Any Unicode ``encoding`` may stand for UTF-8."""
+
+    def __init__(self, path: Path, encoding: str = "utf-8") -> None:
+        self.path, self._open = path, opener(path)
+        self._encoding = None if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    @contextmanager
+    def lines(self) -> Iterator[Iterator[Line]]:
+        """Yield the lines that are not blank. A ``Malformed`` in the scope gets the name of the file."""
+        with reporting("read", self.path), self._open() as raw:
+            beginning = raw.peek(256)[:256]
+            encoding = self._encoding or encoding_of(beginning)
+            with parsing(self.path, beginning, "text"), io.TextIOWrapper(raw, encoding) as file:
+                yield _numbered(file)
+
+
+def bad_line(number: int, line: str, form: str, advice: str = "") -> Malformed:
+    return Malformed(f"line {number} must be {form}, but it is {line.strip()!r:.120}. {advice}")
+
+
+def _parsed(lines: Iterator[Line], parse: Callable[[str], T], form: str) -> list[T]:
+    rows = []
+    for number, line in lines:
+        try:
+            rows.append(parse(line.strip()))
+        except (ValueError, OverflowError, csv.Error):
+            raise bad_line(number, line, form) from None
+    return rows
 
 
 def parse_lines(content: bytes, source: Path, parse: Callable[[str], T], form: str) -> list[T]:
     """Parse each line that is not blank. ``parse`` raises ValueError at one that is not of the ``form``."""
-    rows = []
     with parsing(source, content, "text"):
-        for number, line in _lines(content):
-            try:
-                rows.append(parse(line))
-            except (ValueError, OverflowError):
-                raise Malformed(f"line {number} must be {form}, but it is {line!r:.120}") from None
-    return rows
+        return _parsed(_numbered(io.StringIO(decode(content), newline=None)), parse, form)
 
 
-def _parse_all(path: Path, parse: Callable[[str], T], form: str) -> list[T]:
-    """A folder stands for its files, in order of their names."""
-    names = sorted(os.listdir(path)) if os.path.isdir(path) else None
-    paths = [path] if names is None else [os.path.join(path, name) for name in names if not name.startswith(".")]
-    return [row for each in paths for row in parse_lines(read_bytes(each), each, parse, form)]
+def fields_of(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return [field.strip() for field in line.split(separator)]
+    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
-def read_csv(path: Path, width: int, dtype: Any) -> Values:
-    """Return a row of ``width`` numbers for each line. An empty field is 0."""
+def _columns(line: str) -> list[str]:
+    return fields_of(line, "\t") if "\t" in line else list(filter(None, fields_of(line, " ")))
 
-    separator = ""
 
-    def parse(line: str) -> Values:
-        nonlocal separator
-        if not separator:  # spreadsheets also write tabs, or semicolons where a comma is the decimal point
-            separator = ";" if ";" in line else "\t" if line.count("\t") == width - 1 != line.count(",") else ","
-        fields = [
-            field.strip().strip('"').replace(",", "." if separator == ";" else ",") for field in line.split(separator)
-        ]
-        if len(fields) != width and not (line.endswith(separator) and len(fields) == width + 1):
+def read_image_list(path: Path) -> dict[int, tuple[list[float], str]]:
+    """Return the labels and the file name for each key of a ``.lst`` file."""
+
+    def parse(line: str) -> tuple[int, tuple[list[float], str]]:
+        key, *labels, name = _columns(line)
+        if not labels:
             raise ValueError
-        if not any(fields):
-            warnings.warn(f"{path} has a line of empty fields, which is read as zeros.", stacklevel=1)
-        fields = [field or "0" for field in fields]
-        try:
-            return np.array(fields[:width], dtype)
-        except ValueError:  # an integer may be written as 1.0
-            numbers = [float(field) for field in fields[:width]]
-            return np.array([int(number) for number in numbers], dtype)
+        return int(key), ([float(label) for label in labels], name)
 
-    with np.errstate(over="ignore"):
-        return np.array(_parse_all(path, parse, f"{width} numbers between commas"), dtype).reshape(-1, width)
+    with TextFile(path).lines() as lines:
+        return dict(_parsed(lines, parse, "a key, labels and a file name, between tabs"))
+
+
+def read_index(path: Path, key_type: Callable[[str], T]) -> list[tuple[T, int]]:
+    """Return each key of an ``.idx`` file with its offset."""
+
+    def parse(line: str) -> tuple[T, int]:
+        # A writer puts a key down as it is, quotes and all, and never quotes an offset.
+        key, offset = _columns(line) if line.endswith('"') else line.rsplit(None, 1)
+        if not 0 <= int(offset) < 2**63:
+            raise ValueError
+        return key_type(key.strip('"') if key_type is int else key), int(offset)
+
+    with TextFile(path).lines() as lines:
+        return _parsed(lines, parse, "a key, a tab and an offset")
 
 
 class SparseRows(NamedTuple):
@@ -96,48 +133,15 @@ class SparseRows(NamedTuple):
     indptr: Values
 
 
+def read_csv(path: Path, width: int, dtype: Any) -> Values:
+    """Return a whole CSV file. ``tables`` streams one."""
+    from reglue.formats import tables
+
+    return np.concatenate([np.empty((0, width), dtype), *tables.Csv(path, width, dtype)])
+
+
 def read_libsvm(path: Path, width: int) -> SparseRows:
-    """Return the labels, and the features in CSR form."""
+    """Return a whole LibSVM file: the labels, and the features in CSR form. ``tables`` streams one."""
+    from reglue.formats import tables
 
-    def parse(line: str) -> tuple[float, dict[int, float]] | None:
-        if not (fields := line.partition("#")[0].split()):
-            return None
-        label = 0.0 if ":" in fields[0] else float(fields.pop(0))
-        pairs = (field.partition(":") for field in fields if not field.startswith("qid:"))
-        features = {int(index): float(value) if colon else 1.0 for index, colon, value in pairs}
-        if not all(0 <= index < width for index in features):
-            raise ValueError
-        return label, dict(sorted(features.items()))
-
-    rows = list(filter(None, _parse_all(path, parse, f"a label and index:value pairs, with indices below {width}")))
-    with np.errstate(over="ignore"):
-        return SparseRows(
-            np.array([label for label, _ in rows], np.float32),
-            np.array([value for _, features in rows for value in features.values()], np.float32),
-            np.array([index for _, features in rows for index in features], np.int64),
-            np.cumsum([0, *(len(features) for _, features in rows)], dtype=np.int64),
-        )
-
-
-def read_image_list(path: Path) -> dict[int, tuple[list[float], str]]:
-    """Return the labels and the file name for each key of a ``.lst`` file."""
-
-    def parse(line: str) -> tuple[int, tuple[list[float], str]]:
-        key, *labels, name = (field.strip() for field in (line.split("\t") if "\t" in line else line.split()))
-        if not labels:
-            raise ValueError
-        return int(key), ([float(label) for label in labels], name)
-
-    return dict(parse_lines(read_bytes(path), path, parse, "a key, labels and a file name, between tabs"))
-
-
-def read_index(path: Path, key_type: Callable[[str], T]) -> list[tuple[T, int]]:
-    """Return each key of an ``.idx`` file with its offset."""
-
-    def parse(line: str) -> tuple[T, int]:
-        key, offset = line.rsplit(None, 1)
-        if not 0 <= int(offset) < 2**63:
-            raise ValueError
-        return key_type(key), int(offset)
-
-    return parse_lines(read_bytes(path), path, parse, "a key, a tab and an offset")
+    return tables.joined(list(tables.LibSvm(path, width)))

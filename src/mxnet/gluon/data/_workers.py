@@ -1,6 +1,5 @@
 """The threads or processes that make a loader's batches."""
 
-import concurrent.futures
 import contextlib
 import io
 import itertools
@@ -10,30 +9,34 @@ import pickle
 import queue
 import random
 import signal
+import socket
 import sys
 import threading
 import time
 import traceback
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing import connection, reduction
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 
 from mxnet.ndarray.ndarray import NDArray
-from reglue.core import dtypes
+from reglue.core import dtypes, threads
 from reglue.core import random as streams
-from reglue.core.devices import CPU
+from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetError
-from reglue.core.forking import new_lock
+from reglue.core.forking import in_children, new_lock
 from reglue.core.modes import state
 
 Fetch = Callable[[Any], Any]
 _HAS_MEMORY_FILES = hasattr(os, "memfd_create")
 _pools_made = itertools.count()
+_started: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class WorkerTimeout(MXNetError, multiprocessing.TimeoutError):
@@ -50,83 +53,162 @@ def _modes() -> dict[str, bool]:
 
 def _adopt(modes: dict[str, bool]) -> None:
     vars(state).update(modes, recording=False, training=False)
+    Context.default_ctx = CPU
 
 
 class Threads:
     def __init__(self, fetch: Fetch, count: int) -> None:
-        self._fetch = fetch
-        self._pool = concurrent.futures.ThreadPoolExecutor(count, initializer=_adopt, initargs=(_modes(),))
-        weakref.finalize(self, self._pool.shutdown, wait=False, cancel_futures=True)
+        self._fetch, self._pool = fetch, threads.Pool(count, partial(_adopt, _modes()))
 
-    def submit(self, indices: Any) -> Any:
-        return self._pool.submit(self._fetch, indices)
+    def submit(self, indices: Any) -> threads.Job:
+        return self._pool.submit(partial(self._fetch, indices))
 
-    def result(self, job: Any, timeout: float) -> Any:
-        if not concurrent.futures.wait([job], timeout).done:
+    def result(self, job: threads.Job, timeout: float) -> Any:
+        if not job.wait(timeout):
             raise WorkerTimeout.after(timeout)
         return job.result()
 
 
+@dataclass(eq=False)
 class _Job:
+    number: int
+    indices: Any
     outcome: tuple[Any, BaseException | None] | None = None
 
 
+def _start_method() -> str:
+    """Scripts written for MXNet on Linux count on fork: they have no main guard, and use lambdas.
+
+    Python's default does not count as a choice, since any library that makes a lock fixes it as the method.
+    """
+    method = multiprocessing.get_start_method(allow_none=True)
+    if method is None or method == multiprocessing.get_all_start_methods()[0]:
+        return "fork" if sys.platform == "linux" else "spawn"
+    return method
+
+
+class _Channel:
+    """One end of a pipe. A reply is a file in shared memory where there are such, so a worker never waits to send."""
+
+    def __init__(self, pipe: Any) -> None:
+        self.pipe = pipe
+        if _HAS_MEMORY_FILES:
+            self._socket = socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+            self._socket.setblocking(True)  # whatever socket.setdefaulttimeout says
+
+    def reply(self, number: int, outcome: Any) -> None:
+        with open(os.memfd_create("batch"), "w+b") if _HAS_MEMORY_FILES else io.BytesIO() as file:
+            pickle.dump(number, file)
+            _Pickler(file, protocol=5).dump(outcome)
+            file.flush()
+            if _HAS_MEMORY_FILES:
+                reduction.sendfds(self._socket, [file.fileno()])
+            else:
+                file.seek(0)
+                self.pipe.send_bytes(file.read())
+
+    def receive(self) -> BinaryIO:
+        if not _HAS_MEMORY_FILES:
+            return io.BytesIO(self.pipe.recv_bytes())
+        (descriptor,) = reduction.recvfds(self._socket, 1)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return open(descriptor, "rb")
+
+    def close(self) -> None:
+        self.pipe.close()
+        if _HAS_MEMORY_FILES:
+            self._socket.close()
+
+
 class Processes:
-    """Each worker has a pipe of its own, so that one which dies takes no lock with it."""
+    """Each worker has a pipe of its own, so that one which dies takes no lock with it.
+
+    The pipes are of no use after an interrupt has cut a message in two, or in a forked child. Then new workers are
+    started, and get the jobs that are still open.
+    """
 
     def __init__(self, fetch: Fetch, count: int) -> None:
-        # Scripts written for MXNet on Linux count on fork: they have no main guard, and use lambdas.
-        method = multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else "spawn")
-        context: Any = multiprocessing.get_context(method)
-        self._workers: dict[Any, Any] = {}  # by pipe
-        self._jobs: dict[Any, list[weakref.ref[_Job]]] = {}  # a job that nobody waits for any more is gone
-        self._lock = new_lock()
-        weakref.finalize(self, _stop, self._workers, os.getpid())
-        for seed in _seeds(count):
+        self._fetch, self._count, self._modes = fetch, count, _modes()
+        self._jobs: weakref.WeakValueDictionary[int, _Job] = weakref.WeakValueDictionary()
+        self._numbers, self._lock = itertools.count(), new_lock()
+        self._sound_in: int | None = None  # the process in which the pipes can be used
+        self._stop: Callable[[], object] = lambda: None
+        self._start()
+
+    def _start(self) -> None:
+        self._stop()
+        context: Any = multiprocessing.get_context(_start_method())
+        self._workers: list[tuple[_Channel, Any]] = []
+        self._stop = weakref.finalize(self, _stop, self._workers, os.getpid())
+        for seed in _seeds(self._count):
             ours, theirs = context.Pipe()
-            worker = context.Process(target=_serve, args=(theirs, fetch, _modes(), seed), daemon=True)
+            worker = context.Process(target=_serve, args=(theirs, self._fetch, self._modes, seed), daemon=True)
             worker.start()
             theirs.close()
-            self._workers[ours], self._jobs[ours] = worker, []
-        self._turns = itertools.cycle(self._workers)
+            _started.add(worker)
+            self._workers.append((_Channel(ours), worker))
+        for job in list(self._jobs.values()):
+            if job.outcome is None:
+                self._send(job)
+        self._sound_in = os.getpid()
+
+    @contextlib.contextmanager
+    def _using_pipes(self) -> Iterator[None]:
+        with self._lock:
+            if self._sound_in != os.getpid():
+                self._start()
+            self._sound_in = None
+            yield
+            self._sound_in = os.getpid()
+
+    def _send(self, job: _Job) -> None:
+        with contextlib.suppress(OSError):  # the death of a worker is reported by result()
+            self._workers[job.number % self._count][0].pipe.send((job.number, job.indices))
 
     def submit(self, indices: Any) -> _Job:
-        job = _Job()
-        with self._lock:
-            pipe = next(self._turns)
-            self._jobs[pipe].append(weakref.ref(job))
-            with contextlib.suppress(OSError):  # the death of a worker is reported by result()
-                pipe.send(indices)
+        job = _Job(next(self._numbers), indices)
+        if not multiprocessing.current_process().daemon:
+            with self._using_pipes():
+                self._jobs[job.number] = job
+                self._send(job)
         return job
 
     def result(self, job: _Job, timeout: float) -> Any:
+        if job.outcome is None and multiprocessing.current_process().daemon:  # which may not start workers
+            return self._fetch(job.indices)
         deadline = time.monotonic() + timeout
         while job.outcome is None:
             if time.monotonic() > deadline:
                 raise WorkerTimeout.after(timeout)
-            with self._lock:
-                ready = connection.wait(list(self._workers), 0.2)
-                for pipe, worker in self._workers.items():
-                    if pipe in ready:
-                        self._receive(pipe)
-                    elif not ready and not worker.is_alive():
-                        raise _death(worker)
+            self._collect()
         batch, error = job.outcome
         if error is not None:
             raise error
         return batch
 
-    def _receive(self, pipe: Any) -> None:
+    def _collect(self) -> None:
+        with self._lock:
+            if self._sound_in != os.getpid():
+                self._start()
+            ready = connection.wait([channel.pipe for channel, _ in self._workers], 0.2)
+            with self._using_pipes():
+                for channel, worker in self._workers:
+                    if channel.pipe in ready:
+                        self._receive(channel, worker)
+                    elif not ready and not worker.is_alive():
+                        raise _death(worker)
+
+    def _receive(self, channel: _Channel, worker: Any) -> None:
         try:
-            if _HAS_MEMORY_FILES:
-                with open(reduction.recv_handle(pipe), "rb") as file:
-                    outcome = pickle.load(file)
-            else:
-                outcome = pickle.loads(pipe.recv_bytes())
+            file = channel.receive()
         except (EOFError, OSError):
-            raise _death(self._workers[pipe]) from None
-        if (job := self._jobs[pipe].pop(0)()) is not None:
-            job.outcome = outcome
+            raise _death(worker) from None
+        with file:
+            if (job := self._jobs.get(pickle.load(file))) is not None:  # a job that nobody waits for any more is gone
+                try:
+                    job.outcome = pickle.load(file)
+                except Exception as error:
+                    job.outcome = None, error
 
 
 def _seeds(count: int) -> list[int]:
@@ -136,12 +218,20 @@ def _seeds(count: int) -> list[int]:
     return [int(seed) for seed in np.random.SeedSequence(entropy).generate_state(count)]
 
 
-def _stop(workers: dict[Any, Any], owner: int) -> None:
-    if os.getpid() == owner:  # a forked child inherits this finalizer
-        for pipe, worker in workers.items():
+def _stop(workers: list[tuple[_Channel, Any]], owner: int) -> None:
+    for channel, worker in workers:
+        if os.getpid() == owner:  # a forked child inherits this finalizer
             worker.kill()
             worker.join()
-            pipe.close()
+        channel.close()
+
+
+def _disown_workers() -> None:
+    """Or a child of ``os.fork`` would end its parent's workers when it exits."""
+    vars(multiprocessing.process)["_children"].difference_update(_started)
+
+
+in_children(_disown_workers)
 
 
 def _death(worker: Any) -> MXNetError:
@@ -161,19 +251,6 @@ class _Pickler(pickle.Pickler):
         if isinstance(obj, NDArray) and obj.stype == "default":
             return _array_from, (type(obj), dtypes.to_numpy(obj._read()))
         return NotImplemented
-
-
-def _send(pipe: Any, outcome: Any) -> None:
-    """Hand over a file in shared memory where there are such, so that a worker never waits for its reader."""
-    with open(os.memfd_create("batch"), "w+b") if _HAS_MEMORY_FILES else io.BytesIO() as file:
-        _Pickler(file, protocol=5).dump(outcome)
-        file.seek(0)
-        if _HAS_MEMORY_FILES:
-            file.flush()
-            os.lseek(file.fileno(), 0, os.SEEK_SET)
-            reduction.send_handle(pipe, file.fileno(), os.getppid())
-        else:
-            pipe.send_bytes(file.read())
 
 
 def _portable(error: BaseException) -> BaseException:
@@ -205,10 +282,11 @@ def _serve(pipe: Any, fetch: Fetch, modes: dict[str, bool], seed: int) -> None:
     for restart in (random.seed, np.random.seed, streams.seed):
         restart(seed)
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    channel = _Channel(pipe)
     threading.Thread(target=_listen, args=(pipe, jobs), daemon=True).start()
     while True:
-        indices = jobs.get()
+        number, indices = jobs.get()
         try:
-            _send(pipe, (fetch(indices), None))
+            channel.reply(number, (fetch(indices), None))
         except Exception as error:
-            _send(pipe, (None, _portable(error)))
+            channel.reply(number, (None, _portable(error)))

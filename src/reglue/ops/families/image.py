@@ -150,7 +150,7 @@ _DECODES: dict[str, Any] = {"dtype": lambda types, attrs: torch.uint8, "dynamic"
 @op("_cvimdecode", aliases=["_npi_cvimdecode"], **_DECODES)
 def cvimdecode(buf: Tensor, *, flag: int = 1, to_rgb: bool = True) -> Tensor:
     """Decode the bytes of an image file: in colour, or grey if ``flag`` is 0. Without ``to_rgb`` it is BGR."""
-    pixels = pictures.decode(dtypes.to_numpy(buf.contiguous()), flag, to_rgb)
+    pixels = pictures.decode(dtypes.to_numpy(buf.contiguous()), flag, to_rgb, turns="exif")
     return torch.from_numpy(pixels if pixels.dtype == np.uint8 else (pixels // 257).astype(np.uint8))
 
 
