@@ -1,5 +1,7 @@
 """The devices that arrays live on."""
 
+import os
+
 import torch
 
 from reglue.core.devices import Context, current_context, num_gpus
@@ -26,4 +28,8 @@ def gpu(device_id: int = 0) -> Context:
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """Return the free and the total bytes of a GPU."""
-    return torch.cuda.mem_get_info(gpu(device_id).device)
+    device = gpu(device_id).device
+    if device.type == "cpu":  # which stands in for it
+        free, total = (os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE") for pages in ("SC_AVPHYS_PAGES", "SC_PHYS_PAGES"))
+        return free, total
+    return torch.cuda.mem_get_info(device)

@@ -144,7 +144,7 @@ class MXIndexedRecordIO(MXRecordIO):
         self._check(writing=True)
         key, offset = self.key_type(idx), self.tell()
         self.write(buf)
-        self._index.write(f"{key}\t{offset}\n".encode())
+        self._index.write(text.index_line(key, offset))
         self.idx[key] = offset
         self.keys.append(key)
 
@@ -172,13 +172,7 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
 
 def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
     """Return a record of a header and a BGR image. For PNG, ``quality`` is the compression, up to 9."""
-    cv2 = pictures.opencv()
-    jpeg, png = [cv2.IMWRITE_JPEG_QUALITY, quality], [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
-    done, encoded = cv2.imencode(
-        img_fmt, np.asarray(img), {".jpg": jpeg, ".jpeg": jpeg, ".png": png}.get(img_fmt.lower(), [])
-    )
-    require(done, f"The image cannot be encoded as {img_fmt}.")
-    return pack(header, encoded.tobytes())
+    return pack(header, pictures.encode(np.asarray(img), img_fmt, quality))
 
 
 @entry_point

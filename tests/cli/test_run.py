@@ -1,4 +1,4 @@
-"""``reglue run`` is ``python``, with NumPy's old names."""
+"""``reglue run`` is ``python``, with the old names of Python and NumPy."""
 
 import subprocess
 import sys
@@ -32,3 +32,25 @@ def test_traceback_starts_in_the_script(tmp_path):
 def test_missing_script_is_one_line(tmp_path):
     done = run(tmp_path, "absent.py")
     assert (done.returncode, done.stderr) == (1, "reglue run: there is no file absent.py.\n")
+
+
+def test_spawned_children_get_the_old_names(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "import multiprocessing\n"
+        "from collections import Mapping\n"
+        "def work(): return Mapping.__name__\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.get_context('spawn').Pool(1) as pool: print(pool.apply_async(work).get(60))\n"
+    )
+    assert run(tmp_path, "old.py").stdout == "Mapping\n"
+
+
+def test_the_cpu_stands_in_for_gpus(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "import mxnet as mx\n"
+        "net, gpus = mx.gluon.nn.Dense(1), [mx.gpu(0), mx.gpu(1)]\n"
+        "net.initialize(mx.init.One(), ctx=gpus)\n"
+        "parts = mx.gluon.utils.split_and_load(mx.nd.ones((2, 3)), gpus)\n"
+        "print([(net(x).asscalar().item(), x.context) for x in parts], mx.context.num_gpus())\n"
+    )
+    assert run(tmp_path, "--gpu-as-cpu", "old.py").stdout == "[(3.0, cpu(0)), (3.0, cpu(1))] 1\n"

@@ -6,11 +6,13 @@ import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mxnet.util import getenv, setenv
+from reglue.core import settings
 from reglue.core.devices import Context, current_context, num_gpus
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "default_dtype",
     "discard_stderr",
     "environment",
+    "get_im2rec_path",
     "has_tvm_ops",
     "is_aarch64_run",
     "is_cd_run",
@@ -48,6 +51,12 @@ def default_dtype() -> Any:
 def list_gpus() -> range:
     """Return the ids of the GPUs."""
     return range(num_gpus())
+
+
+def get_im2rec_path(home_env: str = "MXNET_HOME") -> str:
+    """Return the path of ``im2rec.py``: in the ``tools`` of the folder that the variable names, or else reglue's."""
+    homes = [*filter(None, settings.passed_on([home_env]).values()), str(Path(__file__).parents[1])]
+    return str(next(path for home in homes if (path := Path(home, "tools", "im2rec.py")).is_file()))
 
 
 def has_tvm_ops() -> bool:

@@ -30,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = say  # type: ignore[assignment]
             outcome = importlib.import_module(name).main(arguments)
-        print(json.dumps(outcome.fields, indent=2) if arguments.json else printable(outcome.text), flush=True)
+        if isinstance(outcome, int):  # the status of a job, which has printed for itself
+            return outcome
+        if arguments.json or outcome.text:
+            print(json.dumps(outcome.fields, indent=2) if arguments.json else printable(outcome.text), flush=True)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # as after "| head"

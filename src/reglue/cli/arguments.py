@@ -5,6 +5,7 @@ import re
 from typing import Any, NoReturn
 
 import reglue
+from reglue.cli import tool_arguments
 
 _STATUSES = "Exit status: 0 done, 1 the work failed, 2 the command line is wrong, 3 a check did not pass."
 
@@ -53,9 +54,10 @@ def parser() -> argparse.ArgumentParser:
         about = "the largest error that passes, relative to an output's largest value (default: 0.0001; 0.05 for int8)"
         each.add_argument("--tolerance", type=float, help=about)
 
-    about = "run an old script, with the names that NumPy removed put back"
+    about = "run an old script, with what Python and NumPy have removed put back"
     run = commands.add_parser("run", help=about, description=about)
     run.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is a module, as with python -m")
+    run.add_argument("--gpu-as-cpu", action="store_true", help="mx.gpu(i) is mx.cpu(i), for a machine without a GPU")
     run.add_argument("line", nargs=argparse.PARSER, metavar="SCRIPT", help="the script, and then its own arguments")
 
     about = "show a model's inputs, outputs, layers, parameters and FLOPs, and what each backend would take"
@@ -85,6 +87,11 @@ def parser() -> argparse.ArgumentParser:
     bench.add_argument("--backend", action="append", metavar="NAME", help="time only this one; it may be repeated")
     bench.add_argument("--runs", type=_count, default=30, help="timed calls of each (default: %(default)s)")
     bench.add_argument("--threads", type=_count, help="(default: torch's own choice)")
+
+    tool_arguments.im2rec(command("im2rec", "list images, or pack the lists into RecordIO files", None))
+    tool_arguments.index(command("index", "write the .idx of a .rec", None))
+    about = "run a training job on several workers, here or over ssh"
+    tool_arguments.launch(commands.add_parser("launch", help=about, description=about))
 
     command("diagnose", "describe this installation for a bug report, without touching the network", None)
     return top

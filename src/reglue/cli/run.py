@@ -1,4 +1,4 @@
-"""``reglue run``: as ``python SCRIPT``, with NumPy's old names."""
+"""``reglue run``: as ``python SCRIPT``, with what Python and NumPy have removed put back."""
 
 import os
 import runpy
@@ -6,7 +6,7 @@ import sys
 import traceback
 from argparse import Namespace
 
-from reglue.cli import old_numpy
+from reglue import legacy
 
 
 def main(arguments: Namespace) -> int:
@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> int:
     if not (arguments.is_module or os.path.exists(script)):
         print(f"reglue run: there is no file {script}.", file=sys.stderr)
         return 1
-    old_numpy.restore()
+    legacy.restore(arguments.gpu_as_cpu)
     sys.argv[:] = arguments.line
     sys.path.insert(0, os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(script)))
     try:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import torch
 
+from reglue.core import settings
 from reglue.core.errors import MXNetError, MXNetValueError
 
 _CPU = torch.device("cpu")
@@ -41,6 +42,8 @@ class Context(metaclass=_ContextType):
             device_id, device_type = device_type.device_id, device_type.device_type
         if device_type not in self.devstr2type:
             raise MXNetValueError(f"Unknown device type {device_type!r}. The choices are {list(self.devstr2type)}.")
+        if device_type == "gpu" and settings.GPU_AS_CPU.get():
+            device_type = "cpu"
         self.device_typeid: int = self.devstr2type[device_type]
         self.device_id: int = device_id
 
@@ -113,5 +116,5 @@ def current_context() -> Context:
 
 
 def num_gpus() -> int:
-    """Return the number of CUDA devices that torch can use."""
-    return torch.cuda.device_count()
+    """Return the number of CUDA devices that torch can use. Where the CPU stands in for them, it counts as one."""
+    return 1 if settings.GPU_AS_CPU.get() else torch.cuda.device_count()

@@ -60,6 +60,18 @@ def decode(content: Any, flag: int = 1, to_rgb: bool = True, turns: Literal["all
     return np.asarray(image)
 
 
+def encode(image: Pixels, extension: str, quality: int) -> bytes:
+    """The channels are in BGR order. For PNG, ``quality`` is the compression, up to 9."""
+    cv2 = opencv()
+    jpeg, png = [cv2.IMWRITE_JPEG_QUALITY, quality], [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
+    done, encoded = cv2.imencode(
+        extension, image, {".jpg": jpeg, ".jpeg": jpeg, ".png": png}.get(extension.lower(), [])
+    )
+    if not done:
+        raise MXNetValueError(f"The image cannot be encoded as {extension}.")
+    return bytes(encoded)
+
+
 def interpolation(interp: int, sizes: tuple[int, ...], random: Any) -> int:
     """Resolve 9 (cubic to enlarge, area to shrink) and 10 (any) for the old and new height and width."""
     if interp == 10:

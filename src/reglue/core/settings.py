@@ -4,7 +4,7 @@ Nothing here imports torch, so that ``reglue diagnose`` works when that is broke
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -49,6 +49,7 @@ ELIMINATE_COMMON_EXPR = _flag("MXNET_ELIMINATE_COMMON_EXPR", True)
 ENABLE_CUDA_GRAPHS = _flag("MXNET_ENABLE_CUDA_GRAPHS")
 OPTIMIZER_AGGREGATION_SIZE = _integer("MXNET_OPTIMIZER_AGGREGATION_SIZE")
 UPDATE_ON_KVSTORE = _flag("MXNET_UPDATE_ON_KVSTORE", True)
+GPU_AS_CPU = _flag("REGLUE_GPU_AS_CPU")
 CXX = _text("CXX")
 
 # Messages
@@ -76,6 +77,11 @@ DMLC_PS_ROOT_PORT = _integer("DMLC_PS_ROOT_PORT")
 # Written, for other libraries
 ORT_DISABLE_TELEMETRY = _flag("ORT_DISABLE_TELEMETRY")
 CUBLAS_WORKSPACE_CONFIG = _text("CUBLAS_WORKSPACE_CONFIG")
+
+
+def passed_on(names: Iterable[str]) -> dict[str, str]:
+    """Those of the variables that are set, for a caller whose user names them."""
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def in_force() -> dict[str, str]:

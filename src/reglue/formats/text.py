@@ -99,8 +99,8 @@ def _columns(line: str) -> list[str]:
     return fields_of(line, "\t") if "\t" in line else list(filter(None, fields_of(line, " ")))
 
 
-def read_image_list(path: Path) -> dict[int, tuple[list[float], str]]:
-    """Return the labels and the file name for each key of a ``.lst`` file."""
+def read_image_entries(path: Path) -> list[tuple[int, tuple[list[float], str]]]:
+    """Return each key of a ``.lst`` file with its labels and its file name."""
 
     def parse(line: str) -> tuple[int, tuple[list[float], str]]:
         key, *labels, name = _columns(line)
@@ -109,7 +109,15 @@ def read_image_list(path: Path) -> dict[int, tuple[list[float], str]]:
         return int(key), ([float(label) for label in labels], name)
 
     with TextFile(path).lines() as lines:
-        return dict(_parsed(lines, parse, "a key, labels and a file name, between tabs"))
+        return _parsed(lines, parse, "a key, labels and a file name, between tabs")
+
+
+def read_image_list(path: Path) -> dict[int, tuple[list[float], str]]:
+    return dict(read_image_entries(path))
+
+
+def index_line(key: object, offset: int) -> bytes:
+    return f"{key}\t{offset}\n".encode()
 
 
 def read_index(path: Path, key_type: Callable[[str], T]) -> list[tuple[T, int]]:
