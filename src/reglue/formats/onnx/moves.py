@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reglue.formats.onnx.reader import Known, Reader, Value, reads, require
+from reglue.formats.onnx.windows import interpolated
 from reglue.graph.node import Entry
 
 
@@ -49,6 +50,7 @@ def squeeze(r: Reader, data: Value, axes: Value = None) -> Entry:
 @reads("Unsqueeze")
 def unsqueeze(r: Reader, data: Value, axes: Value = None) -> Entry:
     added = np.ravel(r.setting("axes", axes))
+    require(len(added) <= 32, "an array with more than 32 axes")
     order = sorted(int(axis) % (len(r.shape(data)) + len(added)) for axis in added)
     return functools.reduce(lambda each, axis: r.add("expand_dims", each, axis=axis), order, r.entry(data))
 
@@ -69,6 +71,7 @@ def split(r: Reader, data: Value, sizes: Value = None) -> Sequence[Entry]:
     lengths, size = r.setting("split", sizes), r.shape(data)[axis]
     if lengths is None and size % count == 0:
         return r.add("SliceChannel", data, num_outputs=count, axis=axis).node.outputs
+    require(lengths or r.is_fixed(data, axis), "an uneven split of a dynamic size")
     starts = [0, *np.cumsum(lengths or [-(-size // count)] * count).tolist()[:-1]]
     return [r.add("slice_axis", data, axis=axis, begin=a, end=b) for a, b in zip(starts, [*starts[1:], None])]
 
@@ -138,4 +141,13 @@ def resize(r: Reader, data: Value, *others: Value) -> Entry:
     else:
         require(factors == again, "a resize by factors that vary")
         wanted = {"scale_height": factors[2], "scale_width": factors[3]}
-    return r.add("_contrib_BilinearResize2D", data, align_corners=places == "align_corners", **wanted)
+    result = r.add("_contrib_BilinearResize2D", data, align_corners=places == "align_corners", **wanted)
+    # MXNet spaces its samples by the ratio of the two sizes, and takes a single one from the first pixel.
+    ratio_holds = isinstance(sizes, Known) or all(
+        float(factors[axis] * (r.shape(data)[axis] if r.is_fixed(data, axis) else 1)).is_integer() for axis in (2, 3)
+    )
+    if places == "align_corners" or (ratio_holds and (places != "half_pixel" or 1 not in r.shape(result)[2:])):
+        return result
+    require(factors == again, "a resize by factors that vary")
+    like = r.add("_contrib_BilinearResize2D", r.add("slice", data, begin=(0, 0), end=(1, 1)), **wanted)
+    return r.entry(interpolated(r, data, like, factors[2:], places == "pytorch_half_pixel"))

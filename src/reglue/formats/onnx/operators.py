@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from reglue.formats.onnx.reader import Known, Reader, Value, reads, require
+from reglue.formats.onnx.windows import Padding, padded
 from reglue.graph.node import Entry
 from reglue.ops.families.arithmetic import FORMS
 
@@ -118,52 +119,28 @@ def softmax(r: Reader, data: Value) -> Entry:
     return result if rows is data else r.add("reshape_like", result, data)
 
 
-def _pads(r: Reader, data: Value, kernel: Sequence[int]) -> tuple[list[int], list[int]]:
-    rank, mode = len(kernel), r.attrs.get("auto_pad", "NOTSET")
-    if not mode.startswith("SAME"):
-        pads = r.attrs.get("pads", [0] * 2 * rank)
-        return pads[:rank], pads[rank:]
-    steps = r.shape(data)[2:], kernel, r.attrs.get("strides", [1] * rank), r.attrs.get("dilations", [1] * rank)
-    totals = [max((k - 1) * d + 1 - (size % s or s), 0) for size, k, s, d in zip(*steps)]
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return (less, more) if mode == "SAME_UPPER" else (more, less)
-
-
-def _padded(
-    r: Reader, data: Value, before: Sequence[int], after: Sequence[int], value: float = 0, mode: str = "constant"
-) -> Entry:
-    """Pad the axes after the second. MXNet pads only images and volumes."""
-    flat = len(before) == 1
-    widths = (0, 0, 0, 0, *(each for pair in zip(before, after) for each in pair), *[0, 0] * flat)
-    result = r.add(
-        "Pad", r.add("expand_dims", data, axis=3) if flat else data, mode=mode, pad_width=widths, constant_value=value
-    )
-    return r.add("squeeze", result, axis=3) if flat else result
-
-
 @reads("Pad")
 def pad(r: Reader, data: Value, pads: Value = None, value: Value = None) -> Entry:
     widths, rank = r.setting("pads", pads), len(r.shape(data))
     require(rank >= 3 and not any(widths[:2] + widths[rank : rank + 2]), "padding on the first two axes")
     fill = float(np.ravel(r.setting("value", value, 0))[0])
-    return _padded(r, data, widths[2:rank], widths[rank + 2 :], fill, r.attrs.get("mode", "constant"))
+    return padded(r, data, widths[2:rank], widths[rank + 2 :], fill, r.attrs.get("mode", "constant"))
 
 
 @reads("Conv", "ConvTranspose")
 def convolution(r: Reader, data: Value, weight: Value, bias: Value = None) -> Entry:
     (first, second, *kernel), groups = r.shape(weight), r.attrs.get("group", 1)
-    before, after = _pads(r, data, kernel)
+    padding = Padding(r, data, kernel)
     attrs = {"kernel": kernel, "stride": r.attrs.get("strides", ()), "dilate": r.attrs.get("dilations", ())}
     attrs |= {"num_group": groups, "no_bias": bias is None}
     weights = [weight] if bias is None else [weight, bias]
     if r.op_type == "ConvTranspose":
         implied = "output_shape" in r.attrs or "SAME" in r.attrs.get("auto_pad", "")
-        require(before == after and not implied, "uneven or automatic padding here")
-        more = {"pad": before, "adj": r.attrs.get("output_padding", ()), "num_filter": second * groups}
+        require(padding.is_even and not implied, "uneven or automatic padding here")
+        more = {"pad": padding.before, "adj": r.attrs.get("output_padding", ()), "num_filter": second * groups}
         return r.add("Deconvolution", data, *weights, **attrs, **more)
-    if before != after:
-        data, before = _padded(r, data, before, after), []
-    return r.add("Convolution", data, *weights, **attrs, pad=before, num_filter=first)
+    data, pad = (data, padding.before) if padding.is_even else (padding.applied(data), [])
+    return r.add("Convolution", data, *weights, **attrs, pad=pad, num_filter=first)
 
 
 @reads("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
@@ -176,17 +153,19 @@ def pooling(r: Reader, data: Value) -> Entry:
         return r.add("Pooling", data, global_pool=True, **attrs)
     require(set(r.attrs.get("dilations", [1])) == {1}, "dilated pooling")
     kernel, counts, rounds_up = r.attrs["kernel_shape"], r.attrs.get("count_include_pad"), r.attrs.get("ceil_mode")
-    (before, after), stride = _pads(r, data, kernel), r.attrs.get("strides", [1] * len(kernel))
+    padding, stride = Padding(r, data, kernel), r.attrs.get("strides", [1] * len(kernel))
+    before, after, is_automatic = padding.before, padding.after, r.attrs.get("auto_pad", "NOTSET") != "NOTSET"
+    rounds_up = rounds_up and not r.attrs.get("auto_pad", "").startswith("SAME")
     require(not rounds_up or all(s + p <= k for s, p, k in zip(stride, after, kernel)), "a last window of padding")
-    if not rounds_up and before != after == [pad + step - 1 for pad, step in zip(before, stride)] and not counts:
-        after, rounds_up = before, True
+    if not (rounds_up or counts or is_automatic) and before != after == [p + s - 1 for p, s in zip(before, stride)]:
+        padding.after, rounds_up = before, True
     attrs |= {"kernel": kernel, "stride": stride, "pooling_convention": "full" if rounds_up else "valid"}
-    if before == after:
+    if padding.is_even:
         return r.add("Pooling", data, pad=before, count_include_pad=bool(counts), **attrs)
-    pooled = r.add("Pooling", _padded(r, data, before, after, -math.inf if kind == "max" else 0), **attrs)
+    pooled = r.add("Pooling", padding.applied(data, -math.inf if kind == "max" else 0), **attrs)
     if kind != "avg" or counts:
         return pooled
-    return r.add("elemwise_div", pooled, r.add("Pooling", _padded(r, r.add("ones_like", data), before, after), **attrs))
+    return r.add("elemwise_div", pooled, r.add("Pooling", padding.applied(r.add("ones_like", data)), **attrs))
 
 
 @reads("MaxRoiPool")
@@ -237,10 +216,11 @@ def gemm(r: Reader, a: Value, b: Value, c: Value = None) -> Entry:
     a = r.add("transpose", a) if r.attrs.get("transA") else a
     if not r.attrs.get("transB", r.op_type == "FC"):
         b = r.derived("weight", r.constant(b).T.copy()) if isinstance(b, Known) else r.add("transpose", b)
-    width = r.shape(b)[0]
+    width, features = r.shape(b)[0], math.prod(r.shape(b)[1:])
+    shared = {"num_hidden": width, "flatten": r.shape(a)[-1] != features or len(r.shape(a)) == 2}
     if c is not None and alpha == beta == 1 and r.shape(c) == (width,):
-        return r.add("FullyConnected", a, b, c, num_hidden=width)
-    product = r.add("FullyConnected", a, b, num_hidden=width, no_bias=True)
+        return r.add("FullyConnected", a, b, c, **shared)
+    product = r.add("FullyConnected", a, b, **shared, no_bias=True)
     product = product if alpha == 1 else r.add("_mul_scalar", product, scalar=alpha)
     return product if c is None else r.add("broadcast_add", product, r.add("_mul_scalar", c, scalar=beta))
 
@@ -273,7 +253,9 @@ def reduction(r: Reader, data: Value, axes: Value = None) -> Entry:
     attrs = {"axis": over, "keepdims": bool(r.attrs.get("keepdims", 1))}
     if kind == "LogSumExp":
         shifted = r.add("exp", r.add("broadcast_sub", data, r.add("max", data, axis=over, keepdims=True)))
-        return r.add("elemwise_add", r.add("log", r.add("sum", shifted, **attrs)), r.add("max", data, **attrs))
+        total = r.add("sum", r.add("Cast", shifted, dtype=torch.promote_types(r.dtype(data), torch.float32)), **attrs)
+        logarithm = r.add("Cast", r.add("log", total), dtype=r.dtype(data))
+        return r.add("elemwise_add", logarithm, r.add("max", data, **attrs))
     before, after = _SUMS.get(kind, ("", ""))
     result = r.add("sum" if kind in _SUMS else kind.lower(), r.add(before, data) if before else data, **attrs)
     return r.add(after, result) if after else result
