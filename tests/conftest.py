@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import mxnet as mx
@@ -5,6 +7,13 @@ import mxnet as mx
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", choices=["cpu", "gpu"], help="where tests that take `device` run")
+
+
+def pytest_configure(config):
+    if config.getoption("--device") == "gpu":
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # the tolerances are for float32, and TF32 keeps ten bits
+        if not mx.context.num_gpus():
+            raise pytest.UsageError("--device gpu needs a GPU, and torch sees none.")
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Mixed precision, on the CPU."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,58 @@ def test_converted_bucketing_module_is_close():
     got = predict(amp.convert_bucketing_module(module, "bfloat16"))
     assert_near(got, want)
     assert got.context == mx.cpu(1)
+
+
+@mx.operator.register("own_loss")
+class OwnLossProp(mx.operator.CustomOpProp):
+    def __init__(self):
+        super().__init__(need_top_grad=False)
+
+    def create_operator(self, ctx, shapes, dtypes):
+        return OwnLoss()
+
+
+class OwnLoss(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.assign(out_data[0], req[0], in_data[0])
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], in_data[0])
+
+
+HEADS = {
+    "softmax": lambda F, x: F.SoftmaxOutput(x, F.zeros(2)),
+    "softmax with out_grad": lambda F, x: F.SoftmaxOutput(x, F.zeros(2), out_grad=True),
+    "linear": lambda F, x: F.LinearRegressionOutput(x, x * 0),
+    "logistic": lambda F, x: F.LogisticRegressionOutput(x, x * 0),
+    "absolute": lambda F, x: F.MAERegressionOutput(x, x * 0),
+    "hinge": lambda F, x: F.SVMOutput(x, F.zeros(2)),
+    "MakeLoss": lambda F, x: F.MakeLoss(x * x, grad_scale=2),
+    "make_loss": lambda F, x: F.make_loss(x * x),
+    "custom": lambda F, x: F.Custom(x, op_type="own_loss"),
+    "beside a plain loss": lambda F, x: F.make_loss(x) + x * x,
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("active", [False, True])
+def test_a_loss_head_takes_the_steps_that_it_takes_without_scaling(head, active, undo_init):
+    def trained(scales):
+        weight, net = gluon.Parameter("w", shape=(2, 2), init="ones"), gluon.nn.HybridLambda(HEADS[head])
+        weight.initialize()
+        net.hybridize(active)
+        trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 0.1})
+        if scales:
+            amp.init_trainer(trainer)
+        for _ in range(3):
+            with autograd.record(), (amp.scale_loss if scales else plain)(net(weight.data()), trainer) as loss:
+                pass
+            loss.backward()
+            trainer.step(1)
+        return weight.data().asnumpy()
+
+    def plain(loss, trainer):
+        return contextlib.nullcontext(loss)
+
+    amp.init()
+    np.testing.assert_allclose(trained(True), trained(False), rtol=1e-5)

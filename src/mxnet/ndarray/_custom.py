@@ -131,6 +131,8 @@ class _Invocation:
             in_grad=list(found),
             aux=self.states,
         )
+        if state.loss_scale != 1 and not self.prop.need_top_grad_:  # it is a loss, and starts its own gradient
+            found = [each * state.loss_scale for each in found]
         return [array._data if needed else None for array, needed in zip(found + self.states, wanted)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from mxnet.ndarray.ndarray import NDArray
-from reglue.core import dtypes
+from reglue.core import dtypes, gpus
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetValueError, entry_point
 
@@ -30,6 +30,8 @@ def from_dlpack(dlpack: Any) -> NDArray:
     dtypes.as_torch(dtypes.name_of(tensor.dtype))
     if not tensor.is_contiguous():
         raise MXNetValueError(f"Only contiguous memory can be shared, but the strides are {tensor.stride()}.")
+    if tensor.is_cuda:
+        gpus.in_use.add(tensor.device.index)
     return NDArray._wrap(tensor, Context("gpu", tensor.device.index) if tensor.is_cuda else CPU)
 
 

@@ -14,7 +14,7 @@ from mxnet._methods import Methods
 from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.array.dispatch import invoke
-from reglue.core import dtypes
+from reglue.core import dtypes, gpus
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
@@ -262,7 +262,7 @@ class NDArray(Methods, Array):
         return other
 
     def _empty_on(self, ctx: Context) -> Any:
-        return self._wrap(torch.empty_like(self._data, device=ctx.device), ctx)
+        return self._wrap(torch.empty_like(self._data, device=ctx.device, pin_memory=ctx.is_pinned), ctx)
 
     def as_in_context(self, context: Context) -> Any:
         """Return the array itself if it is on ``context``, or else a copy that is."""
@@ -363,6 +363,4 @@ def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str 
 
 def waitall() -> None:
     """Wait until every array is computed. On a CPU they always are."""
-    if torch.cuda.is_initialized():
-        for device in range(torch.cuda.device_count()):
-            torch.cuda.synchronize(device)
+    gpus.wait_for_all()

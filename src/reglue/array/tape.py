@@ -10,6 +10,7 @@ from torch.autograd.function import BackwardCFunction
 
 from reglue.array.array import Array
 from reglue.array.handover import take_over
+from reglue.core import gpus
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
@@ -247,17 +248,18 @@ def _differentiate(
     global _era
     leave_trace("runs a backward pass")
     gradients: Sequence[Tensor | None] = ()
-    modes = state.recording, state.training
+    modes = state.recording, state.training, state.loss_scale
     state.recording, state.training = create_graph, train_mode
     try:
         roots, seeds = _seeds(heads, head_grads)
         for observer in state.observers:
             if hasattr(observer, "before_backward"):
                 observer.before_backward(roots)
-        if variables is None:  # the seeds have been checked, which is most of what torch.autograd.backward does
-            _run_backward(tuple(roots), tuple(seeds), bool(retain_graph), False, (), True, True)
-        else:
-            gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
+        with gpus.backward_in_this_thread():
+            if variables is None:  # the seeds have been checked, which is most of what torch.autograd.backward does
+                _run_backward(tuple(roots), tuple(seeds), bool(retain_graph), False, (), True, True)
+            else:
+                gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
     except MXNetError:
         raise
     except (Invalid, RuntimeError) as error:
@@ -267,7 +269,7 @@ def _differentiate(
         operands = [Operand("head", head._data.dtype, head._data.shape) for head in heads]
         raise operator_error("backward", cause, operands)  # noqa: B904
     finally:
-        state.recording, state.training = modes
+        state.recording, state.training, state.loss_scale = modes
     if not retain_graph:
         _era += 1
         for head in heads:

@@ -30,7 +30,8 @@ def objection(node: Node, training: bool) -> str | None:
 def capture(function: Function, inputs: Sequence[Tensor]) -> tuple[Callable[[], None], Sequence[Tensor]]:
     """Return a function that does the work again on the memory of ``inputs``, and the tensors that it fills."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(inputs[0].device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    stream = torch.cuda.Stream(inputs[0].device)  # torch's own is on whichever GPU captured first
+    with torch.cuda.device(inputs[0].device), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
         outputs = function(*inputs)
     return graph.replay, outputs
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 
-from reglue.core import settings
+from reglue.core import gpus, settings
 from reglue.core.errors import MXNetError, MXNetValueError
 
 _CPU = torch.device("cpu")
@@ -69,7 +69,13 @@ class Context(metaclass=_ContextType):
                 "" if torch.version.cuda else " This torch has no CUDA; pytorch.org says how to install one that has."
             )
             raise MXNetError(f"{self} does not exist: torch sees {count} GPUs.{advice}")
+        gpus.in_use.add(self.device_id)
         return torch.device("cuda", self.device_id)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether a copy to here goes to page-locked memory, which a GPU reads faster."""
+        return self.device_typeid == 3 and gpus.can_pin()
 
     def is_beside(self, other: "Context") -> bool:
         """Whether both use the same copy of a parameter, as ``cpu(0)`` and a loader's ``cpu_shared(0)`` do."""

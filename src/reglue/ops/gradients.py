@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reglue.core.modes import state
+
 Backward = Callable[..., Tensor | Sequence[Tensor | None] | None]
 
 
@@ -30,6 +32,11 @@ def with_gradient(value: Tensor, inputs: Sequence[Tensor], backward: Backward) -
         return value
     result: Tensor = _Given.apply([value], backward, *inputs)  # type: ignore[no-untyped-call]
     return result
+
+
+def loss_scaled(gradient: Tensor) -> Tensor:
+    """For a gradient that starts at an operator, and so does not carry the scale of the loss that follows it."""
+    return gradient if state.loss_scale == 1 else gradient * state.loss_scale
 
 
 def can_take_rows(tensor: Tensor) -> bool:

@@ -125,6 +125,9 @@ def scale_loss(loss: Any, optimizer_or_trainer: Any) -> Iterator[Any]:
     widened = [
         each.astype("float32", copy=False) * scale for each in (loss if isinstance(loss, list | tuple) else [loss])
     ]
+    for each in widened:
+        if each._tape is not None:  # a loss head ignores the gradient that it is given, so it is told the scale
+            each._tape.register_hook(lambda gradient: setattr(state, "loss_scale", scale))
     yield widened if isinstance(loss, list | tuple) else widened[0]
 
 

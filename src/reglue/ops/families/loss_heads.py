@@ -11,7 +11,7 @@ from reglue.core.report import show_shape
 from reglue.core.storage import writable
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
-from reglue.ops.gradients import with_gradient
+from reglue.ops.gradients import loss_scaled, with_gradient
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, size_of
 
@@ -77,7 +77,7 @@ def softmax_output(
     def backward(head: Tensor) -> Tensor:
         gradient = output - label if label.shape == output.shape else against_classes().reshape(output.shape)
         gradient = gradient if grad_scale == 1 else gradient * grad_scale
-        return gradient * head if out_grad else gradient
+        return gradient * head if out_grad else loss_scaled(gradient)
 
     return with_gradient(output, [data], backward)
 
@@ -118,7 +118,7 @@ def _regression(name: str, predict: Callable[[Tensor], Tensor], slope: Callable[
     def kernel(data: Tensor, label: Tensor, *, grad_scale: float = 1.0) -> Tensor:
         output = predict(data.detach())
         scale = grad_scale / max(size_of(data.shape[1:]), 1)
-        return with_gradient(output, [data], lambda head: slope(output - label.reshape(output.shape)) * scale)
+        return with_gradient(output, [data], lambda head: loss_scaled(slope(output - label.reshape_as(output)) * scale))
 
 
 def _same(values: Tensor) -> Tensor:
@@ -156,7 +156,7 @@ def svm_output(
         side = _is_class(label.reshape(-1, 1), rows.shape[1]).to(rows.dtype) * 2 - 1
         shortfall = (margin - side * rows).clamp_min(0)
         slope = shortfall.sign() if use_linear else 2 * shortfall
-        return (-regularization_coefficient * side * slope).reshape(scores.shape)
+        return loss_scaled(-regularization_coefficient * side * slope).reshape(scores.shape)
 
     return with_gradient(scores, [data], backward)
 
@@ -179,7 +179,7 @@ def make_scaled_loss(
     loss = data.detach()
 
     def backward(head: Tensor) -> Tensor:
-        gradient = torch.full_like(loss, grad_scale)
+        gradient = loss_scaled(torch.full_like(loss, grad_scale))
         if normalization == "valid":
             return gradient / (loss > valid_thresh).sum().clamp_min(1)
         return gradient / size_of(loss.shape[:-1]) if normalization == "batch" else gradient
@@ -190,7 +190,7 @@ def make_scaled_loss(
 @op("make_loss", aliases=["_sparse_make_loss"], shape=rules.same_shape, output_names=["loss"])
 def make_loss(data: Tensor) -> Tensor:
     """Output ``data``, and treat it as the loss: send back 1 for each element."""
-    return with_gradient(data.detach(), [data], torch.ones_like)
+    return with_gradient(data.detach(), [data], lambda head: loss_scaled(torch.ones_like(head)))
 
 
 @op("softmax_cross_entropy", widen="half", **_LABELLED)
@@ -220,7 +220,7 @@ def attach_sparseness_penalty(
 
     def backward(head: Tensor) -> Tensor:
         mean = writable(moving_avg).lerp_(values.reshape(-1, values.shape[-1]).mean(0), 1 - momentum)
-        return head + penalty * ((1 - sparseness_target) / (1 - mean) - sparseness_target / mean)
+        return head + loss_scaled(penalty * ((1 - sparseness_target) / (1 - mean) - sparseness_target / mean))
 
     return with_gradient(values, [data], backward)
 

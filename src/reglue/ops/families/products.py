@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
+from reglue.core.gpus import product
 from reglue.ops.attributes import Shape
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, NotYet, Shapes, size_of
@@ -50,8 +51,9 @@ def dot(
     ``forward_stype`` chooses the storage type of the result.
     """
     if lhs.dim() == rhs.dim() == 2:
-        return torch.mm(lhs.t() if transpose_a else lhs, rhs.t() if transpose_b else rhs)
-    result: Tensor = torch.tensordot(lhs, rhs, ([0 if transpose_a else -1], [-1 if transpose_b else 0]))
+        return product(torch.mm, lhs.t() if transpose_a else lhs, rhs.t() if transpose_b else rhs)
+    axes = [0 if transpose_a else -1], [-1 if transpose_b else 0]
+    result = product(functools.partial(torch.tensordot, dims=axes), lhs, rhs)
     return result if result.dim() else result.reshape(1)
 
 
@@ -86,7 +88,7 @@ def batch_dot(
     forward_stype: Storage | None = None,
 ) -> Tensor:
     """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
-    return torch.matmul(lhs.mT if transpose_a else lhs, rhs.mT if transpose_b else rhs)
+    return product(torch.matmul, lhs.mT if transpose_a else lhs, rhs.mT if transpose_b else rhs)
 
 
 @batch_dot.shapes

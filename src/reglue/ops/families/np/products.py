@@ -1,9 +1,12 @@
 """Sums of products."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid, MXNetValueError
+from reglue.core.gpus import product
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Positive, Shape
@@ -33,13 +36,13 @@ def _tensordot_shape(shapes: Shapes, a_axes: Shape, b_axes: Shape) -> Shape:
 
 
 def _tensordot(a: Tensor, b: Tensor, axes: int | tuple[Shape, Shape]) -> Tensor:
-    return torch.tensordot(a, b, axes) if a.dim() and b.dim() else a * b
+    return product(partial(torch.tensordot, dims=axes), a, b) if a.dim() and b.dim() else a * b
 
 
 @op("_np_dot", widen="half")
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Sum the products over the last axis of ``a`` and the last but one of ``b``, or the only one."""
-    return a @ b if a.dim() and b.dim() in (1, 2) else _tensordot(a, b, ((-1,), (-2,)))
+    return product(torch.matmul, a, b) if a.dim() and b.dim() in (1, 2) else _tensordot(a, b, ((-1,), (-2,)))
 
 
 @dot.shapes
@@ -50,7 +53,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 @op("_npi_matmul", widen="half")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Multiply matrices on the last two axes, and broadcast the others. A vector is a row or a column."""
-    return a @ b
+    return product(torch.matmul, a, b)
 
 
 @matmul.shapes
@@ -84,4 +87,4 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 @op("_npi_einsum", widen="half")
 def einsum(*data: Tensor, num_args: Positive, subscripts: str = "", optimize: int = 0) -> Tensor:
     """Sum products as Einstein's notation says. Operands are always joined in pairs, which ``optimize`` asks for."""
-    return torch.einsum(subscripts, *data).to(data[0].dtype)
+    return product(partial(torch.einsum, subscripts), *data).to(data[0].dtype)
