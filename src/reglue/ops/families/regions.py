@@ -182,6 +182,13 @@ def deformable_position_sensitive_pooling(
     return bags.reshape(classes, *bins.shape, output_dim // classes).permute(1, 0, 4, 2, 3).flatten(1, 2)
 
 
+def _samples_near(centre: Tensor, reach: float, gap: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    """Of ``count`` samples, ``gap`` apart: the first that may be within ``reach`` of ``centre``, and how many."""
+    first = (((centre - reach) / gap).floor() - 1).clamp_min(0)
+    stop = (((centre + reach) / gap).ceil() + 1).minimum(count)
+    return first.where(gap > 0, 0), (stop - first).where(gap > 0, count)
+
+
 def _align(
     bins: _Bins, planes: Planes, plane: Tensor, box: tuple[Tensor, ...], ratio: int, angle: Tensor | None = None
 ) -> Tensor:
@@ -189,13 +196,22 @@ def _align(
     centre_x, centre_y, width, height = box
     step_y, step_x = _divided(height, bins.shape[1]), _divided(width, bins.shape[2])
     rows, columns = (torch.full_like(step, ratio) if ratio > 0 else step.ceil() for step in (step_y, step_x))
-    points = bins.lattice(rows, columns)
+    # A runaway box has a sample for each pixel that it would cover, so only those near the image are made.
+    to_x, to_y = (planes.width - 1) / 2 - centre_x, (planes.height - 1) / 2 - centre_y
+    reach_x, reach_y = (planes.width + 1) / 2, (planes.height + 1) / 2
+    if angle is not None:
+        to_x, to_y = to_x * angle.cos() - to_y * angle.sin(), to_x * angle.sin() + to_y * angle.cos()
+        reach_x = reach_y = reach_x + reach_y
+    top, left = bins.row * step_y - height / 2, bins.column * step_x - width / 2
+    first_row, row_count = _samples_near(to_y - top, reach_y, step_y / rows, rows)
+    first_column, column_count = _samples_near(to_x - left, reach_x, step_x / columns, columns)
+    points = bins.lattice(row_count, column_count)
 
     def each(values: Tensor) -> Tensor:
         return bins.per_point(points, values)
 
-    y = each(bins.row * step_y - height / 2) + (points.row + 0.5) * each(step_y / rows)
-    x = each(bins.column * step_x - width / 2) + (points.column + 0.5) * each(step_x / columns)
+    y = each(top) + (points.row + each(first_row) + 0.5) * each(step_y / rows)
+    x = each(left) + (points.column + each(first_column) + 0.5) * each(step_x / columns)
     if angle is not None:
         cos, sin = each(angle.cos()), each(angle.sin())
         x, y = x * cos + y * sin, y * cos - x * sin
