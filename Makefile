@@ -18,6 +18,19 @@ test-oldest test-newest: test-%: $(VENV)/%/installed
 	@$(VENV)/$*/bin/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(VENV)/$*/bin/pytest -q -n 2 $(TESTS)
 
+# These two install nothing. PYTHON must have torch, reglue's other dependencies, pytest and hypothesis.
+test-gpu test-cluster: export PYTHONPATH := $(CURDIR)/src
+test-gpu test-cluster: PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+
+test-gpu:
+	$(PYTHON) -m pytest -q --device gpu tests/gpu tests/operators/test_rows.py tests/hybridize/test_equivalence.py \
+		tests/backends/test_cuda_graphs.py $(TESTS)
+	$(PYTHON) benchmarks/gpu.py
+
+# It makes network namespaces, for which it needs root and iproute2.
+test-cluster:
+	$(PYTHON) -m pytest -q -s tests/distributed/cluster.py
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

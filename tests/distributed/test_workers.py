@@ -72,6 +72,39 @@ def test_stalled_worker_fails_the_other_within_the_time_out(tmp_path):
         stalled.communicate()
 
 
+WITH_SCHEDULER = [{"DMLC_ROLE": "scheduler"}, {"DMLC_WORKER_ID": "0"}, {"DMLC_WORKER_ID": "1"}]
+
+
+def test_the_scheduler_outlives_the_work(tmp_path):
+    """MXNet's launcher takes the scheduler's end for the end of the job."""
+    scheduler, *workers = as_dmlc("one_works_longer", tmp_path, WITH_SCHEDULER)
+    errors = scheduler.communicate(timeout=120)[1]
+    assert (tmp_path / "done").exists() and scheduler.returncode == 0, errors
+    assert [(each.communicate(timeout=30)[1], each.returncode) for each in workers] == [("", 0)] * 2
+
+
+def test_the_scheduler_fails_when_a_worker_is_killed(tmp_path):
+    scheduler, *workers = as_dmlc("vanish", tmp_path, WITH_SCHEDULER, REGLUE_DIST_TIMEOUT="6")
+    assert "A worker has died" in scheduler.communicate(timeout=120)[1]
+    assert scheduler.returncode == 1
+    for each in workers:
+        each.communicate(timeout=30)
+
+
+def test_an_error_that_is_no_lost_worker_keeps_its_cause(tmp_path):
+    lone = {"DMLC_NUM_WORKER": "1", "DMLC_INTERFACE": "nowhere0", "GLOO_SOCKET_IFNAME": ""}
+    errors = as_dmlc("stall", tmp_path, [lone])[0].communicate(timeout=120)[1]
+    message = errors.splitlines()[-1]
+    assert "could not join the others" in message and "nowhere0" in message and "has died" not in message
+
+
+@pytest.mark.parametrize("variable", ["HOROVOD_SIZE", "OMPI_COMM_WORLD_SIZE"])
+def test_a_job_of_horovodrun_does_not_train_as_groups_of_one(variable, monkeypatch):
+    monkeypatch.setenv(variable, "4")
+    with pytest.raises(mx.MXNetError, match=r"one of 4 processes.*torchrun"):
+        mx.kv.create("horovod")
+
+
 def test_asynchronous_training_is_refused():
     with pytest.raises(mx.MXNetError, match="Use dist_sync"):
         mx.kv.create("dist_async")

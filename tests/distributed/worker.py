@@ -104,13 +104,41 @@ def sparse_models(folder):
     save(folder, results)
 
 
+def train_example(*arguments):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "distributed.py"))["train"](*arguments)
+
+
 def example(folder):
     def die_once(store, epoch):
         if epoch == 2 and store.rank == 1 and not (folder / "died").exists():
             (folder / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "distributed.py"))["train"](folder, 3, die_once)
+    train_example(folder, 3, die_once)
+
+
+def interrupted_example(folder):
+    """If there is a file ``pause``, the last worker stops in the second epoch, until that is removed."""
+
+    def pause(store, epoch):
+        while epoch == 2 and store.rank == store.num_workers - 1 and (folder / "pause").exists():
+            (folder / "paused").touch()
+            time.sleep(0.05)
+
+    train_example(folder, 3, pause)
+
+
+def one_works_longer(folder):
+    if mx.kv.create("dist_sync").rank == 1:
+        time.sleep(3)
+        (folder / "done").touch()
+
+
+def vanish(folder):
+    store = mx.kv.create("dist_sync")
+    time.sleep(1)
+    if store.rank == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def stall(folder):

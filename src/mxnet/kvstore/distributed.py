@@ -10,7 +10,7 @@ from reglue.core import settings
 from reglue.core.errors import entry_point
 from reglue.core.modes import switched
 from reglue.core.storage import writable
-from reglue.core.workers import Workers
+from reglue.core.workers import Workers, refuse_other_launchers
 
 __all__ = ["DistributedStore"]
 
@@ -20,6 +20,8 @@ class DistributedStore(KVStore):
 
     def __init__(self, handle: str) -> None:
         super().__init__(handle)
+        if handle != "nccl":  # which in MXNet joined the GPUs of one process
+            refuse_other_launchers()
         self._workers = Workers()
 
     @property

@@ -2,10 +2,9 @@
 
 import atexit
 import functools
-import ipaddress
-import socket
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -13,10 +12,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from reglue.core import settings
+from reglue.core import meeting, settings
 from reglue.core.errors import MXNetError
 
 _BUCKET_BYTES = 2**24
+# torch raises the same types for a lost peer as for a wrong set-up, such as two workers on one GPU.
+_LOST_CONTACT = re.compile(
+    r"timed? ?out|connection (was likely )?(closed|reset)|broken pipe|socket closed|remote process exited", re.I
+)
 
 
 def timeout() -> timedelta:
@@ -30,62 +33,50 @@ def is_launched() -> bool:
     )
 
 
+def refuse_other_launchers() -> None:
+    """They do not say where to meet, so each of their processes would train alone."""
+    for variable in () if is_launched() else settings.OTHER_LAUNCHERS:
+        if (count := variable.get() or 1) > 1:
+            raise MXNetError(
+                f"This is one of {count} processes that horovodrun or mpirun started ({variable.name}), "
+                "and it cannot find the others. Start the job with torchrun."
+            )
+
+
 @contextmanager
 def _reporting(what: str) -> Iterator[None]:
     try:
         yield
+    except MXNetError:
+        raise
     except RuntimeError as error:
-        raise MXNetError(
-            f"This worker could not {what}: another worker has died, or has not answered within "
-            f"{timeout().total_seconds():g} s (REGLUE_DIST_TIMEOUT). Its own output has the cause."
-        ) from error
-
-
-def _root() -> tuple[str, int]:
-    host, port = settings.DMLC_PS_ROOT_URI.get(), settings.DMLC_PS_ROOT_PORT.get()
-    if host is None or port is None:
-        raise MXNetError("With DMLC_NUM_WORKER, set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to where all meet.")
-    return host, port
-
-
-def _host_meeting() -> Any:
-    """Return the store at which the workers meet, if its address is this machine's and nobody else has taken it."""
-    try:
-        listener = socket.create_server(_root())
-    except OSError:
-        return None
-    return dist.TCPStore(
-        *_root(), is_master=True, timeout=timeout(), wait_for_workers=False, master_listen_fd=listener.detach()
-    )
+        reason = str(error).strip()
+        if _LOST_CONTACT.search(reason):
+            reason = (
+                f"another worker has died, or has not answered within {timeout().total_seconds():g} s "
+                "(REGLUE_DIST_TIMEOUT). Its own output has the cause."
+            )
+        raise MXNetError(f"This worker could not {what}: {reason}") from error
 
 
 def play_role() -> None:
     """MXNet's launchers also start servers and a scheduler, which ``import mxnet`` ran and then ended."""
     role = settings.DMLC_ROLE.get()
-    if role == "scheduler" and not ipaddress.ip_address(socket.gethostbyname(_root()[0])).is_loopback:  # noqa: SIM102
-        # No worker need be on this machine, so it keeps the meeting place until they have all left it.
-        if (store := _host_meeting()) is not None:
-            store.wait([f"left/{rank}" for rank in range(settings.DMLC_NUM_WORKER.get() or 0)], timedelta(days=365))
+    if role == "scheduler" and not meeting.schedule(timeout()):
+        raise SystemExit("A worker has died, or has not answered in time (REGLUE_DIST_TIMEOUT).")
     if role in ("server", "scheduler"):
         raise SystemExit(0)
 
 
 def _meet() -> tuple[Any, int, int]:
+    if interface := settings.DMLC_INTERFACE.get():
+        for variable in settings.INTERFACES:
+            variable.set(variable.get() or interface)
     if settings.WORLD_SIZE.get():
         store, rank, size = next(dist.rendezvous("env://", timeout=timeout()))
         # After a restart, the store still has the addresses of the workers that died.
         return dist.PrefixStore(f"reglue/{settings.RESTART_COUNT.get() or 0}", store), rank, size
-    host = _host_meeting()
-    store = host or dist.TCPStore(*_root(), timeout=timeout())
-    given = [each for each in (settings.DMLC_WORKER_ID.get(), settings.DMLC_RANK.get()) if each is not None]
-    rank = given[0] if given else store.add("arrivals", 1) - 1
-    atexit.register(_leave, store, rank)
-    return store, rank, settings.DMLC_NUM_WORKER.get() or 1
-
-
-def _leave(store: Any, rank: int) -> None:
-    with suppress(RuntimeError):  # the worker that kept the store has left first
-        store.set(f"left/{rank}", "")
+    return meeting.attend(timeout())
 
 
 class Workers:
