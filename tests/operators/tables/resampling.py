@@ -76,7 +76,7 @@ ROI_ALIGN = Cases(
     Case("a sample per pixel", **REGIONS, pooled_size=(2, 3)),
     Case("aligned, four samples", **REGIONS, pooled_size=(2, 2), sample_ratio=2, aligned=True),
     Case("position sensitive", **REGIONS, pooled_size=(1, 2), position_sensitive=True),
-    Rejects("an absurd region", **REGIONS | {"rois": array([[0, 0, 0, 1e9, 1e9]])}, pooled_size=(2, 2), says="samples"),
+    Rejects("absurdly many samples", **REGIONS, pooled_size=(2, 2), sample_ratio=10**6, says="samples"),
 )
 
 TILTED = REGIONS | {"rois": array([[0, 5, 4, 6.5, 3, 30], [1, 9, 2, 5, 7, -110]]), "pooled_size": (2, 3)}
