@@ -2,9 +2,10 @@
 
 import ctypes
 import functools
+import math
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -13,9 +14,12 @@ from torch import Tensor
 
 from reglue.backends.onnx import lowering
 from reglue.backends.registry import Unsupported, fixed_axes
+from reglue.core.devices import CPU
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, has_open_shape
+from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
+from reglue.ops.registry import Run
 from reglue.passes.rewrite import Setting
 from reglue.passes.strides import stride_early
 
@@ -23,6 +27,7 @@ _HEAVY = (
     *("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN"),
     *("batch_dot", "dot", "_np_dot", "_npi_matmul"),
 )
+Function = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 _threaded: WeakSet[Any] = WeakSet()
 
 
@@ -62,10 +67,27 @@ def worthwhile(region: Graph) -> bool:
 class Lowered(NamedTuple):
     model: Any
     any_size: bool
+    exposed: Mapping[str, Node]  # the ONNX operators that NaN or an infinity may reach, even from finite inputs
 
 
-def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], fuses_sums: bool = False) -> Lowered:
-    """Return the model of a region, whose inputs are the variables that are not constants."""
+def on_finite_inputs(function: Function, graph: Graph, constants: Mapping[Node, Tensor]) -> Function:
+    """Leave a call with NaN or an infinity in it to torch. One sum of the inputs costs less than care in each layer."""
+
+    def run(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        if all(math.isfinite(each.sum()) for each in tensors if each.is_floating_point()):
+            return function(tensors)
+        given = iter(tensors)
+        values = [constants[node] if node in constants else next(given) for node in graph.variables]
+        return run_on_tensors(graph, values, Run(CPU, False))
+
+    return run
+
+
+def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], **abilities: bool) -> Lowered:
+    """Return the model of a region, for finite values of the variables that are not constants.
+
+    ``abilities`` are the fields of ``Target`` in which the runtime differs from ONNX Runtime.
+    """
     for spec in (specs[entry] for node in graph.nodes for entry in node.outputs):
         if spec.dtype and spec.dtype.is_floating_point and spec.dtype is not torch.float32:
             raise Unsupported("it is not all float32")
@@ -74,11 +96,12 @@ def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], fu
     setting = Setting({node: specs[Entry(node)] for node in graph.variables})
     if (strided := stride_early(graph, setting)) is not graph:
         graph, specs = strided, setting.specs(strided)
-    builder = lowering.Builder(specs, lowering.Target(True, weight_bits(), fuses_sums))
+    builder = lowering.Builder(specs, lowering.Target(True, weight_bits(), finite_inputs=True, **abilities))
     builder.lower(graph, constants)
     inputs = {}
     for number, node in enumerate(each for each in graph.variables if each not in constants):
         shape = specs[Entry(node)].shape or ()
         fixed = range(len(shape)) if builder.pinned else fixed_axes(len(shape))
         inputs[node] = f"in{number}", [s if axis in fixed else f"in{number}_{axis}" for axis, s in enumerate(shape)]
-    return Lowered(builder.model(inputs, [(f"out{i}", None) for i in range(len(graph.heads))]), not builder.pinned)
+    model = builder.model(inputs, [(f"out{i}", None) for i in range(len(graph.heads))])
+    return Lowered(model, not builder.pinned, builder.exposed)

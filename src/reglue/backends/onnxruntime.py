@@ -39,7 +39,7 @@ def new_session(model: Any, optimized_path: str = "") -> Any:
 
 
 def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
-    model, any_size = cpu.lowered(graph, specs, constants)
+    model, any_size, _ = cpu.lowered(graph, specs, constants)
     try:
         session = new_session(model)
     except Exception as error:  # its exceptions have no base class of their own
@@ -51,7 +51,7 @@ def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> B
         feed = {name: tensor.contiguous().numpy() for name, tensor in zip(inputs, tensors)}
         return [torch.from_numpy(result) for result in session.run(outputs, feed)]
 
-    return Built(run, any_size)
+    return Built(cpu.on_finite_inputs(run, graph, constants), any_size)
 
 
 register(Backend("onnxruntime", objection=cpu.objection, build=build, worthwhile=cpu.worthwhile))

@@ -26,11 +26,31 @@ _STATIC_SHAPES = 3  # compiled for their own sizes, which is faster; any more sh
 # It would give zeros for an index that is out of range, where the others refuse.
 _UNCHECKED = ("_contrib_ROIAlign", "gather_nd", "SequenceLast", "SequenceReverse")
 _EXACT = ("Cast", "Reshape", "_contrib_quantize_v2", "expand_dims", "slice", "slice_axis", "transpose")
+# The ONNX operators that it computes less exactly than ONNX Runtime does.
+_INEXACT = {
+    "Erf": "its erf loses small values",
+    "LRN": "its LRN gives other values for some settings",
+    "Mod": "its remainders are inexact",
+    "Softplus": "its softrelu loses small values",
+    "TopK": "it does not keep ties in order",
+}
+# Those in which it turns NaN into a number.
+_LOSING_NAN = {
+    "Cast", "Clip", "Elu", "Equal", "Exp", "Greater", "GreaterOrEqual", "GRU", "HardSigmoid", "Less", "LessOrEqual",
+    "LogSoftmax", "LSTM", "Max", "Min", "Relu", "RNN", "Selu", "Sigmoid", "Softmax", "Tanh",
+}  # fmt: skip
 
 
 @functools.cache
 def is_installed() -> bool:
     return importlib.util.find_spec("openvino") is not None
+
+
+def _converter_on_demand(name: str) -> Any:
+    """A program that uses OpenVINO itself still finds the converter, and only then is it loaded."""
+    if name != "convert_model":
+        raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+    return importlib.import_module("openvino.tools.ovc").convert_model
 
 
 @functools.cache
@@ -44,6 +64,8 @@ def runtime() -> tuple[Any, Any, int]:
     finally:
         for name in blocked:
             del sys.modules[name]
+    if not hasattr(module, "convert_model"):
+        vars(module).setdefault("__getattr__", _converter_on_demand)
     return module, module.Core(), os.getpid()
 
 
@@ -113,10 +135,8 @@ def _refusal(graph: Graph, specs: Inference) -> str | None:
         dtype = specs[node.outputs[0]].dtype or torch.float32
         if dtype is torch.int64 or not (dtype.is_floating_point or node.op in _EXACT or "quantized_" in node.op):
             return "it computes with integers in fewer bits"
-        if node.op in ("log1p", "expm1"):
+        if node.op.removeprefix("_npi_") in ("log1p", "expm1"):
             return f"it computes {node.op} in float32, which loses small values"
-        if node.op == "LRN":
-            return "its LRN gives other values for some settings"
         if node.op in _UNCHECKED and len(node.inputs) > 1:
             return f"it does not check the indices of {node.op}"
         if node.op == "_contrib_quantize_v2" and node.values.min_calib_range is None:
@@ -137,7 +157,15 @@ def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> 
         raise Unsupported(reason)
     if runtime()[2] != os.getpid():
         raise Unsupported("its threads do not survive a fork")
-    model, any_size = cpu.lowered(graph, specs, constants, fuses_sums=True)
+    model, any_size, exposed = cpu.lowered(
+        graph, specs, constants, fuses_sums=True, has_exact_sigmoid=True, has_exact_exp=False
+    )
+    gelu_alone = not any(node.op == "erf" for node in graph.operators)  # adding 1 loses small values anyway
+    for node in model.graph.node:
+        if node.op_type in _INEXACT and not (node.op_type == "Erf" and gelu_alone):
+            raise Unsupported(_INEXACT[node.op_type])
+    if losing := sorted(_LOSING_NAN.intersection(exposed)):
+        raise Unsupported(f"NaN may reach {exposed[losing[0]].name}, where it would become a number")
     shapes = tuple(specs[node.outputs[0]].shape for node in graph.variables if node not in constants)
     used = {name for node in model.graph.node for name in node.input}
     kept = [index for index, each in enumerate(model.graph.input) if each.name in used]
@@ -150,7 +178,7 @@ def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> 
         runner.request(tuple(shapes[index] for index in kept))
     except RuntimeError as error:
         raise Unsupported(f"it was refused ({str(error).strip().splitlines()[-1]})") from error
-    return Built(lambda tensors: runner([tensors[index] for index in kept]), any_size)
+    return Built(cpu.on_finite_inputs(lambda given: runner([given[i] for i in kept]), graph, constants), any_size)
 
 
 register(Backend("openvino", [require_installed], cpu.objection, build, cpu.worthwhile))

@@ -1,9 +1,13 @@
 """A model as an ONNX file."""
 
 import contextlib
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import torch
+
+from reglue.backends import onnxruntime
 from reglue.backends.onnx import lowering
 from reglue.backends.onnx.lowering import Builder, Size, Target
 from reglue.backends.registry import Unsupported
@@ -61,6 +65,15 @@ def _output_names(heads: Sequence[Entry], taken: Collection[str]) -> list[str]:
     return names
 
 
+def _warn_unless_it_loads(model: Any) -> None:
+    """ONNX allows more types than runtimes have kernels for. The file is still right, and another may run it."""
+    try:
+        onnxruntime.new_session(model)
+    except Exception as error:  # its exceptions have no base class of their own
+        reason = str(error).rpartition(" : ")[2].rstrip(".")
+        warnings.warn(f"ONNX Runtime cannot load this model: {reason}. Cast it to float32 first.", stacklevel=1)
+
+
 def to_onnx(model: Model, given: Mapping[str, Spec], dynamic: Axes) -> Any:
     """Return the checked ONNX model for inputs of these shapes and dtypes, whose ``dynamic`` axes take any size."""
     import onnx
@@ -116,4 +129,6 @@ def to_onnx(model: Model, given: Mapping[str, Spec], dynamic: Axes) -> Any:
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         culprit = next((node for node in graph.operators if f"name: {node.name}_" in str(error)), graph.heads[0].node)
         raise _refusal(culprit, str(error).strip().splitlines()[0]) from None
+    if any(spec.dtype is not torch.float32 for spec in (*given.values(), *map(specs.__getitem__, graph.uses))):
+        _warn_unless_it_loads(result)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from reglue.backends.onnx import extremes
 from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.families.np.elementwise import CLASSIC
@@ -36,23 +37,44 @@ def _round(b: Builder, x: str) -> str:
 
 
 def _cube_root(b: Builder, x: str) -> str:
-    return _odd(b, x, lambda size: b.add("Pow", size, b.constant(1 / 3)))
+    root = _odd(b, x, lambda size: b.add("Pow", size, b.constant(1 / 3)))
+    return b.add("Where", b.add("Less", b.constant(0), b.add("Abs", x)), root, x)
+
+
+def _reciprocal_cube_root(b: Builder, x: str) -> str:
+    return _cube_root(b, b.add("Reciprocal", x))
+
+
+def _sign(b: Builder, x: str) -> str:
+    sign = b.add("Sign", x)
+    return sign if b.is_finite(x) else b.add("Where", b.add("IsNaN", x), b.constant(0), sign)
+
+
+def relu(b: Builder, x: str) -> str:
+    """ONNX Runtime's Relu takes few types of integer."""
+    return b.add("Relu", x) if b.dtype().is_floating_point else b.add("Max", x, b.constant(0))
 
 
 def _precisely(b: Builder, x: str, steps: Callable[[str, str], str]) -> str:
     """Near zero, float32 would lose the digits that these functions exist to keep."""
-    return b.cast(steps(b.cast(x, torch.float64), b.constant(1, torch.float64)), b.dtype())
+    wide = b.cast(x, torch.float64)
+    tiny = b.add("Less", b.add("Abs", wide), b.constant(1e-8, torch.float64))
+    return b.add("Where", tiny, x, b.cast(steps(wide, b.constant(1, torch.float64)), b.dtype()))
 
 
-_SAME_NAME = "Abs Ceil Cos Cosh Erf Exp Floor Log Reciprocal Relu Sigmoid Sign Sin Sinh Softsign Sqrt Tan Tanh"
+_SAME_NAME = "Abs Ceil Cos Cosh Erf Floor Log Reciprocal Sin Sinh Softsign Sqrt Tan Tanh"
 _UNARY: dict[str, str | Unary] = {
     **{op_type.lower(): op_type for op_type in _SAME_NAME.split()},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "negative": "Neg",
+    "exp": extremes.exp,
+    "relu": relu,
+    "sigmoid": extremes.sigmoid,
+    "sign": _sign,
     "square": lambda b, x: b.add("Mul", x, x),
     "rsqrt": lambda b, x: b.add("Reciprocal", b.add("Sqrt", x)),
     "cbrt": _cube_root,
-    "rcbrt": lambda b, x: b.add("Reciprocal", _cube_root(b, x)),
+    "rcbrt": _reciprocal_cube_root,
     "log2": _times(1 / math.log(2), "Log"),
     "log10": _times(1 / math.log(10), "Log"),
     "log1p": lambda b, x: _precisely(b, x, lambda wide, one: b.add("Log", b.add("Add", wide, one))),
@@ -78,8 +100,10 @@ def unary(b: Builder, attrs: Attrs, data: str) -> str:
 
 @lowers("clip")
 def clip(b: Builder, attrs: Attrs, data: str) -> str:
-    limits: Any = (torch.finfo if b.dtype().is_floating_point else torch.iinfo)(b.dtype())
-    ends = (min(max(end, limits.min), limits.max) for end in (attrs.a_min, attrs.a_max))
+    ends = [attrs.a_min, attrs.a_max]
+    if not b.dtype().is_floating_point:
+        limits = torch.iinfo(b.dtype())
+        ends = [int(min(max(end, limits.min), limits.max)) for end in ends]
     return b.add("Clip", data, *map(b.constant, ends))
 
 
@@ -90,7 +114,7 @@ def hard_sigmoid(b: Builder, attrs: Attrs, data: str) -> str:
 
 @lowers("_contrib_div_sqrt_dim")
 def divide_by_root_of_size(b: Builder, attrs: Attrs, data: str) -> str:
-    return b.add("Div", data, b.add("Sqrt", b.cast(b.scalar(b.sizes()[-1]), b.dtype())))
+    return b.over_root(data, b.sizes()[-1])
 
 
 @lowers("_copy", "_copyto", "BlockGrad", "_detach", "_identity_with_attr_like_rhs", "_contrib_gradientmultiplier")
@@ -145,7 +169,7 @@ BINARY: dict[str, Binary] = {
     "div": _real("Div"),
     "power": _real("Pow"),
     "mod": _modulo,
-    "hypot": lambda b, x, y: b.add("Sqrt", b.add("Add", b.add("Mul", x, x), b.add("Mul", y, y))),
+    "hypot": extremes.hypot,
     "equal": _predicate("Equal"),
     "not_equal": _predicate("Equal", negated=True),
     "greater": _predicate("Greater"),
@@ -181,6 +205,8 @@ def without_scalar(b: Builder, result: str) -> str:
 def reduce(b: Builder, op_type: str, data: str, axes: Any, keepdims: bool = True) -> str:
     if not axes:
         return data
+    if op_type in ("ReduceMax", "ReduceMin"):
+        return extremes.extreme(b, op_type, data, axes=list(axes), keepdims=int(keepdims))
     if op_type == "ReduceSum":
         return b.add(op_type, data, b.integers(list(axes)), keepdims=int(keepdims))
     return b.add(op_type, data, axes=list(axes), keepdims=int(keepdims))
@@ -202,9 +228,9 @@ def norm(b: Builder, attrs: Attrs, data: str) -> str:
 def position(b: Builder, attrs: Attrs, data: str) -> str:
     op_type = "ArgMax" if b.node.op == "argmax" else "ArgMin"
     if attrs.axis is None:
-        found = b.reshape(b.add(op_type, b.reshape(data, [-1])), [1] * b.rank(None))
+        found = b.reshape(extremes.position(b, op_type, b.reshape(data, [-1])), [1] * b.rank(None))
     else:
-        found = without_scalar(b, b.add(op_type, data, axis=attrs.axis, keepdims=int(attrs.keepdims)))
+        found = without_scalar(b, extremes.position(b, op_type, data, attrs.axis, int(attrs.keepdims)))
     return b.cast(found, b.dtype(None))
 
 

@@ -2,6 +2,7 @@
 
 import torch
 
+from reglue.backends.onnx import extremes
 from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.ops.families.multibox import multibox_prior
@@ -29,7 +30,7 @@ def _converted(b: Builder, boxes: str, source: str, target: str) -> str:
 def box_decode(b: Builder, attrs: Attrs, data: str, anchors: str) -> str:
     offsets = b.add("Mul", data, b.constant([attrs.std0, attrs.std1, attrs.std2, attrs.std3]))
     anchors, growth = _converted(b, anchors, attrs.format, "center"), _columns(b, offsets, 2, 4)
-    growth = b.add("Exp", b.add("Min", growth, b.constant(attrs.clip)) if attrs.clip > 0 else growth)
+    growth = extremes.exp(b, b.add("Min", growth, b.constant(attrs.clip)) if attrs.clip > 0 else growth)
     sizes = _columns(b, anchors, 2, 4)
     centres = b.add("Add", b.add("Mul", _columns(b, offsets, 0, 2), sizes), _columns(b, anchors, 0, 2))
     return _corners(b, centres, b.add("Mul", growth, sizes))

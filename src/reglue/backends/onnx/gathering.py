@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from reglue.backends.onnx import extremes
 from reglue.backends.onnx.arithmetic import without_scalar
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.onnx.moves import Bounds, sliced
@@ -70,8 +71,9 @@ def index(b: Builder, attrs: Attrs, data: str) -> str:
 
 def _best(b: Builder, attrs: Attrs, data: str, k: int = 0) -> Sequence[str]:
     size = b.product(b.sizes()) if attrs.axis is None else b.sizes()[attrs.axis]
-    inputs = [b.reshape(data, [-1]) if attrs.axis is None else data, b.vector([k if k > 0 else size])]
-    values, indices = b.add_multiple("TopK", inputs, 2, axis=attrs.axis or 0, largest=int(not attrs.is_ascend))
+    data, count = b.reshape(data, [-1]) if attrs.axis is None else data, b.vector([k if k > 0 else size])
+    nan_is = -torch.inf if k == 1 and attrs.is_ascend else torch.inf  # the single smallest is NaN, as in min
+    values, indices = extremes.best(b, data, count, attrs.axis or 0, not attrs.is_ascend, nan_is)
     return values, b.cast(indices, getattr(attrs, "dtype", torch.int64))
 
 

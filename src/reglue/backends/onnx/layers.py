@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from reglue.backends.onnx import integers
-from reglue.backends.onnx.arithmetic import reduce
+from reglue.backends.onnx import extremes, integers
+from reglue.backends.onnx.arithmetic import reduce, relu
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.ops.families.activation import slope_shape
@@ -107,12 +107,14 @@ def group_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
 def l2_normalization(b: Builder, attrs: Attrs, data: str) -> str:
     axes = [1] if attrs.mode == "channel" else range(1 if attrs.mode == "instance" else 2, b.rank())
     total = reduce(b, "ReduceSum", b.add("Mul", data, data), axes)
-    return b.add("Div", data, b.add("Sqrt", b.add("Add", total, b.constant(attrs.eps))))
+    result = b.add("Div", data, b.add("Sqrt", b.add("Add", total, b.constant(attrs.eps))))
+    return b.as_finite_as(data, result) if attrs.eps > 0 else result
 
 
 @lowers("LRN")
 def local_response_norm(b: Builder, attrs: Attrs, data: str) -> str:
-    return b.add("LRN", data, alpha=attrs.alpha, beta=attrs.beta, bias=attrs.knorm, size=attrs.nsize)
+    result = b.add("LRN", data, alpha=attrs.alpha, beta=attrs.beta, bias=attrs.knorm, size=attrs.nsize)
+    return b.as_finite_as(data, result) if attrs.knorm > 0 <= attrs.alpha else result
 
 
 def _unusual_pooling(attrs: Attrs) -> str | None:
@@ -138,8 +140,9 @@ def _overhang(b: Builder, attrs: Attrs, window: Window, axis: int) -> int:
 def pooling(b: Builder, attrs: Attrs, data: str) -> str:
     kind, rank = "Max" if attrs.pool_type == "max" else "Average", len(attrs.kernel)
     if attrs.global_pool:
-        is_sum = attrs.pool_type == "sum"
-        return reduce(b, "ReduceSum", data, range(2, b.rank())) if is_sum else b.add(f"Global{kind}Pool", data)
+        if attrs.pool_type == "sum":
+            return reduce(b, "ReduceSum", data, range(2, b.rank()))
+        return extremes.extreme(b, "GlobalMaxPool", data) if kind == "Max" else b.add("GlobalAveragePool", data)
     window = Window.of(attrs.kernel, attrs.stride[:rank], (), attrs.pad[:rank])
     pad, extra = window.pad, [_overhang(b, attrs, window, axis) for axis in range(rank)]
     if set(window.kernel) == {1} and not any((*pad, *extra)):  # any kind is then the maximum, which integers have
@@ -150,8 +153,12 @@ def pooling(b: Builder, attrs: Attrs, data: str) -> str:
     if counts_padding and any(extra):  # the padding counts, but the overhang does not
         data, pad, counts_padding = b.add("Pad", data, b.integers([0, 0, *pad] * 2)), (0,) * rank, False
     pads = [*pad, *(before + more for before, more in zip(pad, extra))]
-    more = {} if kind == "Max" else {"count_include_pad": int(counts_padding)}
-    return b.add(f"{kind}Pool", data, kernel_shape=window.kernel, strides=window.stride, pads=pads, **more)
+    settings = {"kernel_shape": window.kernel, "strides": window.stride, "pads": pads}
+    if kind == "Average":
+        return b.add("AveragePool", data, **settings, count_include_pad=int(counts_padding))
+    if b.target.finite_inputs:
+        return extremes.extreme(b, "MaxPool", data, **settings)
+    return b.add("MaxPool", data, **settings)  # in a file, every pool would have to pay for the exact form
 
 
 @lowers("_contrib_quantized_pooling", unless=_unusual_pooling)
@@ -203,12 +210,15 @@ def bilinear_resize(b: Builder, attrs: Attrs, data: str, *like: str) -> str:
     return _resized(b, data, 0, sizes, mode="linear", coordinate_transformation_mode=corners)
 
 
-_ACTIVATIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "softrelu": "Softplus", "softsign": "Softsign"}
+_SELU_SLOPE = 1.7580993408473766
+_ACTIVATIONS = {"tanh": "Tanh", "softrelu": "Softplus", "softsign": "Softsign"}
 
 
 @lowers("Activation")
 def activation(b: Builder, attrs: Attrs, data: str) -> str:
-    return b.add(_ACTIVATIONS[attrs.act_type], data)
+    if attrs.act_type in _ACTIVATIONS:
+        return b.add(_ACTIVATIONS[attrs.act_type], data)
+    return relu(b, data) if attrs.act_type == "relu" else extremes.sigmoid(b, data)
 
 
 @lowers("LeakyReLU")
@@ -223,9 +233,11 @@ def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
         gate = b.add("Add", b.add("Erf", b.add("Div", data, b.constant(math.sqrt(2)))), b.constant(1))
         return b.add("Mul", b.add("Mul", data, gate), b.constant(0.5))
     if attrs.act_type == "selu":
-        return b.add("Selu", data)
+        return extremes.exponential_unit(b, data, b.add("Selu", data), _SELU_SLOPE)
+    if attrs.act_type == "elu":
+        return extremes.exponential_unit(b, data, b.add("Elu", data, alpha=attrs.slope), attrs.slope)
     slope = (attrs.lower_bound + attrs.upper_bound) / 2 if attrs.act_type == "rrelu" else attrs.slope
-    return b.add("Elu" if attrs.act_type == "elu" else "LeakyRelu", data, alpha=slope)
+    return b.add("LeakyRelu", data, alpha=slope)
 
 
 @lowers("softmax", "log_softmax", "softmin")
@@ -240,7 +252,7 @@ def softmax(b: Builder, attrs: Attrs, data: str, *length: str) -> str:
         within = b.add("Less", steps, b.reshape(b.cast(length[0], torch.int64), sizes))
         data = b.add("Where", within, data, b.constant(torch.finfo(dtype).min, dtype))
     result = b.add("LogSoftmax" if b.node.op == "log_softmax" else "Softmax", data, axis=attrs.axis)
-    return b.cast(b.add("Mul", result, b.cast(within, dtype)) if length else result, b.dtype(None), dtype)
+    return b.cast(b.add("Where", within, result, b.constant(0, dtype)) if length else result, b.dtype(None), dtype)
 
 
 @lowers("SoftmaxActivation")
@@ -257,7 +269,7 @@ def softmax_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
 
 @lowers("LogisticRegressionOutput")
 def logistic_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
-    return b.add("Sigmoid", data)
+    return extremes.sigmoid(b, data)
 
 
 @lowers("Dropout", unless=lambda attrs: attrs.mode == "always" and "it is random in prediction too")

@@ -23,6 +23,15 @@ OPSET = 17
 _IR_VERSION = 8
 Size = int | str  # a number, or the name of an int64 value of shape (1,)
 _ON_SIZES = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.floordiv}
+# The ONNX operators that make NaN or an infinity of ordinary numbers, and those that never give one.
+_LEAVE_FINITE = {
+    "Acos", "Acosh", "Asin", "Atanh", "Cosh", "Div", "Exp", "Log", "LRN", "Mod", "Pow", "Reciprocal", "ReduceProd",
+    "Sinh", "Sqrt",
+}  # fmt: skip
+_GIVE_FINITE = {
+    "And", "ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual",
+    "NonMaxSuppression", "Not", "Or", "QuantizeLinear", "Shape", "Xor",
+}  # fmt: skip
 
 
 class Lowering(NamedTuple):
@@ -63,6 +72,9 @@ class Target(NamedTuple):
     dynamic: bool = True  # sizes are read when the model runs, wherever a lowering can do that
     weight_bits: int = 8  # what the integer kernels can multiply without saturating
     fuses_sums: bool = False  # an integer convolution can add another value before it rounds
+    finite_inputs: bool = False  # whoever runs the model sees to it that no input holds NaN or an infinity
+    has_exact_sigmoid: bool = False
+    has_exact_exp: bool = True
 
 
 class Builder:
@@ -80,6 +92,8 @@ class Builder:
         self.notes: dict[str, Any] = {}  # what one lowering leaves for a later one, by the name of a value
         self.absorbed: set[Node] = set()  # nodes whose work was done by the node before them
         self.pinned: list[tuple[Node, Entry, int]] = []  # the sizes that are written into the model
+        self._unsure: set[str] = set()  # the values that may hold NaN or an infinity, overflow of sums aside
+        self.exposed: dict[str, Node] = {}  # the ONNX operators that take such a value, and a node that each is for
         self.graph: Graph
         self.node: Node  # the one being lowered
 
@@ -95,11 +109,38 @@ class Builder:
     def add_multiple(self, op_type: str, inputs: Sequence[str], count: int, **attrs: Any) -> list[str]:
         outputs = [self._fresh() for _ in range(count)]
         self._nodes.append(self._onnx.helper.make_node(op_type, inputs, outputs, self.node.name + outputs[0], **attrs))
+        if exposed := not self._unsure.isdisjoint(inputs[:1] if op_type == "Clip" else inputs):
+            self.exposed.setdefault(op_type, self.node)
+        if (exposed and op_type not in _GIVE_FINITE) or self._may_leave_finite(op_type, inputs):
+            self._unsure.update(outputs)
         return outputs
+
+    def _may_leave_finite(self, op_type: str, inputs: Sequence[str]) -> bool:
+        last = self._values.get(inputs[-1]) if inputs else None
+        if op_type == "BatchNormalization":
+            return last is None or bool((last < 0).any())
+        if op_type == "Div" and last is not None:
+            return not last.all()
+        return op_type in _LEAVE_FINITE
+
+    def is_finite(self, name: str) -> bool:
+        """Is a value, which has the dtype of the node's first input, known to hold neither NaN nor an infinity?"""
+        return name not in self._unsure or not self.dtype().is_floating_point
+
+    def as_finite_as(self, source: str, result: str) -> str:
+        """State that ``result`` is finite wherever ``source`` is, whatever steps lie between."""
+        if source not in self._unsure:
+            self._unsure.discard(result)
+        return result
 
     def tensor(self, value: Tensor) -> str:
         name = self._fresh()
         self._values[name] = value
+        if (
+            value.is_floating_point()
+            and not value.sum(dtype=torch.promote_types(value.dtype, torch.float32)).isfinite()
+        ):
+            self._unsure.add(name)
         return name
 
     def constant(self, values: Any, dtype: torch.dtype | None = None) -> str:
@@ -114,7 +155,12 @@ class Builder:
         return self._values.get(name)
 
     def cast(self, name: str, dtype: torch.dtype, source: torch.dtype | None = None) -> str:
-        return name if source is dtype else self.add("Cast", name, to=self.element_type(dtype))
+        if source is dtype:
+            return name
+        result = self.add("Cast", name, to=self.element_type(dtype))
+        if not dtype.is_floating_point:
+            self._unsure.discard(result)
+        return result
 
     def reshape(self, name: str, sizes: Sequence[Size]) -> str:
         """As in ONNX, 0 keeps an axis and -1 takes what is left."""
@@ -164,7 +210,12 @@ class Builder:
     def calculate(self, op_type: str, a: Size, b: Size) -> Size:
         if isinstance(a, int) and isinstance(b, int):
             return int(_ON_SIZES[op_type](a, b))
-        return self.add(op_type, self.vector([a]), self.vector([b]))
+        return self.as_finite_as("", self.add(op_type, self.vector([a]), self.vector([b])))
+
+    def over_root(self, data: str, size: Size) -> str:
+        """Divide by the square root of a size."""
+        root = self.add("Sqrt", self.cast(self.scalar(size), self.dtype()))
+        return self.as_finite_as(data, self.add("Div", data, root))
 
     def product(self, sizes: Sequence[Size]) -> Size:
         return functools.reduce(functools.partial(self.calculate, "Mul"), sizes or [1])
@@ -182,6 +233,8 @@ class Builder:
         self.graph = graph
         for node in graph.variables:
             self.names[Entry(node)] = self.tensor(constants[node]) if node in constants else self._fresh()
+            if node not in constants and not self.target.finite_inputs:
+                self._unsure.add(self.names[Entry(node)])
         folded = self._fold(graph)
         for node in graph.operators:
             if node in folded:
@@ -195,6 +248,9 @@ class Builder:
                 raise Unsupported(f"{node.name} computes with integers as if they were floats")
             names = inputs[0] if node in self.absorbed else _lowerings[node.op].build(self, node.values, *inputs)
             self.names.update(zip(node.outputs, [names] if isinstance(names, str) else names))
+            for entry in node.outputs:
+                if not (self.specs[entry].dtype or torch.float32).is_floating_point:
+                    self._unsure.discard(self.names[entry])
 
     def _fold(self, graph: Graph) -> Collection[Node]:
         """Compute what depends on constants alone."""

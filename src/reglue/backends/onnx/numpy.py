@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from reglue.backends.onnx import arithmetic, moves
+from reglue.backends.onnx import arithmetic, extremes, moves
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.ops.families.np.elementwise import SHARED_BINARY, UFUNCS
@@ -77,8 +77,8 @@ def spread(b: Builder, attrs: Attrs, data: str) -> str:
 def position(b: Builder, attrs: Attrs, data: str) -> str:
     op_type = "ArgMax" if b.node.op == "_npi_argmax" else "ArgMin"
     if attrs.axis is None:
-        return b.reshape(b.add(op_type, b.reshape(data, [-1])), [1] * b.rank(None))
-    return b.add(op_type, data, axis=attrs.axis, keepdims=int(attrs.keepdims))
+        return b.reshape(extremes.position(b, op_type, b.reshape(data, [-1])), [1] * b.rank(None))
+    return extremes.position(b, op_type, data, attrs.axis, int(attrs.keepdims))
 
 
 @lowers("_npi_matmul", "_np_dot")

@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reglue.backends.onnx import extremes
 from reglue.backends.onnx.arithmetic import swapped
 from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.backends.onnx.moves import sliced
+from reglue.backends.registry import Unsupported
 from reglue.ops.families.recurrent import Network
 from reglue.ops.rules import Attrs
 
@@ -22,10 +24,30 @@ def _unusual_network(attrs: Attrs) -> str | None:
     return None if attrs.lstm_state_clip_min is None else "it clips its state"
 
 
+def _with_nan(
+    b: Builder, data: str, first: Sequence[str], lengths: str, ways: int, output: str, last: Sequence[str]
+) -> list[str]:
+    """ONNX Runtime's gates turn NaN into a number. Put it back, from the step at which it enters a sequence."""
+
+    def within(values: str) -> str:
+        if not lengths:
+            return values
+        steps = b.reshape(b.cast(b.count_to(b.sizes()[0]), torch.int32), [-1, 1, 1, 1])
+        return b.add("Where", b.add("Less", steps, b.reshape(lengths, [-1, 1])), values, b.constant(0))
+
+    entering = within(b.add("Unsqueeze", extremes.nan_along(b, data, [2]), b.integers([1])))
+    since = b.add("Concat", *(b.add("CumSum", entering, b.integers(0), reverse=way) for way in range(ways)), axis=1)
+    initial = extremes.nan_along(b, b.add("Concat", *first, axis=2), [2])
+    ever = b.add("Add", b.add("ReduceSum", entering, b.integers([0]), keepdims=0), initial)
+    return [b.add("Add", output, within(b.add("Add", since, initial))), *(b.add("Add", each, ever) for each in last)]
+
+
 @lowers("RNN", unless=_unusual_network)
 def rnn(b: Builder, attrs: Attrs, data: str, parameters: str, *others: str) -> Sequence[str]:
     network = Network(attrs.mode, attrs.state_size, attrs.num_layers, 1 + attrs.bidirectional, None)
     (op_type, gates), ways, known = _CELLS[attrs.mode], network.directions, b.value(parameters)
+    if known is not None and not b.is_finite(parameters):
+        raise Unsupported(f"the weights of {b.node.name} are not all finite")
     # Weights that arrive when the model runs are gathered by their positions.
     source = torch.arange(b.weight_shape(1)[0]) if known is None else known
     pieces = [
@@ -48,6 +70,8 @@ def rnn(b: Builder, attrs: Attrs, data: str, parameters: str, *others: str) -> S
         weights = weight(own[::4]), weight(own[1::4]), weight([torch.cat(pair) for pair in zip(own[2::4], own[3::4])])
         first = [sliced(b, each, {0: (layer * ways, (layer + 1) * ways, 1)}) for each in states]
         output, *last = b.add_multiple(op_type, [data, *weights, lengths, *first], 1 + len(states), **settings)
+        if not all(map(b.is_finite, (data, *first))):
+            output, *last = _with_nan(b, data, first, lengths, ways, output, last)
         data = b.reshape(b.add("Transpose", output, perm=[0, 2, 1, 3]), [0, 0, -1])
         if lengths:  # the state of an empty sequence stands still
             empty = b.reshape(b.add("Equal", lengths, b.constant(0, torch.int32)), [-1, 1])
@@ -95,8 +119,8 @@ def _part(b: Builder, packed: str, heads: int, parts: int, which: int, order: Se
 @lowers("_contrib_interleaved_matmul_selfatt_qk", "_contrib_interleaved_matmul_encdec_qk")
 def scores(b: Builder, attrs: Attrs, *packed: str) -> str:
     query_parts, key_parts = (3, 3) if len(packed) == 1 else (1, 2)
-    size = b.cast(b.scalar(b.calculate("Div", b.sizes(0)[2], attrs.heads * query_parts)), b.dtype())
-    queries = b.add("Div", _part(b, packed[0], attrs.heads, query_parts, 0), b.add("Sqrt", size))
+    size = b.calculate("Div", b.sizes(0)[2], attrs.heads * query_parts)
+    queries = b.over_root(_part(b, packed[0], attrs.heads, query_parts, 0), size)
     keys = _part(b, packed[-1], attrs.heads, key_parts, key_parts - 2, (1, 2, 3, 0))
     return b.reshape(b.add("MatMul", queries, keys), [-1, b.sizes(0)[0], b.sizes(-1)[0]])
 

@@ -135,7 +135,9 @@ def _pool_windows(data: Tensor, window: Window, pool_type: str, convention: str,
         for count, step, width, size, before in zip(_positions(window, sizes, convention), stride, kernel, sizes, pad)
     )
     if pool_type == "max":
-        return _MAX[rank](F.pad(data, margins(pad, after), value=torch.finfo(data.dtype).min), kernel, stride)
+        all_hold_data = all(max(ends) < width for *ends, width in zip(pad, after, kernel))
+        lowest = -math.inf if all_hold_data else torch.finfo(data.dtype).min
+        return _MAX[rank](F.pad(data, margins(pad, after), value=lowest), kernel, stride)
     pooled = _MEAN[rank](F.pad(data, margins(pad, after)), kernel, stride)
     if pool_type != "avg":
         return pooled * math.prod(kernel)
