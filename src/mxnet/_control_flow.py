@@ -7,14 +7,15 @@ from typing import Any
 from mxnet._dispatch import Symbolic, apply, value_of
 from mxnet._handwritten import Namespace
 from reglue.array.array import Array
-from reglue.compile import tree
-from reglue.compile.values import Value
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.graph.graph import Graph, walk
 from reglue.graph.naming import next_subgraph_name
 from reglue.graph.node import Entry, Node
 from reglue.passes.partition import cut
+from reglue.trace import tree
+from reglue.trace.run import NotAGraph
+from reglue.trace.values import Value
 
 
 class _Nest:
@@ -54,20 +55,23 @@ def _unpacked(variables: Any) -> Sequence[Any]:
     return variables if isinstance(variables, list) else [variables]
 
 
-class _NotAGraph(Exception):
-    """A body did something that its subgraph would not do again."""
-
-
 class _Subgraph:
     """The graph of a function of stand-ins for ``operands``, or for one row of the first ``sliced`` of them."""
 
     def __init__(
-        self, cls: Any, name: str, operands: Sequence[Any], function: Callable[..., Sequence[Any]], sliced: int = 0
+        self,
+        cls: Any,
+        name: str,
+        operands: Sequence[Any],
+        function: Callable[..., Sequence[Any]],
+        code: Any,
+        sliced: int,
     ) -> None:
+        """``code`` is the user's function, which ``function`` calls."""
         trace, start = state.trace, Node(None, "").serial
         name = next_subgraph_name(name)
         nodes = [Node(None, f"{name}_input{i}") for i in range(len(operands))]
-        with trace.subgraph() if trace else nullcontext():
+        with trace.subgraph(code) if trace else nullcontext():
             if trace is None:
                 stand_ins = [Value(Entry(node)) for node in nodes]
             else:
@@ -117,10 +121,10 @@ class ControlFlow(Namespace):
             result = on_symbols(operands[0]._symbol_class)
         except Exception as error:
             # The Python loop is right whatever the body does, and raises only where eager code would.
-            if trace.dry and trace.remarks == remarks:
+            if trace.dry and trace.remarks == remarks and not isinstance(error, NotAGraph):
                 raise
             result = on_arrays()
-            if not isinstance(error, _NotAGraph):
+            if not isinstance(error, NotAGraph):
                 trace.abandon(f"has a loop or a branch that cannot be traced ({str(error).splitlines()[0]})")
         return result
 
@@ -132,11 +136,11 @@ class ControlFlow(Namespace):
         return [cls._of([value]) for value in result._values]
 
     @staticmethod
-    def _traced(cls: Any, name: str, operands: Sequence[Any], function: Any, sliced: int = 0) -> _Subgraph:
+    def _traced(cls: Any, name: str, operands: Sequence[Any], function: Any, code: Any, sliced: int = 0) -> _Subgraph:
         remarks = state.trace and state.trace.remarks
-        subgraph = _Subgraph(cls, name, operands, function, sliced)
+        subgraph = _Subgraph(cls, name, operands, function, code, sliced)
         if state.trace and state.trace.remarks != remarks:
-            raise _NotAGraph
+            raise NotAGraph
         return subgraph
 
     def foreach(self, body: Callable[..., Any], data: Any, init_states: Any, name: str = "foreach") -> Any:
@@ -170,7 +174,7 @@ class ControlFlow(Namespace):
 
         def on_symbols(cls: Any) -> Any:
             operands = sequences.leaves + states.leaves
-            traced = self._traced(cls, name, operands, step, len(sequences))
+            traced = self._traced(cls, name, operands, step, body, len(sequences))
             graph, outer, extra = traced.finish(keep_stand_ins=True)
             places = [outer.index(entry) for entry in traced.stand_ins]
             remaining = [place for place in range(len(outer)) if place not in places]
@@ -224,8 +228,8 @@ class ControlFlow(Namespace):
             return forms[0].like([_stack(column) for column in padded]), forms[1].like(current)
 
         def on_symbols(cls: Any) -> Any:
-            test = self._traced(cls, name, states.leaves, lambda values: [cond(*_unpacked(states.like(values)))])
-            body = self._traced(cls, name, states.leaves, step)
+            test = self._traced(cls, name, states.leaves, lambda values: [cond(*_unpacked(states.like(values)))], cond)
+            body = self._traced(cls, name, states.leaves, step, func)
             (test_graph, test_outer, _), (body_graph, body_outer, extra) = test.finish(), body.finish(True)
             places = {entry: i for each in (test, body) for i, entry in enumerate(each.stand_ins)}
             free = [entry for entry in dict.fromkeys(test_outer + body_outer) if entry not in places]
@@ -259,7 +263,9 @@ class ControlFlow(Namespace):
 
         def on_symbols(cls: Any) -> Any:
             parts = {"pred": lambda _: [pred], "then": lambda _: branch(then_func), "else": lambda _: branch(else_func)}
-            graphs, outers, _ = zip(*(self._traced(cls, f"{name}_{key}", [], parts[key]).finish() for key in parts))
+            graphs, outers, _ = zip(
+                *(self._traced(cls, f"{name}_{key}", [], parts[key], (then_func, else_func)).finish() for key in parts)
+            )
             if len(forms[0]) != len(forms[1]):
                 raise MXNetValueError(f"The branches of {name} return {len(forms[0])} and {len(forms[1])} outputs.")
             inputs = list(dict.fromkeys(entry for outer in outers for entry in outer))

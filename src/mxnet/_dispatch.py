@@ -1,12 +1,10 @@
 """Sends a call on arrays, on symbols, or on both to where it belongs: a kernel, a trace or a new graph node."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any
 
 from reglue.array import dispatch, sparse_dispatch, writes
 from reglue.array.array import Array
-from reglue.compile.trace import Trace
-from reglue.compile.values import Value
 from reglue.core.errors import Invalid, MXNetTypeError
 from reglue.core.modes import state
 from reglue.core.report import operator_error
@@ -16,37 +14,9 @@ from reglue.graph.node import Entry, Node, spelled
 from reglue.ops.attributes import NULL, is_annotation
 from reglue.ops.call import Call, bind
 from reglue.ops.registry import Op, lookup
-
-
-class Symbolic:
-    """The state of a Symbol."""
-
-    _array_class: ClassVar[Any]
-    _values: tuple[Value, ...]
-    _is_numpy = False
-    _is_group = False  # indexing selects outputs, even if there is only one
-
-    @classmethod
-    def _of(cls, values: Sequence[Value], is_group: bool = False) -> Self:
-        symbol = object.__new__(cls)
-        symbol._values = tuple(values)
-        symbol._is_group = is_group or len(values) != 1
-        return symbol
-
-    @classmethod
-    def _of_entries(cls, entries: Sequence[Entry], is_group: bool = False) -> Self:
-        return cls._of([Value(entry) for entry in entries], is_group)
-
-    @property
-    def _heads(self) -> list[Entry]:
-        return [value.entry for value in self._values]
-
-    def _escaped(self) -> Array | None:
-        """The array that this Symbol stands for, if it has outlived its trace."""
-        if len(self._values) == 1 and (state.trace is None or self._values[0].trace is not state.trace):
-            return self._values[0].array
-        return None
-
+from reglue.trace.tracer import Trace
+from reglue.trace.values import Symbolic as Symbolic
+from reglue.trace.values import Value
 
 Operands = Sequence[Any] | Mapping[str, Any]
 

@@ -9,7 +9,7 @@ import torch
 
 from mxnet._dispatch import Symbolic, apply
 from reglue.array.array import Array
-from reglue.array.dispatch import invoke, owned
+from reglue.array.dispatch import invoke, is_plain, owned
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
 from reglue.core.modes import state
 from reglue.core.report import operator_error
@@ -122,7 +122,7 @@ def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any
         try:
             # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
             if is_unary and len(args) == 1 and type(x := args[0]) is cls and x._data.dtype is torch.float32:  # noqa: SIM102
-                if not (kwargs or state.recording or state.trace or state.observers or state.casting):
+                if not kwargs and is_plain():
                     return cls._wrap(owned(op.on_floats(x._data), (x._data,)), x._ctx)  # type: ignore[misc]
             return call_operator(cls, op, hint, args, kwargs)
         except Exception as error:

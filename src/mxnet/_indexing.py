@@ -10,6 +10,7 @@ from mxnet._dispatch import Symbolic
 from reglue.array.array import Array
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetIndexError, MXNetValueError
+from reglue.core.modes import state
 from reglue.ops.families.subscript import ARRAY, Key, Span
 
 
@@ -31,6 +32,8 @@ def parse_key(key: Any, cls: type[Array], ctx: Context) -> tuple[Key, list[Any]]
             item = ARRAY
         elif isinstance(item, list | tuple | range | np.ndarray):
             indices.append(cls._wrap(torch.from_numpy(np.array(item).astype(np.int64)).to(ctx.device), ctx))
+            if state.trace is not None:
+                state.trace.constant(indices[-1], item)
             item = ARRAY
         elif item is not None and item is not Ellipsis:
             raise MXNetIndexError(

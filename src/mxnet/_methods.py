@@ -12,6 +12,7 @@ from mxnet._functions import call_operator
 from mxnet._indexing import parse_key
 from reglue.array import writes
 from reglue.array.array import Array
+from reglue.array.dispatch import is_plain
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, hide_frames
 from reglue.core.modes import state
@@ -61,7 +62,7 @@ def operator_method(general: Operator, kernel: Operator | None) -> Operator:
         try:
             # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
             cls = type(self)
-            if cls is cls._array_class and kernel and not (state.recording or state.trace or state.observers):
+            if cls is cls._array_class and kernel and is_plain():
                 data, kind = self._data, type(other)
                 if data.dtype is _FLOAT32:
                     try:

@@ -70,15 +70,21 @@ def is_training() -> bool:
 
 def set_recording(is_recording: bool) -> bool:
     """Switch recording on or off, and return what it was."""
-    previous = state.recording
-    tape.set_modes(bool(is_recording), None)
-    return previous
+    return _switch("recording", bool(is_recording))
 
 
 def set_training(train_mode: bool) -> bool:
     """Switch training mode on or off, and return what it was."""
-    previous = state.training
-    tape.set_modes(None, bool(train_mode))
+    return _switch("training", bool(train_mode))
+
+
+def _switch(mode: str, value: bool) -> bool:
+    previous: bool = getattr(state, mode)
+    if state.trace is None:
+        setattr(state, mode, value)
+    else:
+        state.trace.read_mode(mode)
+        state.trace.set_mode(mode, value)
     return previous
 
 

@@ -92,6 +92,11 @@ class Executor:
         gammas = (node.inputs[1].node.name for node in norms)
         self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is bound anew, to copies of the arrays."""
+        arrays = Bound(self.arg_arrays, self.grad_arrays, self.aux_arrays)
+        return Executor, (arrays, self._symbol, self._ctx, self._grad_req, self._group2ctx)
+
     @property
     def arg_dict(self) -> dict[str, Any]:
         """The arguments by name."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from mxnet._random import Samplers
 from mxnet.ndarray.ndarray import NDArray
+from reglue.array.tape import leave_trace
 from reglue.core import random as _streams
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError, entry_point
@@ -16,6 +17,7 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
     """Restart the random numbers of every context, each differently, or those of ``ctx`` alone."""
     if not isinstance(seed_state, int | np.integer):
         raise MXNetValueError(f"seed_state must be an integer, but it is {seed_state!r}.")
+    leave_trace("seeds the random numbers")
     _streams.seed(int(seed_state), None if ctx == "all" else Context(ctx))
 
 

@@ -155,10 +155,9 @@ def test_dropout_draws_the_numbers_that_eager_code_draws():
 class Scaled(gluon.HybridBlock):
     def __init__(self):
         super().__init__()
-        self.scale, self.shifts, self.calls = 1, [0], 0
+        self.scale, self.shifts = 1, [0]
 
     def hybrid_forward(self, F, x):
-        self.calls += 1
         return x * self.scale + sum(self.shifts)
 
 
@@ -180,7 +179,7 @@ def test_changes_below_a_block_take_effect():
     close(net(x), [-7])
     inner.scale = 3
     close(net(x), [-7])
-    assert inner.calls == 4
+    assert traces(net) == 4
 
 
 def test_eager_parent_may_set_an_attribute_of_its_compiled_child():

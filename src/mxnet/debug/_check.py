@@ -14,11 +14,10 @@ from torch import Tensor
 
 from mxnet.gluon import HybridBlock, SymbolBlock
 from mxnet.gluon._compiler import Compiler
-from mxnet.gluon._tracing import Arguments, Replay, TracedRun, input_names
 from reglue.array import dispatch, tape
 from reglue.array.array import Array, version_of
 from reglue.backends.registry import Choice
-from reglue.compile.program import Program
+from reglue.compile.program import Program, compiling_with
 from reglue.core import random
 from reglue.core.errors import MXNetError, MXNetTypeError, entry_point
 from reglue.core.modes import state, switched
@@ -27,6 +26,8 @@ from reglue.core.source import Origin
 from reglue.core.storage import writable
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry
+from reglue.trace.arguments import Arguments, input_names
+from reglue.trace.run import Replay, TracedRun
 
 Forward = Any  # a function of the input arrays, which returns what the block does
 _TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}  # of the largest magnitude; 1e-4 for other types
@@ -120,10 +121,10 @@ class _Checker:
         compiler = self.block._compiler or Compiler()
         with self.running(recording=self.training) as arrays:
             arguments = self.arguments._replace(leaves=arrays)
-            if kept := compiler.kept(arguments):
+            if kept := compiler.kept(self.block, arguments):
                 return kept
             run = TracedRun(self.block, dry=False)
-            replay = run.run(arguments)[1]
+            replay = run.run(arguments, compiling_with(None))[1]
         if run.abandoned is not None:
             raise _Skipped(f"it falls back to eager, because it {run.abandoned}")
         return replay
@@ -280,7 +281,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
         )
         if checker.training:
             return
-        optimized = replay._replace(recording=replay.recording.with_backend(choice))
+        optimized = replay._replace(recording=replay.recording.compiled_by(compiling_with(choice)))
         judge(
             f"optimized with {choice.name}",
             lambda: checker.result(optimized),
@@ -294,12 +295,12 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
 
         def load_and_run() -> _Result:
             loaded.append(_reloaded(checker, replay))
-            return checker.result(run_loaded, None if "recording" in replay.recording.modes_read else loaded[0])
+            return checker.result(run_loaded, None if "recording" in replay.recording.guards.modes else loaded[0])
 
         judge(
             "exported and reloaded",
             load_and_run,
-            want if "recording" in replay.recording.modes_read else checker.result(checker.eager, block),
+            want if "recording" in replay.recording.guards.modes else checker.result(checker.eager, block),
             lambda: checker.parting_by_name(replay, run_loaded) or checker.parting_from_eager(replay),
         )
 

@@ -7,12 +7,12 @@ from mxnet.gluon import Block, HybridBlock, SymbolBlock
 from mxnet.gluon._compiler import Compiler
 from mxnet.symbol import Symbol
 from reglue.backends import regions
-from reglue.compile.recording import Recording
 from reglue.core import dtypes
 from reglue.core.errors import MXNetValueError, entry_point, suggestion
 from reglue.core.report import show_shape
 from reglue.graph.graph import Graph
 from reglue.graph.node import Node
+from reglue.trace.recording import Recording
 
 
 class Text(str):
@@ -66,9 +66,9 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
 
 def _conditions(recording: Recording) -> Iterator[str]:
     yield f"the structure, plain values, ranks and dtypes of the arguments, and the context {recording.ctx}"
-    for entry, (shape, origin) in recording.shapes_read.items():
+    for entry, (shape, origin) in recording.guards.shapes.items():
         yield f"the shape of {entry.name} being {show_shape(shape)}, read at {origin.location}"
-    for mode, value in recording.modes_read.items():
+    for mode, value in recording.guards.modes.items():
         yield f"is_{mode}() being {value}"
 
 

@@ -6,7 +6,6 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
-from weakref import WeakSet
 
 from mxnet import initializer
 from mxnet._methods import Methods
@@ -16,24 +15,24 @@ from mxnet.gluon._parameter import Parameter
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._scope import _BlockScope
 from mxnet.ndarray import utils
-from reglue.compile import tree
 from reglue.core.errors import MXNetTypeError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.core.source import Location, user_location
 from reglue.formats.files import Path
+from reglue.trace import tree
+from reglue.trace.values import MISSING, REVISION, Watched
 
-_UNSET: Any = object()
-_PLAIN = (bool, int, float, str, type(None))
 
-
-class Block:
+class Block(Watched):
     """A layer or a model. Assign its children and parameters as attributes, and define ``forward``.
 
     ``prefix`` starts the names of its parameters. With ``params``, it shares those of another block.
     """
 
     _created_at: Location | None = None
-    _watchers: Any = ()  # the compilers whose traces went through this block
+    # A change to these tables goes through ``_revise``.
+    _unwatched = Watched._unwatched | {"_children", "_reg_params", "_forward_hooks", "_forward_pre_hooks"}
+    _unwatched |= {"_params", "_scope", "_created_at"}
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
@@ -52,36 +51,31 @@ class Block:
         return "{}(\n{}\n)".format(type(self).__name__, "\n".join(lines))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name, _UNSET)
+        old = vars(self).get(name, MISSING)
         if isinstance(old, Block | Parameter) and not isinstance(value, Block if isinstance(old, Block) else Parameter):
             raise TypeError(f"{name} of {self.name} is a {type(old).__name__}, and cannot become {value!r:.100}.")
+        if state.trace is not None:
+            state.trace.client.assigning(self, name)
         if isinstance(value, Block):
             self.register_child(value, name)
-        elif isinstance(value, Parameter):
+        elif isinstance(value, Parameter) and self._reg_params.get(name) is not value:
             self._reg_params[name] = value
+            self._revise()
         object.__setattr__(self, name, value)
-        if state.trace is not None:
-            state.trace.client.attribute_set(self, name, old, old is not _UNSET)
-        elif self._watchers and not (old is value or (type(old) is type(value) in _PLAIN and old == value)):
-            self._drop_traces(f"the attribute {name} of {self.name} was set")
+        if old is not value and name not in self._unwatched:
+            self._note_edit()
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._children.pop(name, None)
-        self._reg_params.pop(name, None)
-        self._drop_traces(f"the attribute {name} of {self.name} was deleted")
+        parts = self._children.pop(name, None), self._reg_params.pop(name, None)
+        self._note_edit() if parts == (None, None) else self._revise()
 
-    def _drop_traces(self, why: str) -> None:
-        """Drop every trace that went through this block, unless the block itself is at work."""
-        if state.trace is None and not any(block is self for block in state.blocks):
-            for compiler in list(self._watchers):
-                compiler.forget(why)
-
-    def _add_watcher(self, compiler: Any) -> None:
-        vars(self).setdefault("_watchers", WeakSet()).add(compiler)
+    def _revise(self) -> None:
+        """End the use of every trace that went through this block."""
+        self._put(REVISION, object())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_watchers"}
+        return {name: value for name, value in vars(self).items() if name not in (REVISION, "_latest_edit")}
 
     def _alias(self) -> str:
         return type(self).__name__.lower()
@@ -125,8 +119,10 @@ class Block:
 
     def register_child(self, block: "Block", name: str | None = None) -> None:
         """Add a child. Assigning it as an attribute does the same."""
-        self._children[str(len(self._children)) if name is None else name] = block
-        self._drop_traces(f"{self.name} was given another child")
+        name = str(len(self._children)) if name is None else name
+        if self._children.get(name) is not block:
+            self._children[name] = block
+            self._revise()
 
     def apply(self, fn: Callable[["Block"], Any]) -> Self:
         """Call ``fn`` on every block below this one, and then on this one."""
@@ -179,7 +175,7 @@ class Block:
             child.cast(dtype)
         for parameter in self.params.values():
             parameter.cast(dtype)
-        self._drop_traces(f"{self.name} was cast")
+        self._revise()
 
     def reset_ctx(self, ctx: Any) -> None:
         """Move all parameters to one context or several."""
@@ -263,7 +259,7 @@ class Block:
     def _add_hook(self, hooks: OrderedDict[int, Callable[..., Any]], hook: Callable[..., Any]) -> HookHandle:
         handle = HookHandle()
         handle.attach(hooks, hook)
-        self._drop_traces(f"{self.name} was given a hook")
+        self._revise()
         return handle
 
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:

@@ -11,15 +11,14 @@ from mxnet._checks import refuse_keywords, require
 from mxnet._dispatch import Symbolic
 from mxnet.gluon import _export
 from mxnet.gluon._block import Block
-from mxnet.gluon._compiler import NOT_COMPILED, Compiler
+from mxnet.gluon._compiler import Compiler
 from mxnet.gluon._hooks import OpHook
 from mxnet.gluon._parameter import DeferredInitializationError
 from mxnet.gluon._parameter_dict import ParameterDict
-from mxnet.gluon._tracing import Arguments, TracedRun, input_names, ungrouped
 from reglue.array import dispatch
 from reglue.array.array import Array
 from reglue.backends.registry import Choice
-from reglue.compile import tree
+from reglue.compile.program import compiling_with
 from reglue.compile.to_torch import GraphModule
 from reglue.core import dtypes, settings
 from reglue.core.allocator import keep_freed_memory
@@ -31,6 +30,10 @@ from reglue.formats.params import bare_name
 from reglue.graph.inference import infer
 from reglue.graph.naming import NameManager
 from reglue.graph.node import Entry
+from reglue.trace import tree
+from reglue.trace.arguments import Arguments, input_names, ungrouped
+from reglue.trace.cache import NOT_COMPILED
+from reglue.trace.run import TracedRun
 
 _NO_SCOPE = nullcontext()
 _is_array = functools.partial(type.__instancecheck__, Array)
@@ -44,6 +47,7 @@ class HybridBlock(Block):
     """
 
     _compiles_alone = True  # False for a block that keeps state from one call to the next
+    _unwatched = Block._unwatched | {"_active", "_compiler", "_flags", "_inferring", "_last_call_made", "_op_hook"}
     _traces_forward = False
     _active = False
     _compiler: Compiler | None = None
@@ -107,7 +111,12 @@ class HybridBlock(Block):
         super().hybridize(active, **flags, **more, **({"strict": True} if strict else {}))
 
     def _clear_cached_op(self) -> None:
-        self._drop_traces(f"the cache of {self.name} was cleared")
+        self._revise()
+
+    def _revise(self) -> None:
+        super()._revise()
+        if self._compiler is not None:
+            self._compiler.forget("a part, a hook or the dtype of the block has changed")
 
     @entry_point
     def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
@@ -214,7 +223,7 @@ class HybridBlock(Block):
         symbols = [
             each if isinstance(each, Symbolic) else each._symbol_class._of([trace.lift(each)]) for each in leaves
         ]
-        edits = tree.Edits(pair := arguments.rebuilt(symbols))
+        edits = tree.Edits(pair := arguments.rebuilt([symbols[first] for first in arguments.repeats] or symbols))
         result, changes = self._forward_symbols(*pair), edits.found()
         if not any(isinstance(each, Symbolic) for each in leaves):
             outputs: list[Any] = []  # the caller works on arrays, so it gets arrays back
@@ -252,7 +261,7 @@ class HybridBlock(Block):
 
     def _trace_dry(self, arguments: Arguments) -> None:
         with NameManager(), switched(trace=None):
-            TracedRun(self, dry=True).run(arguments)
+            TracedRun(self, dry=True).run(arguments, compiling_with(None))
 
     @entry_point
     def infer_shape(self, *args: Any) -> None:
@@ -283,7 +292,7 @@ class HybridBlock(Block):
         They are ``<path>-symbol.json`` and ``<path>-<epoch>.params``, which ``SymbolBlock.imports`` and MXNet read.
         """
         graph = _export.exported(self)
-        _export.warn_of_fixed_shapes(self, graph.replay)
+        _export.warn_of_limits(self, graph.replay)
         return _export.write(graph.symbol, graph.arrays(), os.fspath(path), epoch, remove_amp_cast)
 
     @entry_point
@@ -292,9 +301,10 @@ class HybridBlock(Block):
 
         It starts in ``eval()`` mode, as a block predicts outside ``record()``. It needs reglue to run.
         """
-        predicting, training = self._as_frozen_graph(), self._as_frozen_graph(training=True)
+        names = _export.Names(self)
+        predicting, training = (self._as_frozen_graph(None, mode, names) for mode in (False, True))
         weights = {name: array._data for name, array in (predicting.arrays | training.arrays).items()}
-        trainable = {name for name, each in self.collect_params().items() if each.grad_req != "null"}
+        trainable = predicting.trainable | training.trainable
         graphs = [each.symbol._graph for each in (predicting, training)]
         return GraphModule(
             graphs, [str(x.name) for x in predicting.inputs], weights, trainable, predicting.out_format
@@ -323,13 +333,16 @@ class HybridBlock(Block):
         require(value is None, "The compiled form of a block can be cleared, but not replaced.")
         self._clear_cached_op()
 
-    def _as_frozen_graph(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
-        graph = _export.exported(self, arguments, training)
-        _export.warn_of_fixed_shapes(self, graph.replay)
+    def _as_frozen_graph(
+        self, arguments: Arguments | None = None, training: bool = False, names: _export.Names | None = None
+    ) -> _export.Frozen:
+        graph = _export.exported(self, arguments, training, names)
+        _export.warn_of_limits(self, graph.replay)
         for weight in graph.replay.recording.weights.values():
             weight.fetch()
         arrays = {bare_name(name): array for name, array in graph.arrays().items()}
-        return _export.Frozen(graph.symbol, graph.inputs, arrays, tree.mxnet_format(graph.replay.structure))
+        out_format = tree.mxnet_format(graph.replay.structure)
+        return _export.Frozen(graph.symbol, graph.inputs, arrays, out_format, graph.trainable)
 
     def _get_graph(self, *args: Any) -> Any:
         graph = _export.exported(self, self._as_arguments(*args))

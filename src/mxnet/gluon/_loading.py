@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray import utils
-from reglue.compile.values import CAPTURED_PREFIX
 from reglue.core.errors import MXNetError, suggestion
 from reglue.formats.files import Path
 from reglue.formats.params import bare_name
+from reglue.trace.values import CAPTURED_PREFIX
 
 _LISTED = 8
 

@@ -23,6 +23,7 @@ from reglue.core.storage import writable
 from reglue.graph.node import open_shape
 from reglue.ops.attributes import Shape
 from reglue.ops.rules import Shapes, is_known
+from reglue.trace.values import note_edit
 
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 _initializing = new_lock()  # first calls may come from several threads
@@ -286,7 +287,8 @@ class Parameter:
         """Return the array on each context."""
         if self._stype == "row_sparse":
             self._refuse_whole()
-        return self._check_and_get(self._data, list)  # type: ignore[no-any-return]
+        copies: list[NDArray] = self._check_and_get(self._data, list)
+        return copies if state.trace is None else [Parameter.data(self, copy._ctx) for copy in copies]
 
     def _copies(self) -> list[NDArray]:
         """The variable on each context, whatever its storage."""
@@ -323,6 +325,8 @@ class Parameter:
     def _gradients(self, ctx: Any) -> Any:
         if self._data is not None and self._grad is None:
             raise MXNetError(f"Parameter {self.name} has no gradient, because its grad_req is 'null'.")
+        if state.trace is not None:
+            state.trace.require(lambda own=self._grad: self._grad is own, f"the gradient of {self.name} was replaced")
         return self._check_and_get(self._grad, ctx)
 
     def grad(self, ctx: Context | None = None) -> Any:
@@ -364,6 +368,7 @@ class Parameter:
 
     def zero_grad(self) -> None:
         """Set the gradient to zero on every context."""
+        tape.leave_trace("clears a gradient")
         for gradient in self._grad or ():
             writable(gradient._data).zero_()
 
@@ -380,6 +385,7 @@ class Parameter:
         """Convert the values and the gradient to ``dtype``."""
         wanted = dtypes.as_torch(dtype)
         self._dtype, self._var = dtype, None
+        note_edit()
         if self._data is not None and self._data[0]._data.dtype is not wanted:
             copies = [sparse.converted(copy, copy._ctx, wanted) for copy in self._data]
             for copy, old in zip(copies, self._data):

@@ -12,11 +12,9 @@ from mxnet.base import _as_list
 from mxnet.gluon import _export, _loading
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._parameter_dict import ParameterDict
-from mxnet.gluon._tracing import Arguments, TracedRun
 from mxnet.symbol._inference import split_variables
 from reglue.backends.fastest import default_for
-from reglue.compile import tree
-from reglue.compile.values import CAPTURED_PREFIX
+from reglue.compile.program import compiling_with
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError, entry_point, suggestion
 from reglue.core.modes import state
@@ -24,6 +22,10 @@ from reglue.formats.files import Path
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import evaluate
 from reglue.graph.node import Entry, declared_spec
+from reglue.trace import tree
+from reglue.trace.arguments import Arguments
+from reglue.trace.run import TracedRun
+from reglue.trace.values import CAPTURED_PREFIX
 
 
 def _flatten(args: Any, inout_str: str = "input") -> tuple[list[Any], Any]:
@@ -133,7 +135,7 @@ class SymbolBlock(HybridBlock):
         return self._forward_symbols(args, {})
 
     def _forward_arrays(self, ctx: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return TracedRun(self, dry=False).run(Arguments.of(args, kwargs))[0]
+        return TracedRun(self, dry=False).run(Arguments.of(args, kwargs), compiling_with(None))[0]
 
     def _forward_symbols(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         inputs, outputs = self._cached_graph
@@ -167,10 +169,13 @@ class SymbolBlock(HybridBlock):
         arrays = {f"{kinds[name]}:{name}": each._reduce() for name, each in self.params.items() if name in kinds}
         return _export.write(outputs, arrays, os.fspath(path), epoch, remove_amp_cast)
 
-    def _as_frozen_graph(self, arguments: Arguments | None = None, training: bool = False) -> _export.Frozen:
+    def _as_frozen_graph(
+        self, arguments: Arguments | None = None, training: bool = False, names: _export.Names | None = None
+    ) -> _export.Frozen:
         inputs, outputs = self._cached_graph
         arrays = {name: each._reduce() for name, each in self.params.items() if each._data is not None}
-        return _export.Frozen(outputs, inputs, arrays, self._out_format)
+        trainable = frozenset(name for name, each in self.params.items() if each.grad_req != "null")
+        return _export.Frozen(outputs, inputs, arrays, self._out_format, trainable)
 
     def cast(self, dtype: Any) -> None:
         """Convert the parameters to ``dtype``, except those that the graph needs in another, as BatchNorm does."""
@@ -188,4 +193,4 @@ class SymbolBlock(HybridBlock):
         for name, parameter in self.params.items():
             found = wanted.get(name)
             parameter.cast(dtype if found is None or found is dtypes.as_torch(dtype) else dtypes.TO_NUMPY[found])
-        self._drop_traces(f"{self.name} was cast")
+        self._revise()

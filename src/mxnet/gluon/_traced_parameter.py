@@ -1,4 +1,4 @@
-"""A parameter as the tracer sees it: the ``Weight`` of ``reglue.compile.values``."""
+"""A parameter as the tracer sees it: the ``Weight`` of ``reglue.trace.values``."""
 
 import functools
 import operator
@@ -40,6 +40,9 @@ class Binding:
         if self.parameter._data is None:
             self.parameter._finish_deferred_init()
         return self._data()
+
+    def stored(self) -> Any:
+        return self.parameter._check_and_get(self.parameter._data, self.ctx) if self.is_ready() else self.fetch()
 
     @staticmethod
     def together(bindings: Sequence[Any]) -> Callable[[], list[Any]]:

@@ -41,6 +41,8 @@ class Trainer:
             raise MXNetValueError(f"params must be Parameters, as from collect_params(), but it is {params!r:.200}.")
         self._params: list[Any] = list(listed)
         self._param2idx = {param.name: index for index, param in enumerate(self._params)}
+        # One that is listed twice is updated once. Two that share a name, as deep copies do, are still two.
+        self._places = {param: index for index, param in enumerate(self._params)}
         self._contexts = self._params[0].list_ctx() if self._params else []
         for param in self._params:
             contexts = param.list_ctx()
@@ -93,7 +95,7 @@ class Trainer:
         self._kvstore: Any = None
         self._update_on_kvstore: bool | None = None
         self._kv_initialized = False
-        self._params_to_init = list(self._params)
+        self._params_to_init = list(self._places)
 
     def _parameter_was_set(self, param: Parameter) -> None:
         """A store that updates weights has its own copies, which are now out of date."""
@@ -126,10 +128,10 @@ class Trainer:
             if param._deferred_init:
                 waiting.append(param)
             elif param._stype == "row_sparse":
-                self._kvstore._adopt(self._param2idx[param.name], param._copies()[0])
+                self._kvstore._adopt(self._places[param], param._copies()[0])
             else:
                 copies = param.list_data()
-                self._kvstore.broadcast(self._param2idx[param.name], copies[0], copies)
+                self._kvstore.broadcast(self._places[param], copies[0], copies)
         self._params_to_init = waiting
 
     def _prepare(self) -> None:
@@ -170,7 +172,7 @@ class Trainer:
 
     def _allreduce_grads(self) -> None:
         if self._kvstore is not None:
-            learned = {index: param for index, param in enumerate(self._params) if param.grad_req != "null"}
+            learned = {index: param for param, index in self._places.items() if param.grad_req != "null"}
             weights = [param._copies() for param in learned.values()] if self._update_on_kvstore else None
             _choice.sum_gradients(
                 self._kvstore, list(learned), [param.list_grad() for param in learned.values()], weights
@@ -180,7 +182,7 @@ class Trainer:
         if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
             return
         work: list[list[Any]] = [[] for _ in self._updaters]
-        for index, param in enumerate(self._params):
+        for param, index in self._places.items():
             if param.grad_req != "null":
                 for rows, weight, grad in zip(work, param._copies(), param.list_grad()):
                     if weight._fresh_grad:

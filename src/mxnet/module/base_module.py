@@ -16,6 +16,7 @@ from mxnet.base import _as_list as _as_list
 from mxnet.callback import BatchEndParam
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
+from mxnet.module._logging import HasLogger
 from mxnet.module._parts import _multiple_callbacks
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core.errors import entry_point
@@ -30,7 +31,7 @@ _STAGES = {
 }
 
 
-class BaseModule:
+class BaseModule(HasLogger):
     """A model that is bound to shapes, given parameters, given an optimizer, and then run batch by batch."""
 
     def __init__(self, logger: Any = logging) -> None:

@@ -51,7 +51,6 @@ class BucketingModule(BaseModule):
         require(default_bucket_key is not None, "BucketingModule needs a default_bucket_key.")
         self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
         self._settings = {
-            "logger": logger,
             "context": context,
             "work_load_list": work_load_list,
             "fixed_param_names": fixed_param_names,
@@ -67,7 +66,9 @@ class BucketingModule(BaseModule):
     def _make(self, key: Any, symbol: Any = None) -> Module:
         with NameManager():  # so that unnamed parameters get the same names in each bucket
             generated, data_names, label_names = self._sym_gen(key)
-        return Module(generated if symbol is None else symbol, data_names, label_names, **self._settings)
+        return Module(
+            generated if symbol is None else symbol, data_names, label_names, logger=self.logger, **self._settings
+        )
 
     @property
     def _curr_module(self) -> Module:

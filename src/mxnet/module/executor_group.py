@@ -12,6 +12,7 @@ from mxnet.base import _as_list
 from mxnet.executor import simple_bind
 from mxnet.io._batches import DataDesc, described
 from mxnet.kvstore.base import total
+from mxnet.module._logging import HasLogger
 from reglue.core.devices import CPU, Context
 from reglue.core.modes import switched
 
@@ -50,7 +51,7 @@ def _groups_by_context(group2ctxs: Any, count: int) -> list[Any]:
     return [{group: contexts[i % len(contexts)] for group, contexts in choices.items()} for i in range(count)]
 
 
-class DataParallelExecutorGroup:
+class DataParallelExecutorGroup(HasLogger):
     """The executors behind a ``Module``. Lists such as ``param_arrays`` go by name first, and then by context."""
 
     def __init__(

@@ -65,7 +65,7 @@ class NDArray(Methods, Array):
             raise MXNetTypeError(f"Cannot make an array from this {type(source).__name__}: {error}") from error
         array = cls._wrap(dtypes.from_numpy(values).to(ctx.device, wanted), ctx)
         if state.trace is not None:
-            state.trace.constant(array)
+            state.trace.constant(array, source)
         return array
 
     # What it is
@@ -94,6 +94,8 @@ class NDArray(Methods, Array):
     @property
     def dtype(self) -> Any:
         """The NumPy type of the elements."""
+        if state.trace is not None:
+            state.trace.read_array_dtype(self)
         return dtypes.TO_NUMPY[self._data.dtype]
 
     def _has_dtype(self, dtype: Any) -> bool:

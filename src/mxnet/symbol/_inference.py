@@ -53,6 +53,8 @@ def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], p
         if not isinstance(shape, tuple | list):
             raise MXNetTypeError(f"The shape of {variable.name} must be a tuple, but it is {shape!r}.")
         given[variable] = Spec(open_shape(shape, state.np_shape))
+    if state.trace is not None and not given:  # the shapes are there, and the trace then holds for these alone
+        given = {node: Spec(state.trace.read_shape(value)) for node, value in state.trace.values_among(graph.variables)}
     specs = infer(graph, given, dtypes=False)
 
     def show(shape: Any) -> Any:
@@ -63,5 +65,7 @@ def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], p
 
 def infer_dtypes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool) -> Any:
     given = {v: Spec(dtype=dtypes.as_torch(dtype)) for v, dtype in _by_variable(graph, args, kwargs).items()}
+    if state.trace is not None and not given:
+        given = {v: Spec(dtype=state.trace.read_dtype(value)) for v, value in state.trace.values_among(graph.variables)}
     specs = infer(graph, given, shapes=False)
     return _report(graph, lambda entry: specs[entry].dtype, bool, dtypes.TO_NUMPY.get, partial)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from mxnet._dispatch import Symbolic, write
 from mxnet._methods import Methods
 from mxnet.base import NotImplementedForSymbol
-from reglue.compile.trace import Trace
 from reglue.core import dtypes
 from reglue.core.devices import Context
 from reglue.core.errors import entry_point
 from reglue.core.modes import state
+from reglue.trace.tracer import Trace
 
 
 def _as_array(name: str) -> Callable[..., Any]:

@@ -30,6 +30,11 @@ def observing(observer: Observer) -> AbstractContextManager[None]:
     return switched(observers=(*state.observers, observer))
 
 
+def is_plain() -> bool:
+    """Whether no mode has a part in a call, so that its kernel may be run directly."""
+    return not (state.recording or state.trace or state.observers or state.casting)
+
+
 def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
     """Run a call, and record it if a trace is open. With ``view``, the output may share its input's memory."""
     if state.trace is not None:

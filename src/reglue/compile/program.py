@@ -1,7 +1,7 @@
 """The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -117,3 +117,8 @@ class Program:
         with ctx:
             outputs = evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
         return [array if type(array) is cls else array._alias(cls) for array, cls in zip(outputs, classes)]
+
+
+def compiling_with(backend: Choice | None) -> Callable[[Graph, int], Program]:
+    """Return what makes a program of a trace's graph, given how many of its variables are arguments."""
+    return lambda graph, arguments: Program(graph, backend, arguments)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from reglue.compile.model import Model
 from reglue.compile.plan import checked
-from reglue.compile.tree import regroup
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state, switched
@@ -18,6 +17,7 @@ from reglue.graph.interpreter import run_on_tensors, specs_of
 from reglue.graph.node import Entry
 from reglue.ops.registry import Run
 from reglue.passes.rewrite import Setting
+from reglue.trace.tree import regroup
 
 _SHAPES_KEPT = 16
 

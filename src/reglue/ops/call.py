@@ -1,11 +1,13 @@
 """An operator with its attributes parsed: the unit that is checked once and then run many times."""
 
 import functools
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ from reglue.ops.attributes import NULL, UNREADABLE, Shape, is_annotation
 from reglue.ops.registry import REQUIRED, Kernel, Op, Run, lookup
 from reglue.ops.rules import DTypes, NotYet, Shapes, Slots, Spec, size_of
 
+_FLOATS = (float, np.floating)
 _CALLS_KEPT = 4096
 _SIGNATURES_KEPT = 64
 _LARGEST_PROBE = 2**24  # elements; beyond this the import of torch's meta kernels is the lesser cost
@@ -212,6 +215,8 @@ def bind(op: Op | str, given: Mapping[str, Any], input_count: int | None = None)
     # Types are part of the key because 1, 1.0 and True are equal.
     key: Any = (op, input_count, *given.items(), *map(type, given.values()))
     try:
+        if 0 in given.values():  # as are the two zeros
+            key += tuple([math.copysign(1, value) for value in given.values() if isinstance(value, _FLOATS)])
         return _calls[key]
     except KeyError:
         if "subgraphs" in given:  # a graph must not outlive its users

@@ -69,6 +69,8 @@ class Op:
     differentiates_integers: bool = True
     no_gradient: Sequence[str] = ()  # inputs such as indices and labels, whose gradient is zero
     random: PerCall[bool] = False
+    checks: bool = False  # it is there to raise an error, so it runs even if nothing uses its result
+    saves: Sequence[Literal["inputs", "output"]] = ("inputs", "output")  # what its gradient may need
     dynamic: bool = False  # the values of the inputs decide the shape of the output
     makes_sparse: PerCall[bool] = False  # the output is sparse even if no input is
     # Compute float16 as float32 on a CPU ("half"), and integers as float64 too ("integers").

@@ -114,6 +114,17 @@ def spell_detach(site: Site, node: Node) -> Replacement:
     return site.add("BlockGrad", *node.inputs)
 
 
+@rule(P("_overwritten")().named("node"))
+def spell_overwritten(site: Site, node: Node) -> Replacement:
+    """Add a zero that has the gradient of the old array. Where that was infinite, the difference is no zero."""
+    old, value = node.inputs
+    if (dtype := site.spec(old).dtype) is not None and not dtype.is_floating_point:
+        return value
+    zero = site.add("elemwise_sub", old, site.add("BlockGrad", old))
+    zero = site.add("where", site.add("broadcast_equal", zero, zero), zero, site.add("zeros_like", zero))
+    return site.add("elemwise_add", value, zero)
+
+
 @rule(P("Dropout", "BatchNorm")().named("node"))
 def spell_pinned_mode(site: Site, node: Node) -> Replacement:
     """A file has no scopes, so a mode that one set becomes an attribute."""
@@ -133,7 +144,9 @@ def spell_pinned_mode(site: Site, node: Node) -> Replacement:
     return pinned
 
 
-_spell_internal = rewrite_pass("portable", spell_index, spell_assignment, spell_mask, spell_detach, spell_pinned_mode)
+_spell_internal = rewrite_pass(
+    "portable", spell_index, spell_assignment, spell_mask, spell_detach, spell_overwritten, spell_pinned_mode
+)
 
 
 def _infer_leniently(graph: Graph, given: Mapping[Node, Spec]) -> Inference:
@@ -150,18 +163,23 @@ def _infer_leniently(graph: Graph, given: Mapping[Node, Spec]) -> Inference:
     return inference
 
 
-def _same_shape(specs: Inference, a: Entry, b: Entry) -> bool:
-    return is_known(specs[a].shape) and specs[a].shape == specs[b].shape
+def _may_differ(specs: Inference, a: Entry, b: Entry, is_valid: bool) -> bool:
+    """``is_valid`` says that the graph must take these sizes, so that a shape which is not found counts too."""
+    if is_known(specs[a].shape) and is_known(specs[b].shape):
+        return specs[a].shape != specs[b].shape
+    return is_valid
 
 
 def _spell(graph: Graph, sizes: Sequence[Mapping[Node, Spec]], inferred_back: Container[str]) -> Graph:
-    """``sizes`` has the specs of the variables as they were traced, and then at other batch sizes."""
+    """``sizes`` has the specs of the variables as they were traced, then at two other batch sizes, and then with
+    one axis of size 1 grown, which the graph may not allow."""
     now, *others = inferences = [infer(graph, sizes[0]), *(_infer_leniently(graph, each) for each in sizes[1:])]
     replacements = {}
     for node in graph.operators:
         if forms := _BY_NEUTRAL.get(node.op):
             checks = [now] if node.name in inferred_back else [now, *others]
-            strict = all(_same_shape(specs, *node.inputs) for specs in checks)
+            a, b = node.inputs
+            strict = not any(_may_differ(specs, a, b, i < 3) for i, specs in enumerate(checks))
             spelled = Node.of(forms.elementwise if strict else forms.broadcast, node.name, node.inputs, node.origin)
             spelled.attrs.update(node.attrs)
             replacements[node] = spelled.outputs
@@ -181,13 +199,23 @@ def portable(
     """Return the graph in MXNet's operators. ``arguments`` are the variables that have a batch axis.
 
     ``a * b`` becomes ``elemwise_mul`` if it is among the nodes that had to size an operand, ``inferred_back``, or if
-    the shapes also match at other batch sizes. Otherwise it becomes ``broadcast_mul``.
+    the shapes also match at other batch sizes and when an axis of size 1 grows. Otherwise it is ``broadcast_mul``.
     """
 
-    def grown(extra: int) -> dict[Node, Spec]:
+    def grown(nodes: Container[Node], axis: int, extra: int) -> dict[Node, Spec]:
         return {
-            node: Spec((shape[0] + extra, *shape[1:]) if node in arguments and shape else shape, dtype)
+            node: Spec((*shape[:axis], shape[axis] + extra, *shape[axis + 1 :]), dtype)
+            if node in nodes and shape and axis < len(shape)
+            else Spec(shape, dtype)
             for node, (shape, dtype) in given.items()
         }
 
-    return _spell(graph, [given, grown(1), grown(1001)], inferred_back)
+    sizes = [given, grown(arguments, 0, 1), grown(arguments, 0, 1001)]
+    ones: dict[int, list[Node]] = {}
+    for node, (shape, _) in given.items():
+        for axis, size in enumerate(shape or ()):
+            ones.setdefault(axis, []).extend([node] * (size == 1 and node in arguments))
+    for axis, nodes in ones.items():
+        groups = [[node] for node in nodes if axis or len(nodes) > 1] + [nodes] * (axis > 0 and len(nodes) > 1)
+        sizes += [grown(group, axis, 1000) for group in groups]
+    return _spell(graph, sizes, inferred_back)

@@ -23,7 +23,7 @@ class Policy:
 
     def casts(self, call: Call, exempt: bool = False) -> tuple[torch.dtype | None, list[int]]:
         """Return a dtype, or None for the widest among them, and the positions of the inputs that must have it."""
-        name = call.op.name
+        name = call.op.title if call.op.internal else call.op.name  # a traced ``a * b`` is listed as ``broadcast_mul``
         positions = [i for i, each in enumerate(call.input_names) if each not in call.op.no_gradient]
         if call.mutated or name.startswith("amp_"):
             return None, []

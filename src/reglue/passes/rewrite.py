@@ -123,7 +123,7 @@ def has_effect(node: Node, setting: Setting) -> bool:
         return False
     inner = (each for subgraph in node.subgraphs for each in subgraph.nodes)
     writes = bool(call.mutated) and (setting.trains(node) or not call.differentiable)
-    return call.random or writes or any(has_effect(each, setting) for each in inner)
+    return call.random or call.op.checks or writes or any(has_effect(each, setting) for each in inner)
 
 
 def drop_dead_nodes(graph: Graph, setting: Setting) -> Graph:

@@ -43,6 +43,11 @@ def drop_identity(site: Site, node: Node) -> Replacement:
     return node.inputs[0] if node.op == "_copy" or not site.setting.recording else None
 
 
+@rule(P("_overwritten")().named("node"))
+def drop_overwritten(site: Site, node: Node) -> Replacement:
+    return None if site.setting.recording else node.input("value")
+
+
 @rule(P.transpose(P.transpose().named("first")).named("second"))
 def merge_transposes(site: Site, first: Node, second: Node) -> Replacement:
     shape = site.spec(first.inputs[0]).shape
@@ -166,6 +171,7 @@ SIMPLIFY: Sequence[Pass] = (
         "simplify",
         drop_dropout,
         drop_identity,
+        drop_overwritten,
         drop_what_changes_nothing,
         merge_transposes,
         merge_reshapes,

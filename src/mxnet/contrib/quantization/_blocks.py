@@ -14,7 +14,6 @@ from mxnet.contrib.quantization._symbols import Arrays, Names, _names, batches, 
 from mxnet.gluon import _export
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._symbol_block import SymbolBlock
-from mxnet.gluon._tracing import Arguments
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from reglue.compile import calibration
@@ -23,6 +22,7 @@ from reglue.core import dtypes
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import entry_point
 from reglue.core.modes import state
+from reglue.trace.arguments import Arguments
 
 
 def _input_count(network: Any, available: int) -> int:

@@ -20,19 +20,16 @@ class RecurrentCell(Block):
     _modified: bool  # a modifier has wrapped it, and makes its states from now on
     _counter: int  # of steps, for the names of nodes
     _init_counter: int
+    _unwatched = HybridBlock._unwatched | {"_counter", "_init_counter"}
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
-        self._set_quietly(_modified=False)
+        self._modified = False
         self.reset()
-
-    def _set_quietly(self, **values: Any) -> None:
-        """Set bookkeeping attributes. An ordinary assignment would drop the cell's traces."""
-        vars(self).update(values)
 
     def reset(self) -> None:
         """Forget the sequence so far."""
-        self._set_quietly(_counter=-1, _init_counter=-1)
+        self._counter = self._init_counter = -1
         for child in self._children.values():
             if isinstance(child, RecurrentCell):
                 child.reset()
@@ -46,7 +43,7 @@ class RecurrentCell(Block):
         self._require_unmodified()
         states = []
         for info in self.state_info(batch_size):
-            self._set_quietly(_init_counter=self._init_counter + 1)
+            self._init_counter = self._init_counter + 1
             states.append(func(name=f"{self.prefix}begin_state_{self._init_counter}", **{**(info or {}), **kwargs}))
         return [in_mode(each) for each in states]
 
@@ -114,7 +111,7 @@ class RecurrentCell(Block):
 
     def forward(self, inputs: Any, states: Any) -> Any:
         """Take one step, and return the output and the new states."""
-        self._set_quietly(_counter=self._counter + 1)
+        self._counter = self._counter + 1
         return super().forward(inputs, states)
 
 

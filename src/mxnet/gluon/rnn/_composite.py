@@ -43,7 +43,7 @@ class _Stack(_Composite):
         self.register_child(cell)
 
     def __call__(self, inputs: Any, states: Any) -> Any:
-        self._set_quietly(_counter=self._counter + 1)
+        self._counter = self._counter + 1
         following = []
         for cell, own in self._shares(states):
             require(not isinstance(cell, BidirectionalCell), "A stack with a BidirectionalCell can only be unrolled.")

@@ -61,7 +61,7 @@ class ModifierCell(HybridRecurrentCell):
     def __init__(self, base_cell: RecurrentCell) -> None:
         require(not base_cell._modified, f"{base_cell.name} is already wrapped in a modifier cell.")
         super().__init__(prefix=base_cell.prefix + self._alias())
-        base_cell._set_quietly(_modified=True)
+        base_cell._modified = True
         self.base_cell = base_cell
         if _remembers_steps(base_cell):
             self._compiles_alone = False
@@ -73,11 +73,11 @@ class ModifierCell(HybridRecurrentCell):
 
     @contextmanager
     def _unwrapped(self) -> Iterator[RecurrentCell]:
-        self.base_cell._set_quietly(_modified=False)
+        self.base_cell._modified = False
         try:
             yield self.base_cell
         finally:
-            self.base_cell._set_quietly(_modified=True)
+            self.base_cell._modified = True
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return self.base_cell.state_info(batch_size)
@@ -113,7 +113,7 @@ class ZoneoutCell(ModifierCell):
 
     def reset(self) -> None:
         super().reset()
-        self._set_quietly(_prev_output=None)
+        self._prev_output = None
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         def mix(new: Any, old: Any, rate: float) -> Any:
@@ -123,7 +123,7 @@ class ZoneoutCell(ModifierCell):
 
         output, following = self.base_cell(inputs, states)
         output = mix(output, self._prev_output, self.zoneout_outputs)
-        self._set_quietly(_prev_output=output)
+        self._prev_output = output
         return output, [mix(new, old, self.zoneout_states) for new, old in zip(following, sequences.as_list(states))]
 
     def __repr__(self) -> str:

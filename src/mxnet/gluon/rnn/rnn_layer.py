@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from mxnet import _fused_rnn, ndarray
 from mxnet._checks import one_of, require
-from mxnet.gluon._tracing import Arguments
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
 from mxnet.ndarray.ndarray import in_mode
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
+from reglue.trace.arguments import Arguments
 
 __all__ = ["GRU", "LSTM", "RNN"]
 

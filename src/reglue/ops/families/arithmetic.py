@@ -170,9 +170,17 @@ def _scalar(name: str, reverse: bool = False) -> list[str]:
     return [f"_r{name}_scalar", f"_R{name.title()}Scalar"] if reverse else [f"_{name}_scalar", f"_{name.title()}Scalar"]
 
 
-_declare("add", torch.add, "{} + {}", *_arithmetic("add", "Plus", "plus"), _scalar("plus"))
-_declare("sub", torch.sub, "{} - {}", *_arithmetic("sub", "Minus", "minus"), _scalar("minus"), _scalar("minus", True))
-_declare("mul", torch.mul, "{} * {}", *_arithmetic("mul", "Mul"), _scalar("mul"))
+_declare("add", torch.add, "{} + {}", *_arithmetic("add", "Plus", "plus"), _scalar("plus"), saves=())
+_declare(
+    "sub",
+    torch.sub,
+    "{} - {}",
+    *_arithmetic("sub", "Minus", "minus"),
+    _scalar("minus"),
+    _scalar("minus", True),
+    saves=(),
+)
+_declare("mul", torch.mul, "{} * {}", *_arithmetic("mul", "Mul"), _scalar("mul"), saves=["inputs"])
 _declare("div", divide, "{} / {}", *_arithmetic("div", "Div"), _scalar("div"), _scalar("div", True))
 _declare(
     "mod", modulo, "{} % {}", ["_mod", "_Mod"], ["broadcast_mod"], _scalar("mod"), _scalar("mod", True),

@@ -67,7 +67,7 @@ def convolution_shape(shapes: Shapes, attrs: Attrs) -> Shape:
     return output
 
 
-_CONVOLUTION: dict[str, Any] = {"shape": convolution_shape, "present": HAS_BIAS, "widen": "half"}
+_CONVOLUTION: dict[str, Any] = {"shape": convolution_shape, "present": HAS_BIAS, "widen": "half", "saves": ["inputs"]}
 
 
 @op("Convolution", aliases=["_npx_convolution"], **_CONVOLUTION)

@@ -15,6 +15,7 @@ from reglue.ops.rules import Attrs, Shapes, size_of
     aliases=["_npx_fully_connected", "_sparse_FullyConnected"],
     present={"bias": lambda attrs: not attrs.no_bias},
     widen="half",
+    saves=["inputs"],
 )
 def fully_connected(
     data: Tensor,

@@ -13,7 +13,7 @@ from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
 
-@op("_copy", aliases=["identity"], shape=rules.same_shape)
+@op("_copy", aliases=["identity"], shape=rules.same_shape, saves=())
 def copy(data: Tensor) -> Tensor:
     """Return a copy of ``data``."""
     return data
@@ -35,6 +35,12 @@ def block_gradient(data: Tensor) -> Tensor:
 def detach(data: Tensor) -> Tensor:
     """Return ``data`` off the tape. Unlike with BlockGrad, backward does not reach what made it."""
     return data
+
+
+@op("_overwritten", shape=rules.same_shape, no_gradient=["value"], saves=(), internal=True)
+def overwritten(data: Tensor, value: Tensor) -> Tensor:
+    """Return ``value`` in the place of ``data`` on the tape, as a write under ``pause()`` leaves it."""
+    return with_gradient(value, [data], lambda gradient: gradient)
 
 
 @op("_identity_with_attr_like_rhs", shape=rules.same_shape, no_gradient=["rhs"])

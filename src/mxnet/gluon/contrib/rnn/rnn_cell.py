@@ -34,12 +34,12 @@ class VariationalDropoutCell(ModifierCell):
 
     def reset(self) -> None:
         super().reset()
-        self._set_quietly(drop_inputs_mask=None, drop_states_mask=None, drop_outputs_mask=None)
+        self.drop_inputs_mask = self.drop_states_mask = self.drop_outputs_mask = None
 
     def _dropped(self, F: Any, which: str, values: Any) -> Any:
         rate, mask = getattr(self, which), f"{which}_mask"
         if rate and getattr(self, mask) is None:
-            self._set_quietly(**{mask: F.Dropout(F.ones_like(values), p=rate)})
+            setattr(self, mask, F.Dropout(F.ones_like(values), p=rate))
         return values * getattr(self, mask) if rate else values
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:

@@ -252,7 +252,7 @@ def polyval(p: Tensor, x: Tensor) -> Tensor:
     return result
 
 
-@op("_npx_constraint_check", shape=lambda shapes, attrs: (), **GIVES_BOOL)
+@op("_npx_constraint_check", shape=lambda shapes, attrs: (), checks=True, **GIVES_BOOL)
 def constraint_check(input: Tensor, *, msg: str = "Constraint violated.") -> Tensor:
     """Raise a ValueError with ``msg`` unless every element is true. Returns True, so that a graph can depend on it."""
     holds = input.bool().all()

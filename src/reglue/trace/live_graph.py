@@ -13,17 +13,18 @@ import torch
 
 from reglue.array import dispatch
 from reglue.array.array import A, Array, version_of
-from reglue.compile.values import CAPTURED_PREFIX, Remark, Value, Weight
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
 from reglue.core.modes import state, switched
 from reglue.core.source import BlockPath, Origin, user_location
+from reglue.core.storage import Storage, storage_of
 from reglue.graph.graph import walk
 from reglue.graph.inference import Inference, sized
 from reglue.graph.naming import next_name
 from reglue.graph.node import Entry, Node, spelled
 from reglue.ops.call import Call
 from reglue.ops.rules import Spec, is_known
+from reglue.trace.values import CAPTURED_PREFIX, Remark, Value, Weight
 
 
 class _Waiting(NamedTuple):
@@ -66,6 +67,9 @@ class LiveGraph:
         self._inference = Inference()
         self._varying: set[Node] = set()  # what depends on an argument, a parameter or chance
         self._dynamic: set[Node] = set()  # what has a shape that depends on values
+        self._paused: set[Node] = set()  # what ran under ``pause()``, and so is on no tape
+        self._held_in: dict[Storage, set[Entry]] = {}  # the entries whose values each memory has held
+        self._makers: dict[Storage, Node] = {}  # for the memory that this run has made, the node that made it
 
     def __enter__(self) -> Self:
         self._frame: Any = sys._getframe(1)
@@ -76,8 +80,14 @@ class LiveGraph:
         return self
 
     def __exit__(self, *exception: Any) -> None:
+        left = {mode: getattr(state, mode) for mode in self.modes_left()}
         self._scope.__exit__(None, None, None)
+        vars(state).update({} if self.dry else left)
         self._frame = None
+
+    def modes_left(self) -> list[str]:
+        """Return the modes that the block has switched, and not switched back."""
+        return [mode for mode in ("recording", "training") if getattr(state, f"pinned_{mode}") is not None]
 
     def release(self) -> None:
         """Let go of every array. A Symbol that has escaped keeps its own value and no more."""
@@ -118,7 +128,8 @@ class LiveGraph:
         if key not in self._by_key:
             with self.suspended():
                 node = weight.variable()
-                value = self._by_key[key] = self.variable(node, weight.fetch() if weight.is_ready() else None)
+                array = self.client.fetched(weight) if weight.is_ready() else None
+                value = self._by_key[key] = self.variable(node, array)
             self.weights[node] = weight
             if value.array is None:
                 self._unsized[node] = weight
@@ -135,17 +146,35 @@ class LiveGraph:
             self._varying.remove(node)
         return self._by_array[id(array)]
 
-    def constant(self, array: Array) -> None:
-        """Note an array that the block has just made from Python data. Replays start from a copy of it."""
-        node = self.lift(array).entry.node
+    def constant(self, array: Array, source: Any = None) -> None:
+        """Note an array that the block has just made from the Python data ``source``. Replays start from a copy."""
+        self.client.copied_from(source)
+        node = self._makers[storage_of(array._data)] = self.lift(array).entry.node
         self.captured[node] = array._wrap(array._data.clone(), array._ctx)
         self.made_inside.add(node)
 
     def knows(self, array: Array) -> bool:
         return id(array) in self._by_array
 
-    def copy_of(self, value: Value) -> Value:
-        return self._add(self._node("_copy", value), [value], self.cls, False)[0]
+    def value_of(self, variable: Node) -> Value:
+        return self._variables[variable]
+
+    def values_among(self, variables: Sequence[Node]) -> list[tuple[Node, Value]]:
+        """Return those of the variables that have arrays here, with their values."""
+        found = ((node, self._variables.get(node)) for node in variables)
+        return [(node, value) for node, value in found if value is not None and value.array is not None]
+
+    def distinct(self, values: Sequence[Value]) -> list[Entry]:
+        """Return an entry for each value. Arrays that a write has made equal are still two, so one gets a copy."""
+        holders = {Entry(node): value.array for node, value in self._variables.items()}
+        entries: dict[int, Entry] = {}
+        for value in values:
+            # The caller may write to what it is given, so a constant of the trace is a copy too.
+            is_taken = holders.setdefault(value.entry, value.array) is not value.array
+            if (is_taken or value.entry.node in self.made_inside) and id(value.array) not in entries:
+                self._append(node := self._node("_copy", value))
+                entries[id(value.array)] = Entry(node)
+        return [entries.get(id(value.array), value.entry) for value in values]
 
     def view_as(self, value: Value, cls: type[Array]) -> Value:
         value = self.current(value)
@@ -201,6 +230,7 @@ class LiveGraph:
         node = Node(call, name, [value.entry for value in values], attrs, self.origin(), state.pinned_training)
         outputs = self._add(node, values, cls, view)
         if state.pinned_recording is False and call.op.name != "_detach":
+            self._paused.add(node)
             return [self._add(self._node("_detach", each), [each], cls, True)[0] for each in outputs]
         return outputs
 
@@ -269,11 +299,22 @@ class LiveGraph:
         for position in call.mutated:
             job.inputs[position].hold(job.inputs[position].array)  # type: ignore[arg-type]
         for value, array in zip(job.outputs, results):
-            value.hold(array)
+            self._hold(value, array)
             if not array._ctx.is_beside(self.ctx):
                 self.abandon(f"computes on {array._ctx} as well as on {self.ctx}")
-            if job.view and call.op.name != "_detach" and dispatch.is_alias(array._data, arrays[0]._data):
+            if not (job.view and dispatch.is_alias(array._data, arrays[0]._data)):
+                self._makers[storage_of(array._data)] = node
+            elif call.op.name != "_detach":
                 value.view_of = job.inputs[0], call
+        if job.view and call.op.name == "_index":
+            self._sliced(node, job.inputs[0], job.outputs[0])
+
+    def _hold(self, value: Value, array: Array) -> None:
+        value.hold(array)
+        self._held_in.setdefault(storage_of(array._data), set()).add(value.entry)
+
+    def _sliced(self, node: Node, source: Value, part: Value) -> None:
+        """For a subclass to know of slices, which are views at some sizes and copies at others."""
 
     def _advance(self) -> None:
         """Compute whatever the shapes inferred so far allow."""
@@ -300,7 +341,7 @@ class LiveGraph:
             with self.suspended():
                 weight.complete(spec.shape)
                 if weight.is_ready() or not self.dry:
-                    return weight.fetch()
+                    return self.client.fetched(weight)  # type: ignore[no-any-return]
         return self.cls._wrap(torch.zeros(spec.shape, dtype=spec.dtype, device=self.ctx.device), self.ctx)
 
     def array_of(self, value: Value) -> Array:
