@@ -50,3 +50,18 @@ def with_gradients(block, *inputs):
 
 def traces(block):
     return sum("trace" in line for line in block._compiler.history)
+
+
+def with_ones(block):
+    block.initialize(mx.init.One())
+    block.hybridize()
+    return block
+
+
+def values(array):
+    return array.asnumpy().ravel().tolist()
+
+
+def reloaded(block, folder, names="data"):
+    graph, weights = block.export(str(folder / "model"))
+    return gluon.SymbolBlock.imports(graph, names, weights)

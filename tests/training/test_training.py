@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import autograd, gluon, nd
 
 
 def parameter(contexts=None):
@@ -195,3 +195,22 @@ def test_monitor_sees_outputs_and_gradients():
     executor.forward(is_train=True)
     executor.backward()
     assert {name: float(value) for _, name, value in monitor.toc()} == {"sq_output": 9, "sq_backward_data": 6, "x": 3}
+
+
+def test_parameter_listed_twice_is_updated_once():
+    layer = gluon.nn.Dense(1, in_units=1, use_bias=False)
+    layer.initialize(mx.init.One())
+    with autograd.record():
+        y = layer(nd.ones((1, 1)))
+    y.backward()
+    gluon.Trainer([layer.weight, layer.weight], "sgd", {"learning_rate": 0.25}).step(1)
+    assert layer.weight.data().asscalar() == 0.75
+
+
+def test_bound_module_survives_pickling():
+    graph = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="fc")
+    module = mx.mod.Module(graph, label_names=None)
+    module.bind([("data", (1, 2))], for_training=False)
+    module.init_params(mx.init.One())
+    again = pickle.loads(pickle.dumps(module))
+    assert again.predict(mx.io.NDArrayIter(nd.array([[2, 3]]))).asscalar() == 5

@@ -1,0 +1,275 @@
+"""A replay writes what eager code writes: to inputs, parameters and attributes."""
+
+import copy
+import functools
+import random
+import types
+import warnings
+
+import numpy as np
+import pytest
+from hybridize.helpers import line_of, reloaded, traces, values, with_ones
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+from mxnet.gluon import nn
+
+# Writes under autograd.pause()
+
+
+class Clipped(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.weight = self.params.get("weight", shape=(2,))
+        self.shift = self.params.get("shift_weight", shape=(2,))
+
+    def hybrid_forward(self, F, x, weight, shift):
+        with autograd.pause():
+            weight[:] = F.clip(weight, -0.5, 0.5)
+        return x * weight + shift
+
+
+def test_weight_clipped_under_pause_keeps_its_gradient():
+    block = with_ones(Clipped())
+    for scale in (1, 2, 3):
+        with autograd.record():
+            y = block(nd.array([1, 2]) * scale)
+        y.backward()
+        assert values(block.weight.grad()) == [scale, 2 * scale]
+
+
+def test_weight_clipped_under_pause_is_stored_on_every_recorded_call():
+    block = with_ones(Clipped())
+    for _ in range(3):
+        block.weight.set_data(nd.array([4, -4]))
+        with autograd.record():
+            block(nd.ones(2))
+        assert values(block.weight.data()) == [0.5, -0.5]
+
+
+def test_rounding_under_pause_lets_the_gradient_pass_straight_through():
+    class Rounded(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = (nn.Dense(1, in_units=1, use_bias=False) for _ in range(2))
+
+        def hybrid_forward(self, F, x):
+            hidden = self.first(x)
+            with autograd.pause():
+                hidden[:] = F.round(hidden)
+            return self.second(hidden)
+
+    block = with_ones(Rounded())
+    for value in (1.25, 2.25, 3.25):
+        with autograd.record():
+            y = block(nd.array([[value]]))
+        y.backward()
+        assert values(block.first.weight.grad()) == [value]
+
+
+# Attributes that the block sets while it runs
+
+
+def test_size_noted_in_forward_reaches_hybrid_forward():
+    class Average(gluon.HybridBlock):
+        def forward(self, x):
+            self.rows = x.shape[0]
+            return super().forward(x)
+
+        def hybrid_forward(self, F, x):
+            return F.sum(x, axis=0) / self.rows
+
+    block = with_ones(Average())
+    assert [values(block(nd.ones((rows, 1)))) for rows in (2, 4, 2)] == [[1], [1], [1]]
+
+
+def test_initialization_from_the_first_batch_happens_once():
+    class Centered(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.center = self.params.get("center_weight", shape=(1,), grad_req="null")
+            self.fitted = False
+
+        def hybrid_forward(self, F, x, center):
+            if not self.fitted:
+                center[:] = x.mean()
+                self.fitted = True
+            return x - center
+
+    block = with_ones(Centered())
+    assert values(block(nd.array([1, 3]))) == [-1, 1]
+    assert values(block(nd.array([11, 13]))) == [9, 11]
+
+
+def test_prediction_reads_the_array_that_the_latest_training_call_stored():
+    class LastMean(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            if autograd.is_training():
+                self.mean = x.mean()
+            return x - self.mean
+
+    block = with_ones(LastMean())
+    for level in (1, 2, 3, 4):
+        with autograd.train_mode():
+            block(nd.full(2, level))
+        assert values(block(nd.zeros(2))) == [-level, -level]
+
+
+def test_attribute_set_by_a_pre_hook_takes_effect():
+    class Scaled(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            return x * self.factor
+
+    block, factors = with_ones(Scaled()), iter([1.0, 2.0, 3.0])
+    block.register_forward_pre_hook(lambda hooked, inputs: setattr(hooked, "factor", next(factors)))
+    assert [values(block(nd.ones(1))) for _ in range(3)] == [[1], [2], [3]]
+
+
+def test_previous_input_kept_in_an_attribute_is_returned():
+    class Delay(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.previous = nd.zeros(1)
+
+        def hybrid_forward(self, F, x):
+            result, self.previous = self.previous, x.copy()
+            return result
+
+    block = with_ones(Delay())
+    assert [values(block(nd.array([n]))) for n in (1, 2, 3, 4)] == [[0], [1], [2], [3]]
+
+
+def test_attribute_cleared_in_predict_mode_is_cleared_on_every_call():
+    class Penalized(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            self.penalty = (x * x).sum() if autograd.is_training() else None
+            return x + 1
+
+    block = with_ones(Penalized())
+    for _ in range(3):
+        with autograd.train_mode():
+            block(nd.ones(2))
+        block(nd.ones(2))
+        assert block.penalty is None
+
+
+# Arrays that share memory
+
+
+def test_write_to_an_input_is_seen_through_the_same_array_passed_twice():
+    class DoubleFirst(gluon.HybridBlock):
+        def hybrid_forward(self, F, a, b):
+            a *= 2
+            return a + b
+
+    block = with_ones(DoubleFirst())
+    assert values(block(nd.ones(1), nd.ones(1))) == [3]
+    both = nd.ones(1)
+    assert values(block(both, both)) == [4]
+
+
+def test_slice_that_was_a_view_for_one_row_is_a_copy_for_more():
+    class Sizes(gluon.HybridBlock):
+        def hybrid_forward(self, F, boxes):
+            sizes = boxes[:, 2:]
+            sizes -= boxes[:, :2]
+            return sizes
+
+    block = with_ones(Sizes())
+    block(nd.array([[1, 1, 3, 3]]))
+    boxes = nd.array([[1, 1, 3, 3], [2, 2, 5, 5]])
+    assert values(block(boxes)) == [2, 2, 3, 3]
+    assert values(boxes) == [1, 1, 3, 3, 2, 2, 5, 5]
+
+
+def test_copy_of_a_buffer_keeps_its_value_when_the_buffer_is_overwritten():
+    class Delay(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.held = self.params.get("held_weight", shape=(1,), grad_req="null")
+
+        def forward(self, x):
+            result = nd.zeros_like(x)
+            self.held.data().copyto(result)
+            x.copyto(self.held.data())
+            return result
+
+    block = with_ones(Delay())
+    assert [values(block(nd.array([n]))) for n in (2, 3, 4)] == [[1], [2], [3]]
+
+
+
+def test_output_that_is_a_view_of_an_input_stays_one():
+    block = with_ones(nn.HybridLambda(lambda F, x: x.reshape(-1)))
+    for _ in range(3):
+        x = nd.ones((2, 2))
+        block(x)[:] = 5
+        assert values(x) == [5] * 4
+
+
+def test_write_to_an_input_is_seen_through_another_that_overlaps_it():
+    def double_first(F, a, b):
+        a *= 2
+        return a + b
+
+    block = with_ones(nn.HybridLambda(double_first))
+    assert values(block(nd.ones(2), nd.ones(2))) == [3, 3]
+    whole = nd.ones(3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert values(block(whole[:2], whole[1:])) == [4, 3]
+    assert values(whole) == [2, 2, 1]
+
+
+def test_mean_teacher_moves_on_every_step():
+    class MeanTeacher(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.student = self.params.get("student_weight", shape=(1,))
+            self.teacher = self.params.get("teacher_weight", shape=(1,))
+
+        def hybrid_forward(self, F, x, student, teacher):
+            with autograd.pause():
+                teacher[:] = (teacher + student) / 2
+            return x * student
+
+    block = with_ones(MeanTeacher())
+    block.student.set_data(nd.array([9]))
+    for expected in (5, 7, 8):
+        with autograd.record():
+            block(nd.ones(1))
+        assert values(block.teacher.data()) == [expected]
+    assert traces(block) == 1
+
+
+# Branches and checks
+
+
+def test_attribute_set_in_a_branch_comes_from_the_branch_taken():
+    class Gate(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            def scaled(factor):
+                self.chosen = x * factor
+                return self.chosen
+
+            return F.contrib.cond(x.sum() > 0, lambda: scaled(2), lambda: scaled(3))
+
+    block = with_ones(Gate())
+    assert values(block(nd.ones(1))) == [2]
+    assert values(block.chosen) == [2]
+
+
+def test_constraint_check_raises_on_every_call_though_its_result_is_unused():
+    class Positive(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            F.npx.constraint_check((x > 0).all(), "must be positive")
+            return x * 2
+
+    with mx.util.np_shape(True), mx.util.np_array(True):
+        block = with_ones(Positive())
+        block(mx.np.ones(2))
+        with pytest.raises(ValueError, match="must be positive"):
+            block(-mx.np.ones(2))
+            mx.npx.waitall()
+
+

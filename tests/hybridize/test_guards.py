@@ -1,0 +1,188 @@
+"""A trace is replayed only while all that its run read is the same."""
+
+import copy
+import functools
+import random
+import types
+import warnings
+
+import numpy as np
+import pytest
+from hybridize.helpers import line_of, reloaded, traces, values, with_ones
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+from mxnet.gluon import nn
+
+# Attributes that the caller changes in place
+
+
+def test_numpy_attribute_scaled_in_place_takes_effect():
+    class Weighted(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.class_weights = np.ones(2)
+
+        def hybrid_forward(self, F, x):
+            return x * nd.array(self.class_weights)
+
+    block = with_ones(Weighted())
+    block(nd.ones(2))
+    block.class_weights *= 0.5
+    assert values(block(nd.ones(2))) == [0.5, 0.5]
+
+
+# Modes
+
+
+def test_training_mode_that_is_saved_and_restored_follows_each_call():
+    class Restoring(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            before = autograd.set_training(False)
+            x = x + 0
+            autograd.set_training(before)
+            return F.Dropout(x, p=0.5)
+
+    block = with_ones(Restoring())
+    with autograd.train_mode():
+        block(nd.ones(64))
+    assert values(block(nd.ones(64))) == [1] * 64
+
+
+
+# State outside the block
+
+RATE = 2.0
+TABLE = {"rate": 2.0}
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+
+class Derived:
+    @property
+    def rate(self):
+        return self.half * 2
+
+
+class Reads(gluon.HybridBlock):
+    def __init__(self, read, held=None):
+        super().__init__()
+        self.read, self.held = read, held
+
+    def hybrid_forward(self, F, x):
+        return x * self.read(self.held)
+
+
+def from_global(patch):
+    return Reads(lambda _: RATE), lambda rate: patch.setitem(globals(), "RATE", rate)
+
+
+def from_global_dict(patch):
+    return Reads(lambda _: TABLE["rate"]), lambda rate: patch.setitem(TABLE, "rate", rate)
+
+
+def from_closure(patch):
+    current = None
+
+    def change(rate):
+        nonlocal current
+        current = rate
+
+    return Reads(lambda _: current), change
+
+
+def from_list_in_tuple(patch):
+    held = (1, [None])
+    return Reads(lambda held: held[1][0], held), functools.partial(held[1].__setitem__, 0)
+
+
+def from_field(kind, read=lambda held: held.rate):
+    def build(patch):
+        held = kind()
+        return Reads(read, held), functools.partial(setattr, held, "rate")
+
+    return build
+
+
+def from_property(patch):
+    held = Derived()
+    return Reads(lambda held: held.rate, held), lambda rate: setattr(held, "half", rate / 2)
+
+
+def from_class(patch):
+    class Scaled(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            return x * self.rate
+
+    return Scaled(), functools.partial(setattr, Scaled, "rate")
+
+
+def from_partial(patch):
+    table = {}
+    return Reads(functools.partial(lambda table, _: table["rate"], table)), functools.partial(table.__setitem__, "rate")
+
+
+def from_numpy(patch):
+    held = np.zeros(3)
+    return Reads(lambda held: float(held[1]), held), functools.partial(held.__setitem__, 1)
+
+
+PLACES = {
+    "global": from_global,
+    "global dict": from_global_dict,
+    "closure": from_closure,
+    "list in a tuple": from_list_in_tuple,
+    "field": from_field(types.SimpleNamespace),
+    "getattr": from_field(types.SimpleNamespace, lambda held: getattr(held, "ra" + "TE".lower())),
+    "slot": from_field(Slotted),
+    "property": from_property,
+    "class": from_class,
+    "partial": from_partial,
+    "numpy": from_numpy,
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_changed_value_brings_another_trace_and_only_that(place, monkeypatch):
+    block, change = PLACES[place](monkeypatch)
+    block.hybridize(strict=True)
+    for rate in (2.0, 3.0):
+        change(rate)
+        assert [values(block(nd.ones(1))) for _ in range(3)] == [[rate]] * 3
+    assert traces(block) == 2
+
+
+# State that does not settle
+
+
+@pytest.mark.parametrize("source", [random, np.random, random.Random(), np.random.RandomState()], ids=type)
+def test_block_that_draws_in_python_draws_on_each_call_and_says_so_once(source):
+    class StochasticDepth(gluon.HybridBlock):
+        def forward(self, x):
+            return x * source.random()
+
+    source.seed(0)
+    expected = [source.random() for _ in range(12)]
+    source.seed(0)
+    block = with_ones(StochasticDepth())
+    with pytest.warns(UserWarning, match="draws Python or NumPy random numbers") as said:
+        got = [values(block(nd.ones(1)))[0] for _ in expected]
+    np.testing.assert_allclose(got, expected, rtol=1e-6)
+    assert len(said) == 1
+
+
+def test_counter_counts_every_call_and_its_line_is_named():
+    class Counts(gluon.HybridBlock):
+        calls = 0
+
+        def hybrid_forward(self, F, x):
+            self.calls += 1
+            return x * self.calls
+
+    block = with_ones(Counts())
+    with pytest.warns(UserWarning, match="runs eagerly.*calls") as said:
+        assert [values(block(nd.ones(1)))[0] for _ in range(12)] == list(range(1, 13))
+    assert len(said) == 1
+    assert line_of(Counts.hybrid_forward, "+= 1") in str(said[0].message)
