@@ -123,7 +123,9 @@ class ControlFlow(Namespace):
             # The Python loop is right whatever the body does, and raises only where eager code would.
             if trace.dry and trace.remarks == remarks and not isinstance(error, NotAGraph):
                 raise
+            outer, trace.unrolled_because = trace.unrolled_because, str(error) if isinstance(error, NotAGraph) else None
             result = on_arrays()
+            trace.unrolled_because = outer
             if not isinstance(error, NotAGraph):
                 trace.abandon(f"has a loop or a branch that cannot be traced ({str(error).splitlines()[0]})")
         return result

@@ -16,7 +16,7 @@ WIDTH = 4
 class Piece(gluon.HybridBlock):
     """`other` is the second input of the whole model, which may share memory with the first."""
 
-    carries = False  # whether a prediction depends on earlier ones, so that no file can hold the block
+    carries = False  # whether it keeps state, while predicting, that no file can hold
     rate = 1.0
 
     def change(self, value):
@@ -197,6 +197,8 @@ class DropsPath(Piece):
 
 
 class Gates(Piece):
+    carries = True
+
     def hybrid_forward(self, F, x, other):
         def scaled(factor):
             self.chosen = x * factor
@@ -268,7 +270,9 @@ class Chain(gluon.HybridBlock):
         self.pieces = nn.HybridSequential()
         self.pieces.add(*(PIECES[name]() for name in names))
         self.head = nn.Dense(2, in_units=WIDTH)
-        self.initialize(mx.init.Uniform(1))
+        for parameter in self._collect_params_with_prefix().values():  # collect_params refuses Twins
+            if parameter._data is None:
+                parameter.initialize(default_init=mx.init.Uniform(1))
 
     def hybrid_forward(self, F, x, other):
         for piece in self.pieces:

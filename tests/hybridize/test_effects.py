@@ -1,16 +1,11 @@
 """A replay writes what eager code writes: to inputs, parameters and attributes."""
 
-import copy
-import functools
-import random
-import types
 import warnings
 
-import numpy as np
 import pytest
-from hybridize.helpers import line_of, reloaded, traces, values, with_ones
 
 import mxnet as mx
+from hybridize.helpers import traces, values, with_ones
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 
@@ -45,6 +40,27 @@ def test_weight_clipped_under_pause_is_stored_on_every_recorded_call():
         with autograd.record():
             block(nd.ones(2))
         assert values(block.weight.data()) == [0.5, -0.5]
+
+
+def test_write_through_a_view_under_pause_is_replayed():
+    class Decays(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.weight = self.params.get("weight", shape=(2,))
+
+        def hybrid_forward(self, F, x, weight):
+            with autograd.pause():
+                weight[1:] *= 0.5
+            return x + weight
+
+    block = with_ones(Decays())
+    block.hybridize(strict=True)
+    for expected in (0.5, 0.25, 0.125):
+        with autograd.record():
+            y = block(nd.zeros(2))
+        y.backward()
+        assert values(y) == values(block.weight.data()) == [1, expected]
+        assert values(block.weight.grad()) == [1, 1]
 
 
 def test_rounding_under_pause_lets_the_gradient_pass_straight_through():
@@ -198,7 +214,6 @@ def test_copy_of_a_buffer_keeps_its_value_when_the_buffer_is_overwritten():
     assert [values(block(nd.array([n]))) for n in (2, 3, 4)] == [[1], [2], [3]]
 
 
-
 def test_output_that_is_a_view_of_an_input_stays_one():
     block = with_ones(nn.HybridLambda(lambda F, x: x.reshape(-1)))
     for _ in range(3):
@@ -255,7 +270,8 @@ def test_attribute_set_in_a_branch_comes_from_the_branch_taken():
             return F.contrib.cond(x.sum() > 0, lambda: scaled(2), lambda: scaled(3))
 
     block = with_ones(Gate())
-    assert values(block(nd.ones(1))) == [2]
+    with pytest.warns(UserWarning, match="changes Python's state inside a loop or a branch"):
+        assert values(block(nd.ones(1))) == [2]
     assert values(block.chosen) == [2]
 
 
@@ -271,5 +287,3 @@ def test_constraint_check_raises_on_every_call_though_its_result_is_unused():
         with pytest.raises(ValueError, match="must be positive"):
             block(-mx.np.ones(2))
             mx.npx.waitall()
-
-

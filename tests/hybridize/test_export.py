@@ -1,18 +1,15 @@
 """An exported file means what its block means, or the export is refused."""
 
 import copy
-import functools
 import random
-import types
-import warnings
 
-import numpy as np
 import pytest
-from hybridize.helpers import line_of, reloaded, traces, values, with_ones
 
 import mxnet as mx
-from mxnet import autograd, gluon, nd
+from hybridize.helpers import reloaded, values, with_ones
+from mxnet import gluon, nd
 from mxnet.gluon import nn
+
 
 class Disagreement(gluon.HybridBlock):
     """A layer with the weight 3, less a deep copy of it with the weight 1. Both weights have the same name."""
@@ -85,7 +82,6 @@ def test_time_major_block_exported_with_one_sequence_takes_several(tmp_path):
     block = with_ones(Positions())
     block(nd.zeros((3, 1, 1)))
     assert values(reloaded(block, tmp_path)(nd.zeros((3, 2, 1)))) == [0, 0, 1, 1, 2, 2]
-
 
 
 def test_refused_export_leaves_the_block_as_it_was(tmp_path):

@@ -1,18 +1,14 @@
 """A trace is replayed only while all that its run read is the same."""
 
-import copy
 import functools
 import random
 import types
-import warnings
 
 import numpy as np
 import pytest
-from hybridize.helpers import line_of, reloaded, traces, values, with_ones
 
-import mxnet as mx
+from hybridize.helpers import line_of, traces, values, with_ones
 from mxnet import autograd, gluon, nd
-from mxnet.gluon import nn
 
 # Attributes that the caller changes in place
 
@@ -47,7 +43,6 @@ def test_training_mode_that_is_saved_and_restored_follows_each_call():
     with autograd.train_mode():
         block(nd.ones(64))
     assert values(block(nd.ones(64))) == [1] * 64
-
 
 
 # State outside the block

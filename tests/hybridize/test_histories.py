@@ -12,7 +12,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import mxnet as mx
 from hybridize.stateful_pieces import PIECES, WIDTH, Chain
@@ -57,8 +64,8 @@ class Twin:
         seed_everything(0)
         self.net = Chain(names)
         self.parameters = list(self.net._collect_params_with_prefix().values())
-        # The deep copy's parameters share their names with the original's, and a Trainer takes each name once.
-        self.trainer = gluon.Trainer(self.net.collect_params(), "sgd", {"learning_rate": 0.1, "momentum": 0.5})
+        named = {each.name: each for each in self.parameters}
+        self.trainer = gluon.Trainer(named, "sgd", {"learning_rate": 0.1, "momentum": 0.5})
         self.inputs, self.output, self.loss = (), None, None
 
     def call(self, mode, rows, sharing, number):

@@ -304,7 +304,7 @@ class LiveGraph:
                 self.abandon(f"computes on {array._ctx} as well as on {self.ctx}")
             if not (job.view and dispatch.is_alias(array._data, arrays[0]._data)):
                 self._makers[storage_of(array._data)] = node
-            elif call.op.name != "_detach":
+            else:
                 value.view_of = job.inputs[0], call
         if job.view and call.op.name == "_index":
             self._sliced(node, job.inputs[0], job.outputs[0])

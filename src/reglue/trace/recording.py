@@ -118,7 +118,7 @@ def _aliases(trace: Trace, variables: Sequence[Node], outputs: Sequence[Value]) 
     for position, value in enumerate(outputs):
         views: list[Any] = []
         alias = Alias(position, sources[id(value)], [])
-        while value.view_of is not None:
+        while value.view_of is not None and not value.is_detached_view:
             views = [(value.view_of[1], type(value.array)), *views]
             value = value.view_of[0]
             alias = Alias(position, sources[id(value)], views) if id(value) in sources else alias

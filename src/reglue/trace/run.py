@@ -101,7 +101,7 @@ class TracedRun:
             raise
         if before.change() or any(not is_equivalent(each.old, each.new) for each in before.assignments()):
             before.restore()
-            raise NotAGraph
+            raise NotAGraph("changes Python's state inside a loop or a branch")
 
     def _abandon(self, remark: Remark) -> None:
         if self._on_abandon is not None:

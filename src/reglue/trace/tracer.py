@@ -54,6 +54,7 @@ class Trace(LiveGraph):
         self.inspected: set[Node] = set()  # the nodes whose dtype or shape was read
         self.written: dict[Node, Value] = {}  # the variables that the block wrote to, and what they now hold
         self.paused_writes: dict[Node, bool] = {}  # whether each of those was written under ``pause()``
+        self.unrolled_because: str | None = None  # why Python runs a loop or a branch that should have been a node
         self._slices: list[tuple[Slice, Storage, Storage]] = []  # each with the memory of its source and its own
         self._subgraph_start: int | None = None  # the serial number at which the outermost open subgraph began
         self._stands_for: dict[Node, Value] = {}
@@ -165,7 +166,7 @@ class Trace(LiveGraph):
     def read_value(self, array: Array) -> None:
         node = self.current(self.lift(array)).entry.node
         if node in self._varying:
-            self.abandon("reads the value of an array")
+            self.abandon(self.unrolled_because or "reads the value of an array")
         else:
             self.captured_read.update(
                 (each, version_of(self.captured[each])) for each in walk([node]) if each in self.captured
@@ -190,8 +191,9 @@ class Trace(LiveGraph):
             source = self._add(self._node("Cast", source, dtype=old._data.dtype), [source], type(old), False)[0]
         if new._data.shape != old._data.shape:
             writes.overwrite(old, new)  # which explains
-        chain = [target]
-        while chain[-1].view_of is not None:
+        chain, is_paused = [target], state.pinned_recording is False
+        # A recorded write through a detached view changes the base's values but not its tape, which no node says.
+        while chain[-1].view_of is not None and (is_paused or not chain[-1].is_detached_view):
             chain.append(self.current(chain[-1].view_of[0]))
         memory = storage_of(old._data)
         maker = self._makers.get(memory)
@@ -199,7 +201,6 @@ class Trace(LiveGraph):
             self.abandon("writes to an outer array from inside a loop or a branch")
             return
         self._guard_slices(memory)
-        is_paused = state.pinned_recording is False
         if is_paused and self._is_needed_by_backward(memory):
             self.modes_read["recording"] = self._outside["recording"]
             if self._outside["recording"]:
@@ -240,16 +241,16 @@ class Trace(LiveGraph):
             if value.array is not None and storage_of(value.array._data) is memory:
                 value.version = -1
         for value in reversed(chain):
-            source, call = value.view_of or (value, copy)
+            source, call = (value is not chain[-1] and value.view_of) or (value, copy)
             arrays: list[Any] = [source.array]
             cls: Any = type(value.array)
-            value.hold(dispatch.execute(call, arrays, cls, value.view_of is not None)[0])
+            value.hold(dispatch.execute(call, arrays, cls, call is not copy)[0])
         self._makers[storage_of(self.array_of(chain[0])._data)] = chain[-1].entry.node
 
     def _repoint(self, chain: Sequence[Value], entry: Entry, is_paused: bool) -> None:
         """Make the graph say what a write has done to each array of ``chain``."""
         for value in chain:
-            following = self._updated_base(value, entry) if value.view_of else None
+            following = self._updated_base(value, entry) if value is not chain[-1] else None
             if is_paused:  # the array keeps its place on the tape
                 detached = self._appended("_detach", value, [entry])
                 entry = self._appended("_overwritten", value, [value.entry, detached])

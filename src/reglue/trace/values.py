@@ -32,6 +32,10 @@ class Value:
         self.version = 0  # of the array's memory when ``entry`` last described it
         self.view_of: tuple[Value, Call] | None = None
 
+    @property
+    def is_detached_view(self) -> bool:
+        return self.view_of is not None and self.view_of[1].op.name == "_detach"
+
     def hold(self, array: Array) -> None:
         self.array, self.version = array, version_of(array)
 
