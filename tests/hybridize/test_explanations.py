@@ -1,6 +1,7 @@
 """Errors, mxnet.debug, and the pictures and tables of a model."""
 
 import json
+import os
 import traceback
 
 import numpy as np
@@ -142,19 +143,18 @@ def test_check_passes_a_sound_block_and_leaves_it_as_it_was():
         assert each.grad_req == "null" or not (each.grad().asnumpy().any() or each.data()._fresh_grad)
 
 
-def test_check_finds_a_frozen_global():
-    settings = {"scale": 2}
-
+def test_check_finds_a_frozen_environment_variable(monkeypatch):
     def scaled(F, x):
         shifted = x + 1
-        return F.tanh(shifted * settings["scale"])
+        return F.tanh(shifted * float(os.getenv("SCALE")))
 
+    monkeypatch.setenv("SCALE", "2")
     net = hybridized(scaled)
     net(sample(3))
-    settings["scale"] = 5
+    monkeypatch.setenv("SCALE", "5")
     verdict = mx.debug.check(net, sample(3))
     assert not verdict
-    assert "first at _mul_scalar" in verdict and line_of(scaled, "settings[") in verdict
+    assert "first at _mul_scalar" in verdict and line_of(scaled, "getenv") in verdict
 
 
 def test_check_finds_the_operator_that_a_backend_gets_wrong():
