@@ -1,5 +1,6 @@
 """Errors, mxnet.debug, and the pictures and tables of a model."""
 
+import io
 import json
 import os
 import traceback
@@ -9,6 +10,7 @@ import pytest
 
 import mxnet as mx
 from hybridize.helpers import close, hybridized, line_of, ready, sample
+from hybridize.stateful_pieces import PIECES, WIDTH, Chain
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from reglue.backends.registry import Backend, register
@@ -155,6 +157,35 @@ def test_check_finds_a_frozen_environment_variable(monkeypatch):
     verdict = mx.debug.check(net, sample(3))
     assert not verdict
     assert "first at _mul_scalar" in verdict and line_of(scaled, "getenv") in verdict
+
+
+def test_check_finds_state_that_shows_only_in_later_calls():
+    class Warming(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.log = io.StringIO()  # its position is kept inside a library, where no guard looks
+
+        def hybrid_forward(self, F, x):
+            self.log.write(".")
+            return x * self.log.tell()
+
+    verdict = mx.debug.check(Warming(), sample(2, 3))
+    assert not verdict and "over 9 calls: in call 2, a prediction, output 0 differs" in verdict
+
+
+@pytest.mark.parametrize("name", PIECES)
+def test_check_passes_blocks_with_state_and_leaves_them_alone(name):
+    net, twin, inputs = *(seeded_chain(name) for _ in range(2)), (sample(2, WIDTH), sample(2, WIDTH) + 0.5)
+    verdict = mx.debug.check(net, *inputs)
+    assert "a hybridized copy does what an eager one does" in verdict
+    assert verdict or (net.pieces[0].carries and "Cannot export" in verdict)
+    close(net(*(each.copy() for each in inputs)), twin(*inputs))
+
+
+def seeded_chain(name):
+    mx.random.seed(0)
+    np.random.seed(0)
+    return Chain([name])
 
 
 def test_check_finds_the_operator_that_a_backend_gets_wrong():

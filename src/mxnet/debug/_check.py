@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
+from mxnet.debug._comparison import differ, difference, uneven
+from mxnet.debug._history import CALLS, NotCompared, first_problem, parameter_arrays, restoring
 from mxnet.gluon import HybridBlock, SymbolBlock
 from mxnet.gluon._compiler import Compiler
 from reglue.array import dispatch, tape
-from reglue.array.array import Array, version_of
+from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile.program import Program, compiling_with
 from reglue.core import random
@@ -23,14 +24,12 @@ from reglue.core.errors import MXNetError, MXNetTypeError, entry_point
 from reglue.core.modes import state, switched
 from reglue.core.report import current_origin
 from reglue.core.source import Origin
-from reglue.core.storage import writable
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry
 from reglue.trace.arguments import Arguments, input_names
 from reglue.trace.run import Replay, TracedRun
 
 Forward = Any  # a function of the input arrays, which returns what the block does
-_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}  # of the largest magnitude; 1e-4 for other types
 
 
 @dataclass
@@ -65,38 +64,6 @@ class _Result(NamedTuple):
     gradients: dict[str, Tensor]
 
 
-def _difference(got: Tensor, want: Tensor) -> str | None:
-    if (got.shape, got.dtype) != (want.shape, want.dtype):
-        return f"is {got.dtype} {tuple(got.shape)} instead of {want.dtype} {tuple(want.shape)}"
-    a, b = got.double(), want.double()
-    scale = float(b.nan_to_num(0, 0, 0).abs().max()) if b.numel() else 0
-    if torch.allclose(a, b, rtol=0, atol=_TOLERANCE.get(want.dtype, 1e-4) * scale + 1e-6, equal_nan=True):
-        return None
-    return f"differs by {float((a - b).abs().max()):.3g}, on values up to {scale:.3g}"
-
-
-def _differ(got: Sequence[Tensor], want: Sequence[Tensor]) -> bool:
-    return len(got) != len(want) or any(map(_difference, got, want))
-
-
-@contextmanager
-def _restoring(block: HybridBlock) -> Iterator[None]:
-    """Put back the attributes, the parameters and the random streams."""
-    fields = [(each, dict(vars(each))) for _, each in block._blocks_by_path()]
-    arrays = [array for parameter in block.collect_params().values() for array in parameter._data or ()]
-    saved = [(array, version_of(array), array._data.clone()) for array in arrays]
-    try:
-        with random.rewinding():
-            yield
-    finally:
-        for each, before in fields:
-            vars(each).clear()
-            vars(each).update(before)
-        for array, version, values in saved:
-            if version_of(array) != version:
-                writable(array._data).copy_(values)
-
-
 class _Checker:
     def __init__(self, block: HybridBlock, arguments: Arguments, training: bool) -> None:
         self.block, self.arguments, self.training = block, arguments, training
@@ -108,7 +75,7 @@ class _Checker:
         for each in copies:
             if recording and each._data.is_floating_point():
                 each.attach_grad()
-        with _restoring(self.block), switched(recording=recording, training=self.training):
+        with restoring(self.block), switched(recording=recording, training=self.training):
             yield copies
 
     def eager(self, arrays: Sequence[Any]) -> Any:
@@ -126,7 +93,9 @@ class _Checker:
             run = TracedRun(self.block, dry=False)
             replay = run.run(arguments, compiling_with(None))[1]
         if run.abandoned is not None:
-            raise _Skipped(f"it falls back to eager, because it {run.abandoned}")
+            raise NotCompared(f"it falls back to eager, because it {run.abandoned}")
+        if run.unkept is not None:
+            raise NotCompared(f"its trace is not kept, because it {run.unkept}")
         return replay
 
     def result(self, function: Forward, owner: Any = None) -> _Result:
@@ -137,9 +106,9 @@ class _Checker:
             gradients = {}
             if heads and owner is not None:
                 named = dict(zip(input_names(len(arrays)), arrays))
-                named |= {name: p._data[0] for name, p in owner.collect_params().items() if p._data is not None}
+                named |= {array._label or path: array for path, array in parameter_arrays(owner)}
                 named = {name: each for name, each in named.items() if each._leaf is not None}
-                weights = [head._wrap(_uneven(head._data), head._ctx) for head in heads]
+                weights = [head._wrap(uneven(head._data), head._ctx) for head in heads]
                 found = tape.gradients(heads, list(named.values()), weights, False, False, self.training)
                 gradients = {name: each._data for name, each in zip(named, found)}
         return _Result([each._data for each in outputs], gradients)
@@ -165,7 +134,7 @@ class _Checker:
                 same_line = step.origin.location == eager[index].origin.location
                 if eager[index].operator == step.operator and (same_line or step.origin.location is None):
                     position = index + 1
-                    if _differ(step.outputs, eager[index].outputs):
+                    if differ(step.outputs, eager[index].outputs):
                         return step
                     break
             else:
@@ -176,7 +145,7 @@ class _Checker:
     def parting_by_name(self, replay: Replay, other: Forward) -> _Step | None:
         theirs = {step.name: step for step in self.steps(other)}
         named = (step for step in self.steps(replay) if step.name in theirs)
-        return next((step for step in named if _differ(theirs[step.name].outputs, step.outputs)), None)
+        return next((step for step in named if differ(theirs[step.name].outputs, step.outputs)), None)
 
     def parting_when_compiled(self, replay: Replay, backend: Choice | None) -> _Step | None:
         """Compile the graph up to one node at a time, and close in on one that is wrong though its inputs are right."""
@@ -191,7 +160,7 @@ class _Checker:
                         recording.inputs(arrays), recording.ctx, [type(arrays[0])] * len(node.outputs)
                     )
                 results.append([each._data for each in outputs])
-            return _differ(*results)
+            return differ(*results)
 
         start = bisect.bisect_left(nodes, True, key=is_wrong)
         suspects = [*nodes[start : start + 1], *(head.node for head in recording.graph.heads if head.node.call)]
@@ -203,21 +172,12 @@ class _Checker:
         return _Step(culprit.call.op.title, Entry(culprit).node.name, culprit.origin or Origin(), [])
 
 
-class _Skipped(Exception):
-    pass
-
-
-def _uneven(like: Tensor) -> Tensor:
-    """Head gradients that differ, so that errors cannot cancel."""
-    return torch.linspace(0.5, 1.5, like.numel()).reshape(like.shape).to(like)
-
-
 def _compare(got: _Result, want: _Result) -> str | None:
     if len(got.outputs) != len(want.outputs):
         return f"it has {len(got.outputs)} outputs instead of {len(want.outputs)}"
     pairs = [(f"output {i}", *pair) for i, pair in enumerate(zip(got.outputs, want.outputs))]
     pairs += [(f"the gradient of {k}", v, want.gradients[k]) for k, v in got.gradients.items() if k in want.gradients]
-    return next((f"{name} {text}" for name, a, b in pairs if (text := _difference(a, b))), None)
+    return next((f"{name} {text}" for name, a, b in pairs if (text := difference(a, b))), None)
 
 
 def _reloaded(checker: _Checker, replay: Replay) -> SymbolBlock:
@@ -234,9 +194,10 @@ def _reloaded(checker: _Checker, replay: Replay) -> SymbolBlock:
 def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdict:
     """Compare the eager, hybridized, exported-and-reloaded and optimized runs of a block, with their gradients.
 
-    The verdict names the first operator and line at which a mode parts from eager. ``backend`` defaults to the block's
-    own, or else the fastest. The block, its statistics and the random state are left as they were, except that
-    parameters which were waiting for their shapes are initialized.
+    The verdict names the first operator and line at which a mode parts from eager. An eager and a hybridized copy then
+    go through several calls and training steps, which shows what a block's state does later. ``backend`` defaults to
+    the block's own, or else the fastest. The block, its statistics and the random state are left as they were, except
+    that parameters which were waiting for their shapes are initialized.
     """
     if not isinstance(block, HybridBlock):
         raise MXNetTypeError(
@@ -246,10 +207,13 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
     arguments, verdict = block._as_arguments(*inputs), Verdict()
     own = block._compiler and block._compiler.backend
     choice = Choice(backend, {}) if backend else own or Choice("MKLDNN", {})
-    if any(parameter._deferred_init for parameter in block.collect_params().values()):
+    parameters = [
+        each for _, part in block._blocks_by_path() for each in (*part._params.values(), *part._reg_params.values())
+    ]
+    if any(parameter._deferred_init for parameter in parameters):
         with random.rewinding():
             block.infer_shape(*inputs)
-            for parameter in block.collect_params().values():
+            for parameter in parameters:
                 if parameter._is_sized:
                     parameter._finish_deferred_init()
 
@@ -268,7 +232,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
         suffix = ", in training" if checker.training else ""
         try:
             replay = checker.replay()
-        except _Skipped as reason:
+        except NotCompared as reason:
             verdict.lines.append(f"hybridized{suffix}: not compared, as {reason}")
             return
         # Prediction is checked as it is really run, without a tape.
@@ -291,7 +255,8 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
         loaded: list[SymbolBlock] = []
 
         def run_loaded(arrays: Sequence[Any]) -> Any:
-            return loaded[0](*arrays)
+            with warnings.catch_warnings(action="ignore"):  # what it says of unused inputs, the block has said
+                return loaded[0](*arrays)
 
         def load_and_run() -> _Result:
             loaded.append(_reloaded(checker, replay))
@@ -306,4 +271,10 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
 
     for training in (False, True):
         compare_modes(_Checker(block, arguments, training))
+    try:
+        problem = first_problem(block, arguments)
+        verdict.ok &= problem is None
+        verdict.lines.append(f"over {len(CALLS)} calls: {problem or 'a hybridized copy does what an eager one does'}")
+    except NotCompared as reason:
+        verdict.lines.append(f"over {len(CALLS)} calls: not compared, as {reason}")
     return verdict
