@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import mxnet as mx
 import reglue
@@ -13,6 +14,7 @@ from mxnet.gluon import nn
 
 RELEASED = Path(__file__).parent / "released"
 IMAGES = np.linspace(-1, 1, 2 * 3 * 6 * 6, dtype="float32").reshape(2, 3, 6, 6)
+OPTIMIZERS = ["sgd", "nag", "adam", "nadam", "rmsprop", "adagrad", "adadelta", "ftrl", "lamb"]
 RECORDS = [b"", b"first", b"\x0a\x23\xd7\xce" * 3]
 
 
@@ -45,6 +47,52 @@ def train(net, trainer):
     return net(nd.array(IMAGES)).asnumpy()
 
 
+def living_objects():
+    """Objects in use, as a program pickles them whole. `use` says what each does next."""
+    x, objects = nd.array(IMAGES), {}
+    for name in ("eager", "hybridized", "optimized", "trainer"):
+        net = objects[name] = network()
+        net.initialize(mx.init.Xavier())
+        net.hybridize(name != "eager", static_alloc=True)
+        net(x)
+    objects["optimized"].optimize_for(x, backend="MKLDNN")
+    trainer = trainer_of(net)
+    train(net, trainer)
+    objects["trainer"] = net, trainer
+    objects["symbol block"] = gluon.SymbolBlock(net(mx.sym.var("data")), mx.sym.var("data"), net.collect_params())
+    objects["torch module"] = objects["eager"].to_torch()
+    objects["layer"] = gluon.rnn.GRU(2, input_size=6)
+    objects["layer"].initialize()
+    objects["layer"].hybridize()
+    for name in OPTIMIZERS:
+        objects[name] = mx.optimizer.get_updater(mx.optimizer.create(name, learning_rate=0.1, wd=0.01))
+    objects["metric"] = mx.metric.create(["acc", "ce", "f1", "mse"])
+    for name, each in objects.items():
+        use(name, each)
+    return objects
+
+
+def use(name, thing):
+    x = nd.array(IMAGES)
+    if name == "trainer":
+        return train(*thing)
+    if name == "torch module":
+        return thing(torch.tensor(IMAGES)).detach().numpy()
+    if name == "metric":
+        thing.update([nd.array([0, 1])], [nd.array([[0.75, 0.25], [0.625, 0.375]])])
+        return np.array(thing.get()[1])
+    if name in OPTIMIZERS:
+        thing(0, x.cos(), x)
+        return x.asnumpy()
+    return thing(x[0] if name == "layer" else x).asnumpy()
+
+
+def write_pickles(folder):
+    pickles = {name: pickle.dumps(each, protocol=4) for name, each in living_objects().items()}
+    results = {name: use(name, pickle.loads(each)).tolist() for name, each in pickles.items()}
+    (folder / "living.pickle").write_bytes(pickle.dumps((pickles, results), protocol=4))
+
+
 def write(folder):
     folder.mkdir(parents=True)
     mx.random.seed(0)
@@ -73,6 +121,7 @@ def write(folder):
     for key, record in enumerate(RECORDS):
         records.write_idx(key, record)
     records.close()
+    write_pickles(folder)
 
 
 if __name__ == "__main__":

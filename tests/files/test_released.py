@@ -47,3 +47,10 @@ def test_arrays_and_records(folder):
             np.testing.assert_array_equal(loaded[name].asnumpy(), want.asnumpy())
     records = mx.recordio.MXIndexedRecordIO(folder / "data.idx", folder / "data.rec", "r")
     assert [records.read_idx(key) for key in records.keys] == release.RECORDS
+
+
+@each_release
+def test_pickled_blocks_trainers_optimizers_and_metrics_go_on(folder):
+    pickles, results = pickle.loads((folder / "living.pickle").read_bytes())
+    for name, pickled in pickles.items():
+        np.testing.assert_allclose(release.use(name, pickle.loads(pickled)), results[name], atol=1e-4, err_msg=name)

@@ -1,5 +1,6 @@
 """Applies an optimizer to Gluon parameters."""
 
+import functools
 from typing import Any
 
 from mxnet import optimizer as optimizers
@@ -41,8 +42,6 @@ class Trainer:
             raise MXNetValueError(f"params must be Parameters, as from collect_params(), but it is {params!r:.200}.")
         self._params: list[Any] = list(listed)
         self._param2idx = {param.name: index for index, param in enumerate(self._params)}
-        # One that is listed twice is updated once. Two that share a name, as deep copies do, are still two.
-        self._places = {param: index for index, param in enumerate(self._params)}
         self._contexts = self._params[0].list_ctx() if self._params else []
         for param in self._params:
             contexts = param.list_ctx()
@@ -61,6 +60,11 @@ class Trainer:
         self._reset_kvstore()
         if _choice.is_distributed(kvstore):
             self._start_alike()
+
+    @functools.cached_property
+    def _places(self) -> dict[Any, int]:
+        """A parameter that is listed twice is updated once. Two that share a name, as deep copies do, are still two."""
+        return {param: index for index, param in enumerate(self._params)}
 
     def _start_alike(self) -> None:
         """Give every worker the weights of worker 0 now, so that the first gradients are already for the same model."""
