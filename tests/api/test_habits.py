@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import os
 import signal
 import sys
 import tempfile
@@ -54,12 +55,12 @@ def test_callbacks_see_the_arguments_of_fit_and_the_speedometers_state():
     assert seen == [(1, False, 0), (1, True, 0), (1, True, 1)]
 
 
-def test_clearing_the_cached_graph_traces_again():
-    factor = [2]
-    net = gluon.nn.HybridLambda(lambda F, x: x * factor[0])
+def test_clearing_the_cached_graph_traces_again(monkeypatch):
+    monkeypatch.setenv("FACTOR", "2")  # which no guard watches
+    net = gluon.nn.HybridLambda(lambda F, x: x * int(os.getenv("FACTOR")))
     net.hybridize()
     net(nd.ones(1))
-    factor[0] = 3
+    monkeypatch.setenv("FACTOR", "3")
     assert net(nd.ones(1)).asscalar() == 2
     net._cached_graph = ()
     assert net(nd.ones(1)).asscalar() == 3

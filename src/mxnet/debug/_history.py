@@ -40,7 +40,7 @@ def restoring(*blocks: HybridBlock) -> Iterator[None]:
     snapshot = Snapshot(blocks)
     fields = [(each, dict(vars(each))) for block in blocks for _, each in block._blocks_by_path()]
     arrays = [*snapshot.reach.arrays, *(array for block in blocks for _, array in parameter_arrays(block))]
-    saved = [(array, version_of(array), array._data.clone()) for array in arrays if array.stype == "default"]
+    saved = [(array, version_of(array), array._data.clone()) for array in arrays if not array._is_sparse]
     try:
         with random.rewinding():
             yield

@@ -151,7 +151,7 @@ class Reach:
         modules = [name for name in found.variables if isinstance(table.get(name), types.ModuleType)]
         self._pending += [(table[name], name) for name in modules]
         self._pending += [(sys.modules.get(name), name) for name in found.modules]
-        builtins = function.__builtins__
+        builtins = function.__builtins__  # type: ignore[attr-defined]
         variables = [
             name for name in found.variables if name not in modules and (name in table or name not in builtins)
         ]
