@@ -8,6 +8,7 @@ from mxnet import (
     _numpy_namespaces,
     _other_paths,
     _retired,
+    _star_imports,
     attribute,
     autograd,
     base,
@@ -73,6 +74,7 @@ from reglue.core.workers import play_role
 
 _numpy_namespaces.install()
 _other_paths.install()
+_star_imports.install()
 _gluoncv.install()
 np_symbol = vars(symbol)["numpy"]._symbol
 make_fork_safe()

@@ -36,8 +36,13 @@ def place_of(spelling: str) -> tuple[str, str]:
     return "_internal" if spelling.startswith("_") else "op", spelling
 
 
-def arrange(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Return the operands of a call, and leave its attributes, and nothing else, in ``kwargs``."""
+def _trailing(cls: Any) -> tuple[str, ...]:
+    """The parameters that follow an operator's attributes."""
+    return ("out", "name", "attr") if cls is cls._array_class else ("name", "attr", "out")
+
+
+def arrange(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], trailing: tuple[str, ...] = ()) -> Any:
+    """Return the operands of a call, and leave its other arguments in ``kwargs``."""
     if op.variadic:
         named = {key: kwargs.pop(key) for key in list(kwargs) if isinstance(kwargs[key], Array | Symbolic)}
         if not named or not op.input_names:
@@ -51,12 +56,10 @@ def arrange(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if operand is not None:
             operands[key] = operand
     if len(args) > len(op.inputs):
-        extra = args[len(op.inputs) :]
-        if len(extra) > len(op.attributes):
-            raise Invalid(
-                f"it takes at most {len(op.inputs) + len(op.attributes)} positional arguments.", kind=MXNetTypeError
-            )
-        for key, value in zip(op.attributes, extra):
+        extra, keys = args[len(op.inputs) :], (*op.attributes, *trailing)
+        if len(extra) > len(keys):
+            raise Invalid(f"it takes at most {len(op.inputs) + len(keys)} positional arguments.", kind=MXNetTypeError)
+        for key, value in zip(keys, extra):
             if key in kwargs:
                 raise Invalid(f"{key} is given twice.", kind=MXNetTypeError)
             kwargs[key] = value
@@ -76,7 +79,12 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
                 if not kwargs or kwargs.keys() <= op.attributes.keys():
                     results = invoke(bind(op, kwargs, len(args)), args, cls)
                     return results[0] if len(results) == 1 else results
-        operands = arrange(op, args, kwargs)
+        operands = arrange(op, args, kwargs, _trailing(cls))
+        if len(args) > len(op.inputs):
+            out, name, attr = kwargs.pop("out", out), kwargs.pop("name", name), kwargs.pop("attr", attr)
+            if not isinstance(name, str | None) or not isinstance(out, Array | Symbolic | list | tuple | None):
+                order = ", ".join((*op.inputs, *op.attributes, *_trailing(cls)[:2]))
+                raise Invalid(f"it was given too many positional arguments. They are {order}.", kind=MXNetTypeError)
     except Invalid as problem:
         raise operator_error(op.title, problem)  # noqa: B904
     if out is not None and not operands and isinstance(out, Array):
@@ -89,28 +97,28 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
 class _Described:
     """Stands behind a function for ``inspect`` to find. Making every signature at import would take a fifth of it."""
 
-    def __init__(self, op: Op) -> None:
-        self._op = op
+    def __init__(self, op: Op, cls: Any) -> None:
+        self._op, self._cls = op, cls
 
     def __call__(self) -> None: ...
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return _signature(self._op)
+        return _signature(self._op, self._cls)
 
 
 def is_generated(function: Any) -> bool:
     return isinstance(getattr(function, "__wrapped__", None), _Described)
 
 
-def _signature(op: Op) -> inspect.Signature:
+def _signature(op: Op, cls: Any) -> inspect.Signature:
     P = inspect.Parameter
     kind = P.KEYWORD_ONLY if op.variadic else P.POSITIONAL_OR_KEYWORD
     parameters = [P(name, P.POSITIONAL_OR_KEYWORD, default=None) for name in op.inputs]
     parameters += [P(op.variadic, P.VAR_POSITIONAL)] if op.variadic else []
     for name, (_, default) in op.attributes.items():
         parameters.append(P(name, kind, default=NULL if default is REQUIRED else default))
-    parameters += [P(name, P.KEYWORD_ONLY, default=None) for name in ("out", "name", "attr")]
+    parameters += [P(name, kind, default=None) for name in _trailing(cls)]
     return inspect.Signature([*parameters, P("kwargs", P.VAR_KEYWORD)])
 
 
@@ -131,7 +139,7 @@ def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any
 
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = module, op.doc
-    function.__wrapped__ = _Described(op)  # type: ignore[attr-defined]
+    function.__wrapped__ = _Described(op, cls)  # type: ignore[attr-defined]
     return function
 
 

@@ -47,6 +47,8 @@ def _of_two(key: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
             lhs, rhs = named.pop(first, lhs), named.pop(second, rhs)
         if named:
             raise TypeError(f"{key}() has no argument {next(iter(named))!r}")
+        if key == "power" and isinstance(lhs, NUMBERS) and isinstance(rhs, Methods):  # ``**`` names its node otherwise
+            return rhs._apply("_RPowerScalar", scalar=lhs)
         return on_numbers(lhs, rhs) if isinstance(lhs, NUMBERS) and isinstance(rhs, NUMBERS) else binary(key, lhs, rhs)
 
     function.__name__ = key

@@ -1,6 +1,11 @@
 """A name could be imported from any MXNet module that used it, and editors often wrote such imports."""
 
+import multiprocessing.pool  # scripts reach these through `import multiprocessing`, since MXNet loaded them
+import multiprocessing.queues
+import multiprocessing.synchronize  # noqa: F401
 import sys
+
+from reglue.ops.attributes import NULL
 
 # For each module that has names, the modules that also offered them, and which.
 _ALSO = {
@@ -37,7 +42,10 @@ _ALSO = {
         "gluon.rnn.rnn_cell gluon.rnn.rnn_layer": "tensor_types",
         "gluon.trainer": "Parameter ParameterDict",
     },
-    "gluon._describe": {"gluon.utils gluon.block gluon.parameter gluon.nn.basic_layers gluon.rnn.rnn_cell": "_indent"},
+    "gluon._describe": {
+        "gluon.utils gluon.block gluon.parameter gluon.nn.basic_layers gluon.rnn.rnn_cell": "_indent",
+        "gluon.utils gluon.block gluon.parameter": "_brief_print_list",
+    },
     "gluon.nn": {"gluon.nn.conv_layers": "Activation", "gluon.data.vision.transforms": "HybridSequential"},
     "gluon.nn._normalization": {"gluon.nn.basic_layers": "_BatchNorm"},
     "gluon.nn._pooling": {"gluon.nn.conv_layers": "_Pooling"},
@@ -52,7 +60,10 @@ _ALSO = {
     },
     "io": {"executor_manager model module.base_module": "DataDesc", "contrib.io module.base_module": "DataIter"},
     "io.utils": {"io io.io": "_init_data"},
-    "model": {"module.module": "_create_kvstore load_checkpoint", "gluon.trainer": "_create_kvstore"},
+    "model": {
+        "module.module": "_create_kvstore load_checkpoint",
+        "gluon.trainer": "_create_kvstore _create_sparse_kvstore",
+    },
     "module._parts": {
         "executor executor_manager model module.executor_group": "_load_data _load_general _load_label",
         "model module.module": "_initialize_kvstore _update_params _update_params_on_kvstore",
@@ -60,7 +71,7 @@ _ALSO = {
     },
     "executor_manager": {
         "executor module.executor_group": "_split_input_slice",
-        "model": "DataParallelExecutorManager",
+        "model": "DataParallelExecutorManager _check_arguments",
     },
     "ndarray": {
         "gluon.block io.io monitor optimizer.optimizer": "NDArray",
@@ -70,6 +81,12 @@ _ALSO = {
     "ndarray.ndarray": {"ndarray operator symbol.symbol": "_DTYPE_MX_TO_NP _DTYPE_NP_TO_MX"},
     "optimizer": {"model": "get_updater", "optimizer.contrib": "Optimizer"},
     "symbol": {"gluon.block": "Symbol load_json"},
+}
+# The files that MXNet generated, in which editors found the operators.
+_GENERATED = {
+    **{f"gen_{name}": name for name in ("_internal", "contrib", "image", "linalg", "op", "random", "sparse")},
+    "numpy._op": "numpy",
+    "numpy_extension._op": "numpy_extension",
 }
 
 
@@ -81,5 +98,11 @@ def install() -> None:
     for home, table in _ALSO.items():
         for modules, names in table.items():
             values = {name: _namespace(home)[name] for name in names.split()}
-            for module in modules.split():
-                _namespace(module).update(values)
+            for path in modules.split():
+                _namespace(path).update(values)
+    for package in ("ndarray", "symbol"):
+        for alias, name in _GENERATED.items():
+            parent, _, last = f"{package}.{alias}".rpartition(".")
+            module = sys.modules[f"mxnet.{package}.{name}"]
+            sys.modules[f"mxnet.{parent}.{last}"] = _namespace(parent)[last] = module
+            vars(module)["_Null"] = NULL

@@ -3,8 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mxnet._checkpoints import save_checkpoint
 
@@ -49,8 +51,13 @@ def module_checkpoint(
     return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
+def as_numbers(results: Iterable[tuple[str, Any]]) -> list[tuple[str, float]]:
+    """A metric may be an array of one value, which NumPy 2 does not format as a number."""
+    return [(name, np.asarray(value).item()) for name, value in results]
+
+
 def _read(metric: Any, then_reset: bool) -> list[tuple[str, float]]:
-    values = [] if metric is None else metric.get_name_value()
+    values = [] if metric is None else as_numbers(metric.get_name_value())
     if values and then_reset:
         metric.reset_local()
     return values

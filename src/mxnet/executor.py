@@ -236,9 +236,13 @@ class Executor:
 
     def debug_str(self) -> str:
         """Return the graph as text, and the size of the arrays that are bound."""
+        # Programs read the figure from the third line before the end.
+        return f"{self._program.graph}\nTotal {self._megabytes} MB allocated\nTotal 0 TempSpace resource requested\n"
+
+    @property
+    def _megabytes(self) -> int:
         arrays = (*self.arg_arrays, *self.grad_arrays, *self.aux_arrays, *self.outputs)
-        size = sum(array._data.nbytes for array in arrays if array is not None)
-        return f"{self._program.graph}\nTotal {size >> 20} MB allocated\n"
+        return sum(array._data.nbytes for array in arrays if array is not None) >> 20
 
 
 def bind(

@@ -1,13 +1,21 @@
 """The interface for training on several contexts that came before Module."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mxnet._checks import require
 from mxnet.module import executor_group
 from mxnet.module.executor_group import split_batch as _split_input_slice
 
 __all__ = ["DataParallelExecutorGroup", "DataParallelExecutorManager", "_split_input_slice"]
+
+
+def _check_arguments(symbol: Any) -> None:
+    for names in (symbol.list_arguments(), symbol.list_auxiliary_states()):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        require(not repeated, f"Several variables share each of the names {repeated}.")
 
 
 class DataParallelExecutorGroup:
@@ -30,7 +38,16 @@ class DataParallelExecutorGroup:
             sym, ctx, loads, *shapes, self.param_names, True, False, shared_group and shared_group._group
         )
         self.train_execs, self.slices = self._group.execs, self._group.slices
-        for field in ("param_arrays", "grad_arrays", "aux_arrays", "data_arrays", "label_arrays", "aux_names"):
+        for field in (
+            "param_arrays",
+            "grad_arrays",
+            "aux_arrays",
+            "data_arrays",
+            "label_arrays",
+            "aux_names",
+            "data_names",
+            "label_names",
+        ):
             setattr(self, field, getattr(self._group, field))
 
     def load_data_batch(self, data_batch: Any) -> None:

@@ -34,6 +34,7 @@ _BY_NAME = {
     "max$": "_init_one",
     "weight_quantize$": "_init_quantized_weight",
     "bias_quantize$": "_init_quantized_bias",
+    "^quantized_.*_scale$": "_init_quantized_scale",
 }
 _BY_PLAIN_NAME = {
     "^upsampling": "_init_bilinear",
@@ -96,6 +97,8 @@ class Initializer:
             desc.global_init = self
         if way := desc.attrs.get("__init__"):
             create(way)._init_weight(desc, arr)
+        elif int(desc.attrs.get("__bits__", 32)) <= 8:
+            way = self._fill_array({"": "_init_quantized_weight"}, desc, arr)
         else:
             way = self._fill_array(_BY_NAME, desc, arr)
         if self._verbose and self._print_func:
@@ -124,8 +127,12 @@ class Initializer:
     _init_bias = _init_beta = _init_quantized_bias = _init_zero
     _init_gamma = _init_one
 
-    def _init_quantized_weight(self, _: Any, arr: Any) -> None:
-        arr[...] = nd.random.randint(-127, 127, arr.shape).asnumpy()
+    def _init_quantized_weight(self, name: Any, arr: Any) -> None:
+        reach = 2 ** (int(name.attrs.get("__bits__", 8)) - 1) - 1
+        arr[...] = nd.random.randint(-reach, reach, arr.shape).asnumpy()
+
+    def _init_quantized_scale(self, _: Any, arr: Any) -> None:
+        arr[...] = 1 / 127  # the weights then span -1 to 1, as their ranges did in MXNet
 
     def _init_loc_bias(self, _: Any, arr: Any) -> None:
         arr[...] = np.eye(2, 3).ravel()

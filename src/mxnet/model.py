@@ -2,12 +2,14 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from mxnet import io, metric
+from mxnet import kvstore as kvs
 from mxnet._checkpoints import load_checkpoint, load_params, save_checkpoint
 from mxnet._checks import require
 from mxnet.base import _as_list
@@ -67,9 +69,10 @@ class FeedForward:
             X, labels, min(len(X), self.numpy_batch_size), training, "roll_over" if training else "pad"
         )
 
-    def _module(self, data: Any, training: bool, **settings: Any) -> Any:
+    def _module(self, data: Any, training: bool, labelled: bool = True, **settings: Any) -> Any:
         """Return a module that is bound to ``data`` and has the parameters."""
-        inputs = [desc[0] for desc in data.provide_data], [desc[0] for desc in data.provide_label or ()]
+        labels = data.provide_label if labelled else None
+        inputs = [desc[0] for desc in data.provide_data], [desc[0] for desc in labels or ()]
         module: Any
         with warnings.catch_warnings(action="default" if training else "ignore"):  # prediction has no use for labels
             if self.sym_gen is None:
@@ -77,7 +80,7 @@ class FeedForward:
             else:
                 generate = self.sym_gen
                 module = BucketingModule(lambda key: (generate(key), *inputs), data.default_bucket_key, **settings)
-            module.bind(data.provide_data, data.provide_label, training)
+            module.bind(data.provide_data, labels, training)
         self.symbol = module.symbol
         if training:
             module.init_params(self.initializer, self.arg_params, self.aux_params, allow_missing=True)
@@ -87,16 +90,17 @@ class FeedForward:
         return module
 
     def _predicting(self, data: Any) -> Any:
-        key = data.provide_data, data.provide_label, id(self.arg_params)
+        """The labels are not bound, since an iterator for prediction often has dummies of any shape."""
+        key = data.provide_data, id(self.arg_params)
         if self._predictor is None or self._predictor[0] != key:
-            self._predictor = key, self._module(data, False, context=self.ctx[0])
+            self._predictor = key, self._module(data, False, labelled=False, context=self.ctx[0])
         return self._predictor[1]
 
     def _init_predictor(self, input_shapes: Any, type_dict: Any = None) -> None:
         """Bind ``_pred_exec``, which programs then run themselves."""
         types = type_dict or {}
         data = [io.DataDesc(name, shape, types.get(name, np.float32)) for name, shape in input_shapes]
-        self._predicting(SimpleNamespace(provide_data=data, provide_label=None))
+        self._predicting(SimpleNamespace(provide_data=data))
 
     @property
     def _pred_exec(self) -> Any:
@@ -124,7 +128,11 @@ class FeedForward:
     ) -> Any:
         """Return the value of a metric over the iterator ``X``."""
         data, measure = self._batches(X), metric.create(eval_metric)
-        self._predicting(data).score(data, measure, num_batch, batch_end_callback, reset=reset)
+        measure.reset()
+        module = self._predicting(data)
+        for nbatch, batch in enumerate(module._predicted(data, num_batch, reset, None)):
+            measure.update(batch.label, module.get_outputs())
+            _multiple_callbacks(batch_end_callback, BatchEndParam(0, nbatch, measure, locals()))
         return measure.get()[1]
 
     def fit(
@@ -146,12 +154,27 @@ class FeedForward:
         data = self._batches(X, y, training=True)
         data.reset()
         require(self.num_epoch is not None, "fit needs a model that was made with num_epoch.")
-        if self.epoch_size is not None:
-            data = io.ResizeIter(data, self.epoch_size, reset_internal=False)
         if isinstance(eval_data, tuple | list):
             eval_data = self._batches(np.asarray(eval_data[0]), np.asarray(eval_data[1]))
         module = self._module(data, True, context=self.ctx, logger=logger or logging, work_load_list=work_load_list)
         module.init_optimizer(kvstore, self.optimizer, self.kwargs)
+        callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+        self._train(module, data, eval_data, eval_metric, monitor, *callbacks)
+
+    def _train(
+        self,
+        module: Any,
+        data: Any,
+        eval_data: Any,
+        eval_metric: Any,
+        monitor: Any,
+        epoch_end_callback: Any,
+        batch_end_callback: Any,
+        eval_end_callback: Any,
+        eval_batch_end_callback: Any,
+    ) -> None:
+        if self.epoch_size is not None:
+            data = io.ResizeIter(data, self.epoch_size, reset_internal=False)
 
         def after_batch(param: BatchEndParam) -> None:  # FeedForward counts batches from 1
             _multiple_callbacks(batch_end_callback, param._replace(nbatch=param.nbatch + 1))
@@ -210,3 +233,53 @@ class FeedForward:
         settings = epoch_end_callback, batch_end_callback, kvstore, logger, work_load_list, None
         model.fit(X, y, eval_data, eval_metric, *settings, eval_end_callback, eval_batch_end_callback)
         return model
+
+
+def _create_sparse_kvstore(kvstore: Any) -> tuple[Any, bool]:
+    """Return a store for row_sparse parameters, which always runs the optimizer."""
+    store = kvs.create(kvstore) if isinstance(kvstore, str) else kvstore
+    require(isinstance(store, kvs.KVStore), f"Sparse parameters need a KVStore or its name, not {kvstore!r}.")
+    return store, True
+
+
+def _train_multi_device(
+    symbol: Any,
+    ctx: Any,
+    arg_names: Sequence[str],
+    param_names: Sequence[str],
+    aux_names: Sequence[str],
+    arg_params: Any,
+    aux_params: Any,
+    begin_epoch: int,
+    end_epoch: int,
+    epoch_size: int | None,
+    optimizer: Any,
+    kvstore: Any,
+    update_on_kvstore: bool,
+    train_data: Any,
+    eval_data: Any = None,
+    eval_metric: Any = None,
+    epoch_end_callback: Any = None,
+    batch_end_callback: Any = None,
+    logger: Any = None,
+    work_load_list: Any = None,
+    monitor: Any = None,
+    eval_end_callback: Any = None,
+    eval_batch_end_callback: Any = None,
+    sym_gen: Any = None,
+) -> None:
+    """The loop of ``FeedForward.fit``, for programs that make the store themselves. It trains the dicts in place."""
+    with warnings.catch_warnings(action="ignore"):
+        model = FeedForward(sym_gen or symbol, ctx, end_epoch, epoch_size, arg_params=arg_params, aux_params=aux_params)
+    model.begin_epoch = begin_epoch
+    fixed = [name for name in arg_names if name not in param_names]
+    settings = {"logger": logger or logging, "work_load_list": work_load_list, "fixed_param_names": fixed}
+    module = model._module(train_data, True, context=model.ctx, **settings)
+    (module._default if sym_gen else module)._use_optimizer(optimizer, kvstore, update_on_kvstore)
+    module.optimizer_initialized = True
+    train_data.reset()
+    callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+    model._train(module, train_data, eval_data, eval_metric, monitor, *callbacks)
+    for names, trained, given in zip((param_names, aux_names), module.get_params(), (arg_params, aux_params)):
+        for name in names:
+            trained[name].copyto(given[name])

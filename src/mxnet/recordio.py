@@ -1,8 +1,10 @@
 """RecordIO: many byte strings, usually labelled images, in one file."""
 
+import codecs
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -115,13 +117,24 @@ class MXIndexedRecordIO(MXRecordIO):
     def open(self) -> None:
         """Open both files."""
         super().open()
+        vars(self).pop("fidx", None)
         entries = [] if self.writable else text.read_index(self.idx_path, self.key_type)
         self.idx, self.keys = dict(entries), [key for key, _ in entries]
         if self.writable:
             self._index = self._create(self.idx_path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_index": None}
+        return {key: value for key, value in super().__getstate__().items() if key not in ("_index", "fidx")}
+
+    @cached_property
+    def fidx(self) -> Any:
+        """The index file, as text. A reader has it at its end."""
+        self._check(self.writable)
+        if self.writable:
+            return codecs.getwriter("utf-8")(self._index)
+        file = self._files.enter_context(open(files.local(self.idx_path), encoding="utf-8"))  # noqa: SIM115
+        file.seek(0, os.SEEK_END)
+        return file
 
     def seek(self, idx: Any) -> None:
         """Go to the record with this key."""

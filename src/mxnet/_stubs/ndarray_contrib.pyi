@@ -4,97 +4,97 @@
 from typing import Any, Union
 from mxnet.ndarray.ndarray import NDArray as _Result
 
-def AdaptiveAvgPooling2D(data: Any = None, output_size: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def AdaptiveAvgPooling2D(data: Any = None, output_size: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Average over windows chosen to give ``output_size``: one size for both axes, or two. The default is 1."""
-def BatchNormWithReLU(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BatchNormWithReLU(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply ``BatchNorm``, and then a ReLU."""
-def BilinearResize2D(data: Any = None, like: Any = None, height: Any = 1, width: Any = 1, scale_height: Any = None, scale_width: Any = None, mode: Any = 'size', align_corners: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BilinearResize2D(data: Any = None, like: Any = None, height: Any = 1, width: Any = 1, scale_height: Any = None, scale_width: Any = None, mode: Any = 'size', align_corners: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Resize by bilinear interpolation."""
-def CTCLoss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def CTCLoss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes)."""
-def DeformableConvolution(data: Any = None, offset: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def DeformableConvolution(data: Any = None, offset: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convolve an image, reading each tap at a place that is moved by a pair of channels (y, x) of ``offset``."""
-def DeformablePSROIPooling(data: Any = None, rois: Any = None, trans: Any = None, spatial_scale: Any = ..., output_dim: Any = ..., group_size: Any = ..., pooled_size: Any = ..., part_size: Any = 0, sample_per_part: Any = 1, trans_std: Any = 0.0, no_trans: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def DeformablePSROIPooling(data: Any = None, rois: Any = None, trans: Any = None, spatial_scale: Any = ..., output_dim: Any = ..., group_size: Any = ..., pooled_size: Any = ..., part_size: Any = 0, sample_per_part: Any = 1, trans_std: Any = 0.0, no_trans: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """As ``PSROIPooling``, from bilinear samples, with each bin moved by ``trans * trans_std`` of its region's size."""
-def ModulatedDeformableConvolution(data: Any = None, offset: Any = None, mask: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, im2col_step: Any = 64, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ModulatedDeformableConvolution(data: Any = None, offset: Any = None, mask: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, num_deformable_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, im2col_step: Any = 64, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """As ``DeformableConvolution``, with each tap also scaled by a channel of ``mask``."""
-def MultiBoxDetection(cls_prob: Any = None, loc_pred: Any = None, anchor: Any = None, clip: Any = True, threshold: Any = 0.01, background_id: Any = 0, nms_threshold: Any = 0.5, force_suppress: Any = False, variances: Any = ..., nms_topk: Any = -1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MultiBoxDetection(cls_prob: Any = None, loc_pred: Any = None, anchor: Any = None, clip: Any = True, threshold: Any = 0.01, background_id: Any = 0, nms_threshold: Any = 0.5, force_suppress: Any = False, variances: Any = ..., nms_topk: Any = -1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a row (class, score, left, top, right, bottom) for each anchor, best first. Class -1 marks no detection."""
-def MultiBoxPrior(data: Any = None, sizes: Any = ..., ratios: Any = ..., clip: Any = False, steps: Any = ..., offsets: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MultiBoxPrior(data: Any = None, sizes: Any = ..., ratios: Any = ..., clip: Any = False, steps: Any = ..., offsets: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return corner anchors for each pixel: every size at the first ratio, then the first size at each other ratio."""
-def MultiBoxTarget(anchor: Any = None, label: Any = None, cls_pred: Any = None, overlap_threshold: Any = 0.5, ignore_label: Any = -1.0, negative_mining_ratio: Any = -1.0, negative_mining_thresh: Any = 0.5, minimum_negative_samples: Any = 0, variances: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MultiBoxTarget(anchor: Any = None, label: Any = None, cls_pred: Any = None, overlap_threshold: Any = 0.5, ignore_label: Any = -1.0, negative_mining_ratio: Any = -1.0, negative_mining_thresh: Any = 0.5, minimum_negative_samples: Any = 0, variances: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return each anchor's target offsets, their mask, and its class, in which 0 is the background."""
-def MultiProposal(cls_prob: Any = None, bbox_pred: Any = None, im_info: Any = None, rpn_pre_nms_top_n: Any = 6000, rpn_post_nms_top_n: Any = 300, threshold: Any = 0.7, rpn_min_size: Any = 16, scales: Any = ..., ratios: Any = ..., feature_stride: Any = 16, output_score: Any = False, iou_loss: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MultiProposal(cls_prob: Any = None, bbox_pred: Any = None, im_info: Any = None, rpn_pre_nms_top_n: Any = 6000, rpn_post_nms_top_n: Any = 300, threshold: Any = 0.7, rpn_min_size: Any = 16, scales: Any = ..., ratios: Any = ..., feature_stride: Any = 16, output_score: Any = False, iou_loss: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``rpn_post_nms_top_n`` rows (image, left, top, right, bottom) for each image, and perhaps their scores."""
-def PSROIPooling(data: Any = None, rois: Any = None, spatial_scale: Any = ..., output_dim: Any = ..., pooled_size: Any = ..., group_size: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def PSROIPooling(data: Any = None, rois: Any = None, spatial_scale: Any = ..., output_dim: Any = ..., pooled_size: Any = ..., group_size: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Average each bin of the regions ``(image, x1, y1, x2, y2)``, from the channels that belong to its position."""
-def Proposal(cls_prob: Any = None, bbox_pred: Any = None, im_info: Any = None, rpn_pre_nms_top_n: Any = 6000, rpn_post_nms_top_n: Any = 300, threshold: Any = 0.7, rpn_min_size: Any = 16, scales: Any = ..., ratios: Any = ..., feature_stride: Any = 16, output_score: Any = False, iou_loss: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Proposal(cls_prob: Any = None, bbox_pred: Any = None, im_info: Any = None, rpn_pre_nms_top_n: Any = 6000, rpn_post_nms_top_n: Any = 300, threshold: Any = 0.7, rpn_min_size: Any = 16, scales: Any = ..., ratios: Any = ..., feature_stride: Any = 16, output_score: Any = False, iou_loss: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``rpn_post_nms_top_n`` rows (image, left, top, right, bottom) for each image, and perhaps their scores."""
-def ROIAlign(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., sample_ratio: Any = -1, position_sensitive: Any = False, aligned: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ROIAlign(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., sample_ratio: Any = -1, position_sensitive: Any = False, aligned: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Average bilinear samples in each bin of the regions ``(image, x1, y1, x2, y2)``, which are not rounded."""
-def RROIAlign(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., sampling_ratio: Any = -1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def RROIAlign(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., sampling_ratio: Any = -1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """As ``ROIAlign``, for the rotated regions ``(image, centre x, centre y, width, height, degrees)``."""
-def SparseEmbedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, deterministic: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SparseEmbedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, deterministic: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Embedding``, with a gradient that is always row_sparse and, on a CPU, always deterministic."""
-def SyncBatchNorm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, ndev: Any = 1, key: Any = '', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SyncBatchNorm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, ndev: Any = 1, key: Any = '', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply ``BatchNorm_v1``. MXNet pooled the statistics of ``ndev`` devices; here each uses its own, with a warning."""
 def adamw_update(weight: Any, grad: Any, mean: Any, var: Any, rescale_grad: Any, lr: Any, eta: Any, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0, clip_gradient: Any = -1, out: Any = None, name: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take an Adam step with decoupled weight decay. ``rescale_grad`` is a number or an array of one."""
-def allclose(a: Any = None, b: Any = None, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def allclose(a: Any = None, b: Any = None, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return 1 if ``abs(a - b) <= atol + rtol * abs(b)`` for every element, else 0."""
-def arange_like(data: Any = None, start: Any = 0.0, step: Any = 1.0, repeat: Any = 1, ctx: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arange_like(data: Any = None, start: Any = 0.0, step: Any = 1.0, repeat: Any = 1, ctx: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Count from ``start`` over the elements of ``data``, or along one axis, giving each value ``repeat`` times."""
-def bipartite_matching(data: Any = None, is_ascend: Any = False, threshold: Any = ..., topk: Any = -1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def bipartite_matching(data: Any = None, is_ascend: Any = False, threshold: Any = ..., topk: Any = -1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Pair rows and columns of scores, the best first, while they pass ``threshold``."""
-def boolean_mask(data: Any = None, index: Any = None, axis: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def boolean_mask(data: Any = None, index: Any = None, axis: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Keep the slices along ``axis`` for which the vector ``index`` is not 0."""
-def box_decode(data: Any = None, anchors: Any = None, std0: Any = 1.0, std1: Any = 1.0, std2: Any = 1.0, std3: Any = 1.0, clip: Any = -1.0, format: Any = 'center', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def box_decode(data: Any = None, anchors: Any = None, std0: Any = 1.0, std1: Any = 1.0, std2: Any = 1.0, std3: Any = 1.0, clip: Any = -1.0, format: Any = 'center', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn normalized offsets from anchors into corner boxes. A positive ``clip`` bounds the last two offsets."""
-def box_encode(samples: Any = None, matches: Any = None, anchors: Any = None, refs: Any = None, means: Any = None, stds: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def box_encode(samples: Any = None, matches: Any = None, anchors: Any = None, refs: Any = None, means: Any = None, stds: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the normalized offsets from each corner anchor to the box of ``refs`` that it matches, and a mask."""
-def box_iou(lhs: Any = None, rhs: Any = None, format: Any = 'corner', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def box_iou(lhs: Any = None, rhs: Any = None, format: Any = 'corner', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the intersection over union of every box of ``lhs`` with every box of ``rhs``."""
-def box_nms(data: Any = None, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk: Any = -1, coord_start: Any = 2, score_index: Any = 1, id_index: Any = -1, background_id: Any = -1, force_suppress: Any = False, in_format: Any = 'corner', out_format: Any = 'corner', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def box_nms(data: Any = None, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk: Any = -1, coord_start: Any = 2, score_index: Any = 1, id_index: Any = -1, background_id: Any = -1, force_suppress: Any = False, in_format: Any = 'corner', out_format: Any = 'corner', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sort the rows by score, drop each that overlaps a better one of its class, and fill up with rows of -1."""
-def box_non_maximum_suppression(data: Any = None, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk: Any = -1, coord_start: Any = 2, score_index: Any = 1, id_index: Any = -1, background_id: Any = -1, force_suppress: Any = False, in_format: Any = 'corner', out_format: Any = 'corner', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def box_non_maximum_suppression(data: Any = None, overlap_thresh: Any = 0.5, valid_thresh: Any = 0.0, topk: Any = -1, coord_start: Any = 2, score_index: Any = 1, id_index: Any = -1, background_id: Any = -1, force_suppress: Any = False, in_format: Any = 'corner', out_format: Any = 'corner', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sort the rows by score, drop each that overlaps a better one of its class, and fill up with rows of -1."""
-def calibrate_entropy(hist: Any = None, hist_edges: Any = None, num_quantized_bins: Any = 255, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def calibrate_entropy(hist: Any = None, hist_edges: Any = None, num_quantized_bins: Any = 255, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the best threshold for a histogram that is centred on zero, and its Kullback-Leibler divergence."""
 def cond(pred: Any, then_func: Any, else_func: Any, name: Any = 'cond') -> Union[_Result, Any]:
     """Return ``then_func()`` if the one element of ``pred`` is not zero, or else ``else_func()``."""
-def count_sketch(data: Any = None, h: Any = None, s: Any = None, out_dim: Any = ..., processing_batch_size: Any = 32, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def count_sketch(data: Any = None, h: Any = None, s: Any = None, out_dim: Any = ..., processing_batch_size: Any = 32, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add feature ``i``, times the sign ``s[i]``, to feature ``h[i]`` of an output with ``out_dim`` features."""
-def ctc_loss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ctc_loss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes)."""
-def dequantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'float32', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def dequantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'float32', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the floats that quantized values stand for."""
-def div_sqrt_dim(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def div_sqrt_dim(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Divide by the square root of the size of the last axis."""
-def fft(data: Any = None, compute_size: Any = 128, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def fft(data: Any = None, compute_size: Any = 128, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the Fourier transform along the last axis, with real and imaginary parts in turn."""
 def foreach(body: Any, data: Any, init_states: Any, name: Any = 'foreach') -> Union[_Result, Any]:
     """Call ``body(row, states)``, which returns ``(outputs, states)``, on each row of ``data``."""
-def getnnz(data: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def getnnz(data: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Count the values that a CSR matrix stores, in all or along ``axis``. A dense one counts those that are not 0."""
-def gradientmultiplier(data: Any = None, scalar: Any = 1.0, is_int: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gradientmultiplier(data: Any = None, scalar: Any = 1.0, is_int: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data``, and multiply its gradient by ``scalar``."""
-def group_adagrad_update(weight: Any = None, grad: Any = None, history: Any = None, lr: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, epsilon: Any = 1e-05, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def group_adagrad_update(weight: Any = None, grad: Any = None, history: Any = None, lr: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, epsilon: Any = 1e-05, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take an AdaGrad step with one accumulator for each row."""
-def hawkesll(lda: Any = None, alpha: Any = None, beta: Any = None, state: Any = None, lags: Any = None, marks: Any = None, valid_length: Any = None, max_time: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def hawkesll(lda: Any = None, alpha: Any = None, beta: Any = None, state: Any = None, lags: Any = None, marks: Any = None, valid_length: Any = None, max_time: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the log-likelihood of each sequence under a Hawkes process for each mark, and the state at ``max_time``."""
-def ifft(data: Any = None, compute_size: Any = 128, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ifft(data: Any = None, compute_size: Any = 128, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the real part of the inverse of ``fft``, not divided by the length."""
-def index_array(data: Any = None, axes: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def index_array(data: Any = None, axes: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give each element its own coordinates, on a new last axis: those along ``axes``, or all of them."""
-def index_copy(old_tensor: Any = None, index_vector: Any = None, new_tensor: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def index_copy(old_tensor: Any = None, index_vector: Any = None, new_tensor: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of ``old_tensor`` in which the rows ``index_vector`` are those of ``new_tensor``."""
-def interleaved_matmul_encdec_qk(queries: Any = None, keys_values: Any = None, heads: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def interleaved_matmul_encdec_qk(queries: Any = None, keys_values: Any = None, heads: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the scaled products of queries and keys, as (batch * heads, queries, keys)."""
-def interleaved_matmul_encdec_valatt(keys_values: Any = None, attention: Any = None, heads: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def interleaved_matmul_encdec_valatt(keys_values: Any = None, attention: Any = None, heads: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the values weighted by ``attention``, as (queries, batch, heads * size)."""
-def interleaved_matmul_selfatt_qk(queries_keys_values: Any = None, heads: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def interleaved_matmul_selfatt_qk(queries_keys_values: Any = None, heads: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the scaled products of queries and keys, as (batch * heads, length, length)."""
-def interleaved_matmul_selfatt_valatt(queries_keys_values: Any = None, attention: Any = None, heads: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def interleaved_matmul_selfatt_valatt(queries_keys_values: Any = None, attention: Any = None, heads: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the values weighted by ``attention``, as (length, batch, heads * size)."""
 def isfinite(data: Any) -> Union[_Result, Any]:
     """Return 1 for each element that is neither infinite nor NaN, and 0 elsewhere."""
@@ -104,43 +104,43 @@ def isnan(data: Any) -> Union[_Result, Any]:
     """Return 1 for each NaN, and 0 elsewhere."""
 def mp_adamw_update(weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, *args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """``adamw_update`` on a float32 copy of the weight."""
-def quadratic(data: Any = None, a: Any = 0.0, b: Any = 0.0, c: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quadratic(data: Any = None, a: Any = 0.0, b: Any = 0.0, c: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``a * data**2 + b * data + c``."""
-def quantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'uint8', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'uint8', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Round floats to 8 bits over the range that is given."""
-def quantize_asym(data: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantize_asym(data: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Spread the calibrated range, or else the data's own, over uint8. Returns ``data * scale + shift`` and the two."""
-def quantize_v2(data: Any = None, out_type: Any = 'int8', min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantize_v2(data: Any = None, out_type: Any = 'int8', min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Round floats to 8 bits over the calibrated range, or else their own. ``auto`` is uint8 if that starts at 0."""
-def quantized_act(data: Any = None, min_data: Any = None, max_data: Any = None, act_type: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_act(data: Any = None, min_data: Any = None, max_data: Any = None, act_type: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """ReLU for quantized data."""
-def quantized_batch_norm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, min_data: Any = None, max_data: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_batch_norm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, min_data: Any = None, max_data: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``BatchNorm`` with its moving statistics, from 8 bits to int8 over the calibrated range or else its own."""
 def quantized_concat(*data: Any, num_args: Any = ..., dim: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Concat`` for quantized arrays, which are followed by the minimum and the maximum of each."""
 def quantized_conv(*inputs: Any, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Convolution`` on 8-bit data, weight and bias, followed by their ranges. The result is int32."""
-def quantized_elemwise_add(lhs: Any = None, rhs: Any = None, lhs_min: Any = None, lhs_max: Any = None, rhs_min: Any = None, rhs_max: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_elemwise_add(lhs: Any = None, rhs: Any = None, lhs_min: Any = None, lhs_max: Any = None, rhs_min: Any = None, rhs_max: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add quantized arrays. The sum has 8 bits if its range is calibrated, and else 32."""
-def quantized_elemwise_mul(lhs: Any = None, rhs: Any = None, lhs_min: Any = None, lhs_max: Any = None, rhs_min: Any = None, rhs_max: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, enable_float_output: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_elemwise_mul(lhs: Any = None, rhs: Any = None, lhs_min: Any = None, lhs_max: Any = None, rhs_min: Any = None, rhs_max: Any = None, min_calib_range: Any = None, max_calib_range: Any = None, enable_float_output: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Multiply quantized arrays. The product is float if asked, has 8 bits if its range is calibrated, and else 32."""
-def quantized_embedding(data: Any = None, weight: Any = None, min_weight: Any = None, max_weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_embedding(data: Any = None, weight: Any = None, min_weight: Any = None, max_weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Embedding`` with an int8 table."""
-def quantized_flatten(data: Any = None, min_data: Any = None, max_data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_flatten(data: Any = None, min_data: Any = None, max_data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Flatten`` for quantized data."""
 def quantized_fully_connected(*inputs: Any, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``FullyConnected`` on 8-bit data, weight and bias, followed by their ranges. The result is int32."""
-def quantized_pooling(data: Any = None, min_data: Any = None, max_data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_pooling(data: Any = None, min_data: Any = None, max_data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``Pooling`` for quantized data."""
-def quantized_rnn(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, data_scale: Any = None, data_shift: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def quantized_rnn(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, data_scale: Any = None, data_shift: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """An LSTM on the output of ``quantize_asym``. Its weights, states and arithmetic are float."""
 def rand_zipfian(true_classes: Any, num_sampled: Any, range_max: Any, ctx: Any = None) -> Union[_Result, Any]:
     """Draw int64 classes below ``range_max``, log-uniformly and with replacement."""
-def requantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'int8', min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def requantize(data: Any = None, min_range: Any = None, max_range: Any = None, out_type: Any = 'int8', min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Bring wide integers down to 8 bits, over the calibrated range or else their own."""
-def round_ste(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def round_ste(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``round`` of it, with a gradient of 1."""
-def sign_ste(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sign_ste(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its sign, with a gradient of 1."""
 def while_loop(cond: Any, func: Any, loop_vars: Any, max_iterations: Any = None, name: Any = 'while_loop') -> Union[_Result, Any]:
     """Call ``func(*loop_vars)``, which returns ``(outputs, loop_vars)``, while ``cond(*loop_vars)`` holds."""

@@ -4,33 +4,33 @@
 from typing import Any, Union
 from mxnet.ndarray.ndarray import NDArray as _Result
 
-def adjust_lighting(data: Any = None, alpha: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def adjust_lighting(data: Any = None, alpha: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add ``alpha`` times each of the three principal components of natural colours."""
-def crop(data: Any = None, x: Any = ..., y: Any = ..., width: Any = ..., height: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def crop(data: Any = None, x: Any = ..., y: Any = ..., width: Any = ..., height: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Cut out the rectangle whose top left corner is at ``x``, ``y``."""
-def flip_left_right(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def flip_left_right(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Mirror an image."""
-def flip_top_bottom(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def flip_top_bottom(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn an image upside down."""
-def normalize(data: Any = None, mean: Any = ..., std: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def normalize(data: Any = None, mean: Any = ..., std: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``(data - mean) / std`` for each channel of what ``to_tensor`` gave."""
-def random_brightness(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_brightness(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Multiply an image by a random factor."""
-def random_color_jitter(data: Any = None, brightness: Any = ..., contrast: Any = ..., saturation: Any = ..., hue: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_color_jitter(data: Any = None, brightness: Any = ..., contrast: Any = ..., saturation: Any = ..., hue: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Change each of the four by a random amount up to the one given, in random order."""
-def random_contrast(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_contrast(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Scale the distance from the mean grey by a random factor."""
-def random_flip_left_right(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_flip_left_right(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Mirror an image half of the time."""
-def random_flip_top_bottom(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_flip_top_bottom(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn an image upside down half of the time."""
-def random_hue(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_hue(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Rotate the hue by a random number of whole turns."""
-def random_lighting(data: Any = None, alpha_std: Any = 0.05, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_lighting(data: Any = None, alpha_std: Any = 0.05, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``adjust_lighting`` by normal amounts."""
-def random_saturation(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_saturation(data: Any = None, min_factor: Any = ..., max_factor: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Scale each pixel's distance from its grey by a random factor."""
-def resize(data: Any = None, size: Any = (), keep_ratio: Any = False, interp: Any = 1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def resize(data: Any = None, size: Any = (), keep_ratio: Any = False, interp: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Resize to ``(width, height)``, to a square, or with ``keep_ratio`` so that the shorter side is ``size``."""
-def to_tensor(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def to_tensor(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put the channels before the height and the width, and bring 0 to 255 down to float32 from 0 to 1."""

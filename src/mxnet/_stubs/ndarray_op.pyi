@@ -4,341 +4,341 @@
 from typing import Any, Union
 from mxnet.ndarray.ndarray import NDArray as _Result
 
-def Activation(data: Any = None, act_type: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Activation(data: Any = None, act_type: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
-def BatchNorm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BatchNorm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``."""
-def BatchNorm_v1(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BatchNorm_v1(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """The first version of ``BatchNorm``. Its axis is 1, and its third output is the variance."""
-def BilinearSampler(data: Any = None, grid: Any = None, cudnn_off: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BilinearSampler(data: Any = None, grid: Any = None, cudnn_off: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Read ``data`` at the places (x, y) in the two channels of ``grid``. It spans -1 to 1, with zeros around."""
-def BlockGrad(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def BlockGrad(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data``, and send a gradient of zero back to it."""
-def CTCLoss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def CTCLoss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes)."""
-def Cast(data: Any = None, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Cast(data: Any = None, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""
 def Concat(*data: Any, num_args: Any = ..., dim: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Join arrays along the axis ``dim``."""
-def Convolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Convolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``."""
-def Convolution_v1(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Convolution_v1(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """The first version of ``Convolution``, which gives the same results."""
-def Correlation(data1: Any = None, data2: Any = None, kernel_size: Any = 1, max_displacement: Any = 1, stride1: Any = 1, stride2: Any = 1, pad_size: Any = 0, is_multiply: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Correlation(data1: Any = None, data2: Any = None, kernel_size: Any = 1, max_displacement: Any = 1, stride1: Any = 1, stride2: Any = 1, pad_size: Any = 0, is_multiply: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compare each patch of ``data1`` with the displaced patches of ``data2``: one output channel per displacement."""
 def Crop(*data: Any, num_args: Any = 1, offset: Any = ..., h_w: Any = ..., center_crop: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Cut NCHW images to the size ``h_w`` or that of a second input, at ``offset`` or in the centre."""
 def Custom(*data: Any, op_type: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Run the operator that is registered as ``op_type``. Other keywords go to its ``CustomOpProp``, as strings."""
-def Deconvolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), adj: Any = (), target_shape: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 512, no_bias: Any = True, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Deconvolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), adj: Any = (), target_shape: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 512, no_bias: Any = True, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply the transpose of a convolution. ``weight`` is ``(channels, num_filter / num_group, *kernel)``."""
-def Dropout(data: Any = None, p: Any = 0.5, mode: Any = 'training', axes: Any = (), cudnn_off: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Dropout(data: Any = None, p: Any = 0.5, mode: Any = 'training', axes: Any = (), cudnn_off: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``."""
 def ElementWiseSum(*args: Any, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add any number of arrays of one shape."""
-def Embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
-def Flatten(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Flatten(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Merge every axis after the first."""
-def FullyConnected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def FullyConnected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
-def GridGenerator(data: Any = None, transform_type: Any = ..., target_shape: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def GridGenerator(data: Any = None, transform_type: Any = ..., target_shape: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Make a grid for ``BilinearSampler``: from rows of 6 affine coefficients, or from a flow (x, y) in pixels."""
-def GroupNorm(data: Any = None, gamma: Any = None, beta: Any = None, num_groups: Any = 1, eps: Any = 1e-05, output_mean_var: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def GroupNorm(data: Any = None, gamma: Any = None, beta: Any = None, num_groups: Any = 1, eps: Any = 1e-05, output_mean_var: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Normalize each group of channels in each sample. ``gamma`` and ``beta`` have one value per group."""
-def IdentityAttachKLSparseReg(data: Any = None, moving_avg: Any = None, sparseness_target: Any = 0.1, penalty: Any = 0.001, momentum: Any = 0.9, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def IdentityAttachKLSparseReg(data: Any = None, moving_avg: Any = None, sparseness_target: Any = 0.1, penalty: Any = 0.001, momentum: Any = 0.9, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and add to its gradient a pull of each unit's mean activation towards ``sparseness_target``."""
-def InstanceNorm(data: Any = None, gamma: Any = None, beta: Any = None, eps: Any = 0.001, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def InstanceNorm(data: Any = None, gamma: Any = None, beta: Any = None, eps: Any = 0.001, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Normalize each channel of each sample over its positions, then scale by ``gamma`` and shift by ``beta``."""
-def L2Normalization(data: Any = None, eps: Any = 1e-10, mode: Any = 'instance', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def L2Normalization(data: Any = None, eps: Any = 1e-10, mode: Any = 'instance', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Divide by ``sqrt(sum(data ** 2) + eps)``, summed over a sample, across its channels, or over its positions."""
-def LRN(data: Any = None, alpha: Any = 0.0001, beta: Any = 0.75, knorm: Any = 2.0, nsize: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LRN(data: Any = None, alpha: Any = 0.0001, beta: Any = 0.75, knorm: Any = 2.0, nsize: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Divide by ``(knorm + alpha * m) ** beta``, where ``m`` is the mean square of ``nsize`` neighbouring channels."""
-def LayerNorm(data: Any = None, gamma: Any = None, beta: Any = None, axis: Any = -1, eps: Any = 1e-05, output_mean_var: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LayerNorm(data: Any = None, gamma: Any = None, beta: Any = None, axis: Any = -1, eps: Any = 1e-05, output_mean_var: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``data`` zero mean and unit variance along ``axis``, then scale by ``gamma`` and shift by ``beta``."""
-def LeakyReLU(data: Any = None, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LeakyReLU(data: Any = None, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply a rectifier that lets negative values through."""
-def LinearRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LinearRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and train it by half its mean squared error per row."""
-def LogisticRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LogisticRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row."""
-def MAERegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MAERegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and train it by its mean absolute error per row."""
-def MakeLoss(data: Any = None, grad_scale: Any = 1.0, valid_thresh: Any = 0.0, normalization: Any = 'null', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MakeLoss(data: Any = None, grad_scale: Any = 1.0, valid_thresh: Any = 0.0, normalization: Any = 'null', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and treat it as the loss: send back ``grad_scale`` for each element."""
-def Pad(data: Any = None, mode: Any = ..., pad_width: Any = ..., constant_value: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Pad(data: Any = None, mode: Any = ..., pad_width: Any = ..., constant_value: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
-def Pooling(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Pooling(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Reduce each window to its maximum, mean, sum or ``p_value``-norm. ``stride`` defaults to 1."""
-def Pooling_v1(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Pooling_v1(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """The first version of ``Pooling``. It pads with zeros even for a maximum, and a mean divides by a whole window."""
-def RNN(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, sequence_length: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def RNN(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, sequence_length: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Run a stack of recurrent layers over ``data`` of shape (steps, batch, features)."""
-def ROIPooling(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ROIPooling(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take the maximum in each bin of the regions ``(image, x1, y1, x2, y2)``, scaled and rounded to whole pixels."""
-def Reshape(data: Any = None, shape: Any = (), reverse: Any = False, target_shape: Any = (), keep_highest: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Reshape(data: Any = None, shape: Any = (), reverse: Any = False, target_shape: Any = (), keep_highest: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``data`` a new shape, which may use these codes."""
-def SVMOutput(data: Any = None, label: Any = None, margin: Any = 1.0, regularization_coefficient: Any = 1.0, use_linear: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SVMOutput(data: Any = None, label: Any = None, margin: Any = 1.0, regularization_coefficient: Any = 1.0, use_linear: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and train it by the one-against-all hinge loss, squared unless ``use_linear``."""
-def SequenceLast(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, axis: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SequenceLast(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, axis: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take the last step of each sequence."""
-def SequenceMask(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, value: Any = 0.0, axis: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SequenceMask(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, value: Any = 0.0, axis: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Set the steps beyond each sequence's length to ``value``."""
-def SequenceReverse(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, axis: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SequenceReverse(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, axis: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Reverse each sequence, and leave its padding where it is."""
-def SliceChannel(data: Any = None, num_outputs: Any = ..., axis: Any = 1, squeeze_axis: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SliceChannel(data: Any = None, num_outputs: Any = ..., axis: Any = 1, squeeze_axis: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis."""
-def Softmax(data: Any = None, label: Any = None, grad_scale: Any = 1.0, ignore_label: Any = -1.0, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Softmax(data: Any = None, label: Any = None, grad_scale: Any = 1.0, ignore_label: Any = -1.0, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output the softmax of ``data``, and send back the gradient of its cross-entropy with ``label``."""
-def SoftmaxActivation(data: Any = None, mode: Any = 'instance', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SoftmaxActivation(data: Any = None, mode: Any = 'instance', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply softmax along the last axis, or across the channels at each position."""
-def SoftmaxOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, ignore_label: Any = -1.0, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SoftmaxOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, ignore_label: Any = -1.0, multi_output: Any = False, use_ignore: Any = False, preserve_shape: Any = False, normalization: Any = 'null', out_grad: Any = False, smooth_alpha: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output the softmax of ``data``, and send back the gradient of its cross-entropy with ``label``."""
-def SpatialTransformer(data: Any = None, loc: Any = None, target_shape: Any = ..., transform_type: Any = ..., sampler_type: Any = ..., cudnn_off: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SpatialTransformer(data: Any = None, loc: Any = None, target_shape: Any = ..., transform_type: Any = ..., sampler_type: Any = ..., cudnn_off: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Warp each image to ``target_shape`` by its row of 6 affine coefficients in ``loc``."""
-def SwapAxis(data: Any = None, dim1: Any = 0, dim2: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def SwapAxis(data: Any = None, dim1: Any = 0, dim2: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Exchange two axes."""
 def UpSampling(*data: Any, scale: Any = ..., num_filter: Any = 0, sample_type: Any = ..., multi_input_mode: Any = 'concat', num_args: Any = 1, workspace: Any = 512, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Enlarge images ``scale`` times."""
-def abs(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def abs(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its magnitude."""
-def adam_update(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, lr: Any = ..., beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def adam_update(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, lr: Any = ..., beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
 def add_n(*args: Any, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add any number of arrays of one shape."""
-def all_finite(data: Any = None, init_output: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def all_finite(data: Any = None, init_output: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return 1 if ``data`` holds no infinity or NaN, else 0. Without ``init_output``, a 0 in ``out`` stays."""
-def amp_cast(data: Any = None, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def amp_cast(data: Any = None, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convert floating-point data to ``dtype``, and leave any other as it is."""
 def amp_multicast(*data: Any, num_outputs: Any = ..., cast_narrow: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convert the floating-point inputs to the widest type among them, or to the narrowest."""
-def arccos(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arccos(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse cosine."""
-def arccosh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arccosh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic cosine."""
-def arcsin(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arcsin(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse sine."""
-def arcsinh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arcsinh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic sine."""
-def arctan(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arctan(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse tangent."""
-def arctanh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arctanh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic tangent."""
-def argmax(data: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def argmax(data: Any = None, axis: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the position of the first largest element along ``axis``, in the dtype of ``data``."""
-def argmax_channel(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def argmax_channel(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the position of the largest element along axis 1."""
-def argmin(data: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def argmin(data: Any = None, axis: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the position of the first smallest element along ``axis``, in the dtype of ``data``."""
-def argsort(data: Any = None, axis: Any = -1, is_ascend: Any = True, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def argsort(data: Any = None, axis: Any = -1, is_ascend: Any = True, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the positions that put the elements in order along ``axis``."""
-def batch_dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def batch_dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
-def batch_take(a: Any = None, indices: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def batch_take(a: Any = None, indices: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take one element along the last axis for each index."""
-def broadcast_add(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_add(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` with broadcasting."""
-def broadcast_axes(data: Any = None, axis: Any = (), size: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_axes(data: Any = None, axis: Any = (), size: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Repeat each of ``axis``, whose size is 1, to the matching ``size``."""
-def broadcast_axis(data: Any = None, axis: Any = (), size: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_axis(data: Any = None, axis: Any = (), size: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Repeat each of ``axis``, whose size is 1, to the matching ``size``."""
-def broadcast_div(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_div(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs / rhs`` with broadcasting."""
-def broadcast_equal(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_equal(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs == rhs else 0`` with broadcasting."""
-def broadcast_greater(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_greater(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs > rhs else 0`` with broadcasting."""
-def broadcast_greater_equal(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_greater_equal(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs >= rhs else 0`` with broadcasting."""
-def broadcast_hypot(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_hypot(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``hypot(lhs, rhs)`` with broadcasting."""
-def broadcast_lesser(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_lesser(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs < rhs else 0`` with broadcasting."""
-def broadcast_lesser_equal(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_lesser_equal(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs <= rhs else 0`` with broadcasting."""
-def broadcast_like(lhs: Any = None, rhs: Any = None, lhs_axes: Any = None, rhs_axes: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_like(lhs: Any = None, rhs: Any = None, lhs_axes: Any = None, rhs_axes: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Broadcast ``lhs`` to the shape of ``rhs``, or just its ``lhs_axes`` to the sizes of ``rhs_axes``."""
-def broadcast_logical_and(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_logical_and(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs and rhs else 0`` with broadcasting."""
-def broadcast_logical_or(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_logical_or(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs or rhs else 0`` with broadcasting."""
-def broadcast_logical_xor(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_logical_xor(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs xor rhs else 0`` with broadcasting."""
-def broadcast_maximum(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_maximum(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``maximum(lhs, rhs)`` with broadcasting."""
-def broadcast_minimum(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_minimum(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``minimum(lhs, rhs)`` with broadcasting."""
-def broadcast_minus(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_minus(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` with broadcasting."""
-def broadcast_mod(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_mod(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs % rhs`` with broadcasting."""
-def broadcast_mul(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_mul(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs * rhs`` with broadcasting."""
-def broadcast_not_equal(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_not_equal(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``1 if lhs != rhs else 0`` with broadcasting."""
-def broadcast_plus(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_plus(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` with broadcasting."""
-def broadcast_power(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_power(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs ** rhs`` with broadcasting."""
-def broadcast_sub(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_sub(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` with broadcasting."""
-def broadcast_to(data: Any = None, shape: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_to(data: Any = None, shape: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size."""
-def cast(data: Any = None, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cast(data: Any = None, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""
-def cast_storage(data: Any = None, stype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cast_storage(data: Any = None, stype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of ``data`` with the storage type ``stype``."""
-def cbrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cbrt(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its cube root."""
-def ceil(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ceil(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer upwards."""
-def choose_element_0index(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def choose_element_0index(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take one element along ``axis`` for each position on the other axes."""
-def clip(data: Any = None, a_min: Any = ..., a_max: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def clip(data: Any = None, a_min: Any = ..., a_max: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Limit each element to the range from ``a_min`` to ``a_max``."""
-def col2im(data: Any = None, output_size: Any = ..., kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def col2im(data: Any = None, output_size: Any = ..., kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put the columns of ``im2col`` back into an image of ``output_size``, adding where windows overlap."""
 def concat(*data: Any, num_args: Any = ..., dim: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Join arrays along the axis ``dim``."""
-def cos(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cos(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its cosine."""
-def cosh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cosh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic cosine."""
-def crop(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def crop(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
-def ctc_loss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ctc_loss(data: Any = None, label: Any = None, data_lengths: Any = None, label_lengths: Any = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes)."""
-def cumsum(a: Any = None, axis: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cumsum(a: Any = None, axis: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the running sum along ``axis``, or over the flattened array."""
-def degrees(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def degrees(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in degrees."""
-def depth_to_space(data: Any = None, block_size: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def depth_to_space(data: Any = None, block_size: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Spread the channels of an NCHW array over squares of ``block_size`` pixels a side."""
-def diag(data: Any = None, k: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def diag(data: Any = None, k: Any = 0, axis1: Any = 0, axis2: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the diagonal ``k`` across two axes, as the last axis. A vector is put on a diagonal instead."""
-def dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end."""
-def elemwise_add(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_add(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` for arrays of one shape."""
-def elemwise_div(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_div(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs / rhs`` for arrays of one shape."""
-def elemwise_mul(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_mul(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs * rhs`` for arrays of one shape."""
-def elemwise_sub(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_sub(lhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` for arrays of one shape."""
-def erf(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def erf(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the error function."""
-def erfinv(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def erfinv(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the inverse of the error function."""
-def exp(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def exp(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, e to its power."""
-def expand_dims(data: Any = None, axis: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def expand_dims(data: Any = None, axis: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Insert an axis of size 1 at ``axis``."""
-def expm1(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def expm1(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``exp(x) - 1``, accurate near 0."""
-def fill_element_0index(lhs: Any = None, mhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def fill_element_0index(lhs: Any = None, mhs: Any = None, rhs: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of the matrix ``lhs`` in which row ``i`` has ``mhs[i]`` in column ``rhs[i]``."""
-def fix(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def fix(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer towards 0."""
-def flatten(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def flatten(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Merge every axis after the first."""
-def flip(data: Any = None, axis: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def flip(data: Any = None, axis: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Reverse the order of the elements along each of ``axis``."""
-def floor(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def floor(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer downwards."""
-def ftml_update(weight: Any = None, grad: Any = None, d: Any = None, v: Any = None, z: Any = None, lr: Any = ..., beta1: Any = 0.6, beta2: Any = 0.999, epsilon: Any = 1e-08, t: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_grad: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ftml_update(weight: Any = None, grad: Any = None, d: Any = None, v: Any = None, z: Any = None, lr: Any = ..., beta1: Any = 0.6, beta2: Any = 0.999, epsilon: Any = 1e-08, t: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_grad: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take step number ``t`` of Follow the Moving Leader."""
-def ftrl_update(weight: Any = None, grad: Any = None, z: Any = None, n: Any = None, lr: Any = ..., lamda1: Any = 0.01, beta: Any = 1.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ftrl_update(weight: Any = None, grad: Any = None, z: Any = None, n: Any = None, lr: Any = ..., lamda1: Any = 0.01, beta: Any = 1.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of Follow the Regularized Leader, with the L1 penalty ``lamda1``."""
-def gamma(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gamma(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the gamma function."""
-def gammaln(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gammaln(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
-def gather_nd(data: Any = None, indices: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gather_nd(data: Any = None, indices: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end."""
-def hard_sigmoid(data: Any = None, alpha: Any = 0.2, beta: Any = 0.5, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def hard_sigmoid(data: Any = None, alpha: Any = 0.2, beta: Any = 0.5, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * data + beta``, limited to the range from 0 to 1."""
-def identity(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def identity(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of ``data``."""
-def im2col(data: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def im2col(data: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Lay out each window that a convolution would see as a column: (batch, channels * kernel size, windows)."""
 def khatri_rao(*args: Any, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the matrix whose columns are the Kronecker products of the matching columns of the inputs."""
-def lamb_update_phase1(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = ..., bias_correction: Any = True, wd: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def lamb_update_phase1(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = ..., bias_correction: Any = True, wd: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the direction of a LAMB step, and update the moments."""
-def lamb_update_phase2(weight: Any = None, g: Any = None, r1: Any = None, r2: Any = None, lr: Any = ..., lower_bound: Any = -1.0, upper_bound: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def lamb_update_phase2(weight: Any = None, g: Any = None, r1: Any = None, r2: Any = None, lr: Any = ..., lower_bound: Any = -1.0, upper_bound: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Move along ``g`` by ``lr`` times the ratio of the weight's norm ``r1`` to the norm ``r2`` of ``g``."""
-def linalg_det(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_det(A: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the determinant of each matrix."""
-def linalg_extractdiag(A: Any = None, offset: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_extractdiag(A: Any = None, offset: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the diagonal ``offset`` of each matrix."""
-def linalg_extracttrian(A: Any = None, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_extracttrian(A: Any = None, offset: Any = 0, lower: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return each triangle beyond the diagonal ``offset`` as a vector. At offset 0, ``lower`` picks the side."""
-def linalg_gelqf(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_gelqf(A: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``Q`` with orthonormal rows and the lower triangular ``L`` for which ``A = L @ Q``."""
-def linalg_gemm(A: Any = None, B: Any = None, C: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, beta: Any = 1.0, axis: Any = -2, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_gemm(A: Any = None, B: Any = None, C: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, beta: Any = 1.0, axis: Any = -2, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return what ``gemm2`` does, plus ``beta * C``."""
-def linalg_gemm2(A: Any = None, B: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, axis: Any = -2, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_gemm2(A: Any = None, B: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, axis: Any = -2, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ B``, where either may be transposed first. ``axis`` is that of the rows."""
-def linalg_inverse(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_inverse(A: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the inverse of each matrix."""
-def linalg_makediag(A: Any = None, offset: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_makediag(A: Any = None, offset: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put each vector on the diagonal ``offset`` of a square matrix of zeros."""
-def linalg_maketrian(A: Any = None, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_maketrian(A: Any = None, offset: Any = 0, lower: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Undo ``extracttrian``, with zeros outside the triangle."""
-def linalg_potrf(A: Any = None, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_potrf(A: Any = None, lower: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the Cholesky factor of a symmetric positive definite matrix."""
-def linalg_potri(A: Any = None, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_potri(A: Any = None, lower: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the inverse of the matrix whose Cholesky factor is ``A``."""
-def linalg_slogdet(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_slogdet(A: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sign of each determinant, and the logarithm of its magnitude."""
-def linalg_sumlogdiag(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_sumlogdiag(A: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum of the logarithms of each diagonal."""
-def linalg_syrk(A: Any = None, transpose: Any = False, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_syrk(A: Any = None, transpose: Any = False, alpha: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ A.T``, or with ``transpose`` ``alpha * A.T @ A``."""
-def linalg_trmm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_trmm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ B`` for a triangular ``A``, which may be transposed or on the right."""
-def linalg_trsm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def linalg_trsm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Solve ``A @ X = alpha * B`` for a triangular ``A``, which may be transposed or on the right."""
-def log(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its natural logarithm."""
-def log10(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log10(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its logarithm to base 10."""
-def log1p(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log1p(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``log(1 + x)``, accurate near 0."""
-def log2(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log2(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its logarithm to base 2."""
-def log_softmax(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log_softmax(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the logarithm of ``softmax`` without losing small probabilities."""
-def logical_not(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def logical_not(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, 1 if it is 0, else 0."""
-def make_loss(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def make_loss(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and treat it as the loss: send back 1 for each element."""
-def max(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def max(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def max_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def max_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def mean(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mean(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def min(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def min(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def min_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def min_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def moments(data: Any = None, axes: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def moments(data: Any = None, axes: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the mean and the biased variance over ``axes``, by default over all axes."""
-def mp_lamb_update_phase1(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, weight32: Any = None, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = ..., bias_correction: Any = True, wd: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mp_lamb_update_phase1(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, weight32: Any = None, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-06, t: Any = ..., bias_correction: Any = True, wd: Any = ..., rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``lamb_update_phase1`` on a float32 copy of the weight."""
-def mp_lamb_update_phase2(weight: Any = None, g: Any = None, r1: Any = None, r2: Any = None, weight32: Any = None, lr: Any = ..., lower_bound: Any = -1.0, upper_bound: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mp_lamb_update_phase2(weight: Any = None, g: Any = None, r1: Any = None, r2: Any = None, weight32: Any = None, lr: Any = ..., lower_bound: Any = -1.0, upper_bound: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``lamb_update_phase2`` on a float32 copy of the weight."""
-def mp_nag_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, weight32: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mp_nag_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, weight32: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``nag_mom_update`` on a float32 copy of the weight."""
-def mp_sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, weight32: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mp_sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, weight32: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``sgd_mom_update`` on a float32 copy of the weight."""
-def mp_sgd_update(weight: Any = None, grad: Any = None, weight32: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mp_sgd_update(weight: Any = None, grad: Any = None, weight32: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``sgd_update`` on a float32 copy of the weight."""
 def multi_all_finite(*data: Any, num_arrays: Any = 1, init_output: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return 1 if no array holds an infinity or a NaN, else 0. Without ``init_output``, a 0 in ``out`` stays."""
-def multi_lars(lrs: Any = None, weights_sum_sq: Any = None, grads_sum_sq: Any = None, wds: Any = None, eta: Any = ..., eps: Any = ..., rescale_grad: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def multi_lars(lrs: Any = None, weights_sum_sq: Any = None, grads_sum_sq: Any = None, wds: Any = None, eta: Any = ..., eps: Any = ..., rescale_grad: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Scale each rate by LARS's ratio of the weight's norm to the gradient's."""
 def multi_mp_sgd_mom_update(*data: Any, lrs: Any = ..., wds: Any = ..., momentum: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, num_weights: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``mp_sgd_mom_update`` for several parameters."""
@@ -350,25 +350,25 @@ def multi_sgd_update(*data: Any, lrs: Any = ..., wds: Any = ..., rescale_grad: A
     """``sgd_update`` for several parameters."""
 def multi_sum_sq(*data: Any, num_arrays: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum of the squares of each array, in float32."""
-def nag_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def nag_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step with Nesterov's momentum."""
-def nanprod(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def nanprod(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the product of all but the NaNs over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def nansum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def nansum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum of all but the NaNs over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def negative(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def negative(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its negative."""
-def norm(data: Any = None, ord: Any = 2, axis: Any = None, out_dtype: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def norm(data: Any = None, ord: Any = 2, axis: Any = None, out_dtype: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
-def normal(loc: Any = 0.0, scale: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def normal(loc: Any = 0.0, scale: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the normal distribution, into an array of ``shape``."""
-def one_hot(indices: Any = None, depth: Any = ..., on_value: Any = 1.0, off_value: Any = 0.0, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def one_hot(indices: Any = None, depth: Any = ..., on_value: Any = 1.0, off_value: Any = 0.0, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range."""
-def ones_like(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ones_like(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ones with the shape and dtype of ``data``."""
-def pad(data: Any = None, mode: Any = ..., pad_width: Any = ..., constant_value: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def pad(data: Any = None, mode: Any = ..., pad_width: Any = ..., constant_value: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
-def pick(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def pick(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take one element along ``axis`` for each position on the other axes."""
 def preloaded_multi_mp_sgd_mom_update(*data: Any, momentum: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, num_weights: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``multi_mp_sgd_mom_update`` with the rates and the decays as its last two inputs."""
@@ -378,167 +378,167 @@ def preloaded_multi_sgd_mom_update(*data: Any, momentum: Any = 0.0, rescale_grad
     """``multi_sgd_mom_update`` with the rates and the decays as its last two inputs."""
 def preloaded_multi_sgd_update(*data: Any, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, num_weights: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """``multi_sgd_update`` with the rates and the decays as its last two inputs."""
-def prod(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def prod(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the product over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def radians(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def radians(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in radians."""
-def random_exponential(lam: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_exponential(lam: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the exponential distribution, into an array of ``shape``."""
-def random_gamma(alpha: Any = 1.0, beta: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_gamma(alpha: Any = 1.0, beta: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the gamma distribution, into an array of ``shape``."""
-def random_generalized_negative_binomial(mu: Any = 1.0, alpha: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_generalized_negative_binomial(mu: Any = 1.0, alpha: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the generalized negative binomial distribution, into an array of ``shape``."""
-def random_negative_binomial(k: Any = 1, p: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_negative_binomial(k: Any = 1, p: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the negative binomial distribution, into an array of ``shape``."""
-def random_normal(loc: Any = 0.0, scale: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_normal(loc: Any = 0.0, scale: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the normal distribution, into an array of ``shape``."""
-def random_pdf_dirichlet(sample: Any = None, alpha: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_dirichlet(sample: Any = None, alpha: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the Dirichlet distribution's density, or its logarithm. The last axis of each input is one vector."""
-def random_pdf_exponential(sample: Any = None, lam: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_exponential(sample: Any = None, lam: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the exponential distribution's density at each sample, or its logarithm."""
-def random_pdf_gamma(sample: Any = None, alpha: Any = None, beta: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_gamma(sample: Any = None, alpha: Any = None, beta: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the gamma distribution's density at each sample, or its logarithm."""
-def random_pdf_generalized_negative_binomial(sample: Any = None, mu: Any = None, alpha: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_generalized_negative_binomial(sample: Any = None, mu: Any = None, alpha: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the generalized negative binomial distribution's density at each sample, or its logarithm."""
-def random_pdf_negative_binomial(sample: Any = None, k: Any = None, p: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_negative_binomial(sample: Any = None, k: Any = None, p: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the negative binomial distribution's density at each sample, or its logarithm."""
-def random_pdf_normal(sample: Any = None, mu: Any = None, sigma: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_normal(sample: Any = None, mu: Any = None, sigma: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the normal distribution's density at each sample, or its logarithm."""
-def random_pdf_poisson(sample: Any = None, lam: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_poisson(sample: Any = None, lam: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the poisson distribution's density at each sample, or its logarithm."""
-def random_pdf_uniform(sample: Any = None, low: Any = None, high: Any = None, is_log: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_pdf_uniform(sample: Any = None, low: Any = None, high: Any = None, is_log: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the uniform distribution's density at each sample, or its logarithm."""
-def random_poisson(lam: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_poisson(lam: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the poisson distribution, into an array of ``shape``."""
-def random_randint(low: Any = ..., high: Any = ..., shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_randint(low: Any = ..., high: Any = ..., shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw integers from ``low`` up to, but without, ``high``. They are int32 by default."""
-def random_uniform(low: Any = 0.0, high: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def random_uniform(low: Any = 0.0, high: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the uniform distribution, into an array of ``shape``."""
-def ravel_multi_index(data: Any = None, shape: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ravel_multi_index(data: Any = None, shape: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn coordinates, one row for each axis of ``shape``, into places in the flattened array."""
-def rcbrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rcbrt(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, 1 over its cube root."""
-def reciprocal(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reciprocal(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, 1 over it."""
-def relu(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def relu(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the larger of it and 0."""
-def repeat(data: Any = None, repeats: Any = ..., axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def repeat(data: Any = None, repeats: Any = ..., axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array."""
 def reset_arrays(*data: Any, num_arrays: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Set each array to zero, in place."""
-def reshape(data: Any = None, shape: Any = (), reverse: Any = False, target_shape: Any = (), keep_highest: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reshape(data: Any = None, shape: Any = (), reverse: Any = False, target_shape: Any = (), keep_highest: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``data`` a new shape, which may use these codes."""
-def reshape_like(lhs: Any = None, rhs: Any = None, lhs_begin: Any = None, lhs_end: Any = None, rhs_begin: Any = None, rhs_end: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reshape_like(lhs: Any = None, rhs: Any = None, lhs_begin: Any = None, lhs_end: Any = None, rhs_begin: Any = None, rhs_end: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``lhs`` the shape of ``rhs``. The bounds replace just a run of its axes by a run of those of ``rhs``."""
-def reverse(data: Any = None, axis: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reverse(data: Any = None, axis: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Reverse the order of the elements along each of ``axis``."""
-def rint(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rint(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the nearest integer, with halves going down."""
-def rmsprop_update(weight: Any = None, grad: Any = None, n: Any = None, lr: Any = ..., gamma1: Any = 0.95, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, clip_weights: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rmsprop_update(weight: Any = None, grad: Any = None, n: Any = None, lr: Any = ..., gamma1: Any = 0.95, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, clip_weights: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step divided by the root of the gradient's running mean square."""
-def rmspropalex_update(weight: Any = None, grad: Any = None, n: Any = None, g: Any = None, delta: Any = None, lr: Any = ..., gamma1: Any = 0.95, gamma2: Any = 0.9, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, clip_weights: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rmspropalex_update(weight: Any = None, grad: Any = None, n: Any = None, g: Any = None, delta: Any = None, lr: Any = ..., gamma1: Any = 0.95, gamma2: Any = 0.9, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, clip_weights: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step divided by the gradient's running standard deviation, with momentum ``gamma2``."""
-def round(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def round(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the nearest integer, with halves going away from 0."""
-def rsqrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rsqrt(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, 1 over its square root."""
-def sample_exponential(lam: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_exponential(lam: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the exponential distribution, an array of ``shape`` for each element of the parameters."""
-def sample_gamma(alpha: Any = None, beta: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_gamma(alpha: Any = None, beta: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the gamma distribution, an array of ``shape`` for each element of the parameters."""
-def sample_generalized_negative_binomial(mu: Any = None, alpha: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_generalized_negative_binomial(mu: Any = None, alpha: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the generalized negative binomial distribution, an array of ``shape`` for each element of the parameters."""
-def sample_multinomial(data: Any = None, shape: Any = (), get_prob: Any = False, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_multinomial(data: Any = None, shape: Any = (), get_prob: Any = False, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw positions on the last axis, whose elements are their probabilities: an array of ``shape`` for each row."""
-def sample_negative_binomial(k: Any = None, p: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_negative_binomial(k: Any = None, p: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the negative binomial distribution, an array of ``shape`` for each element of the parameters."""
-def sample_normal(mu: Any = None, sigma: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_normal(mu: Any = None, sigma: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the normal distribution, an array of ``shape`` for each element of the parameters."""
-def sample_poisson(lam: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_poisson(lam: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the poisson distribution, an array of ``shape`` for each element of the parameters."""
-def sample_uniform(low: Any = None, high: Any = None, shape: Any = (), dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sample_uniform(low: Any = None, high: Any = None, shape: Any = (), dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the uniform distribution, an array of ``shape`` for each element of the parameters."""
-def scatter_nd(data: Any = None, indices: Any = None, shape: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def scatter_nd(data: Any = None, indices: Any = None, shape: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return zeros of ``shape``, with ``data`` at ``[indices[0], indices[1], ...]``. Of duplicates, one stays."""
-def sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of gradient descent with momentum."""
-def sgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of gradient descent."""
-def shape_array(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def shape_array(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the shape of ``data`` as an int64 vector."""
-def shuffle(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def shuffle(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put the slices along the first axis in a random order."""
-def sigmoid(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sigmoid(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``1 / (1 + exp(-x))``."""
-def sign(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sign(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, -1, 0 or 1 by its sign."""
-def signsgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def signsgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step against the sign of the gradient."""
-def signum_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, wd_lh: Any = 0.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def signum_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, wd_lh: Any = 0.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step along the sign of the momentum. ``wd_lh`` is a decay that bypasses the momentum."""
-def sin(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sin(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its sine."""
-def sinh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sinh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic sine."""
-def size_array(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def size_array(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the number of elements of ``data`` as an int64 vector of size 1."""
-def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
-def slice_axis(data: Any = None, axis: Any = ..., begin: Any = ..., end: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slice_axis(data: Any = None, axis: Any = ..., begin: Any = ..., end: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Keep the positions from ``begin`` up to ``end`` along one axis."""
-def slice_like(data: Any = None, shape_like: Any = None, axes: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slice_like(data: Any = None, shape_like: Any = None, axes: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Keep the start of each of ``axes``, by default of all axes, so that it has the size it has in ``shape_like``."""
-def smooth_l1(data: Any = None, scalar: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def smooth_l1(data: Any = None, scalar: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
-def softmax(data: Any = None, length: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def softmax(data: Any = None, length: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn ``data / temperature`` into probabilities along ``axis``."""
-def softmax_cross_entropy(data: Any = None, label: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def softmax_cross_entropy(data: Any = None, label: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sum the cross-entropy between the softmax of each row and its class in ``label``."""
-def softmin(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def softmin(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``softmax(-data)``."""
-def softsign(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def softsign(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``x / (1 + abs(x))``."""
-def sort(data: Any = None, axis: Any = -1, is_ascend: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sort(data: Any = None, axis: Any = -1, is_ascend: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the elements in order along ``axis``."""
-def space_to_depth(data: Any = None, block_size: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def space_to_depth(data: Any = None, block_size: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Stack each square of ``block_size`` pixels a side of an NCHW array into channels."""
-def split(data: Any = None, num_outputs: Any = ..., axis: Any = 1, squeeze_axis: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def split(data: Any = None, num_outputs: Any = ..., axis: Any = 1, squeeze_axis: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis."""
-def sqrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sqrt(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square root."""
-def square(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def square(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square."""
-def squeeze(data: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def squeeze(data: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Remove the given axes of size 1, or all of them. One axis always stays."""
 def stack(*data: Any, axis: Any = 0, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Join arrays of one shape along a new axis."""
-def stop_gradient(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def stop_gradient(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data``, and send a gradient of zero back to it."""
-def sum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def sum_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sum_axis(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def swapaxes(data: Any = None, dim1: Any = 0, dim2: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def swapaxes(data: Any = None, dim1: Any = 0, dim2: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Exchange two axes."""
-def take(a: Any = None, indices: Any = None, axis: Any = 0, mode: Any = 'clip', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def take(a: Any = None, indices: Any = None, axis: Any = 0, mode: Any = 'clip', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Replace ``axis`` by the axes of ``indices``, each of which picks one slice. ``mode`` handles those outside."""
-def tan(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def tan(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its tangent."""
-def tanh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def tanh(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic tangent."""
-def tile(data: Any = None, reps: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def tile(data: Any = None, reps: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right."""
-def topk(data: Any = None, axis: Any = -1, k: Any = 1, ret_typ: Any = 'indices', is_ascend: Any = False, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def topk(data: Any = None, axis: Any = -1, k: Any = 1, ret_typ: Any = 'indices', is_ascend: Any = False, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Find the ``k`` largest elements along ``axis``, or the smallest; all of them if ``k`` is below 1."""
-def transpose(data: Any = None, axes: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def transpose(data: Any = None, axes: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put the axes in the order ``axes``, by default in reverse."""
-def trunc(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def trunc(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer towards 0."""
-def uniform(low: Any = 0.0, high: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def uniform(low: Any = 0.0, high: Any = 1.0, shape: Any = None, ctx: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the uniform distribution, into an array of ``shape``."""
-def unravel_index(data: Any = None, shape: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def unravel_index(data: Any = None, shape: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn places in the flattened array into coordinates, one row for each axis of ``shape``."""
-def where(condition: Any = None, x: Any = None, y: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def where(condition: Any = None, x: Any = None, y: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows."""
-def zeros_like(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def zeros_like(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return zeros with the shape and dtype of ``data``."""

@@ -10,17 +10,17 @@ def absolute(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its magnitude."""
 def add(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` for each element."""
-def all(data: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def all(data: Any = None, axis: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Tell whether every element over ``axis`` is other than 0."""
 def allclose(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``allclose``, on copies of the arrays."""
 def alltrue(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``alltrue``, on copies of the arrays."""
-def amax(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def amax(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the largest element over ``axis``."""
-def amin(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def amin(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the smallest element over ``axis``."""
-def any(data: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def any(data: Any = None, axis: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Tell whether any element over ``axis`` is other than 0."""
 def append(arr: Any, values: Any, axis: Any = None) -> Union[_Result, Any]:
     """Join two arrays along ``axis``, or flattened."""
@@ -102,7 +102,7 @@ def compress(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``compress``, on copies of the arrays."""
 def concatenate(seq: Any, axis: Any = 0, out: Any = None) -> Union[_Result, Any]:
     """Join arrays along ``axis``, or with None join them flattened."""
-def copy(a: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def copy(a: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of ``a``."""
 def copysign(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``copysign(lhs, rhs)`` for each element."""
@@ -118,7 +118,7 @@ def count_nonzero(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``count_nonzero``, on copies of the arrays."""
 def cov(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``cov``, on copies of the arrays."""
-def cumsum(a: Any = None, axis: Any = None, dtype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cumsum(a: Any = None, axis: Any = None, dtype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the running sum along ``axis``, or over the flattened array."""
 def deg2rad(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in radians."""
@@ -126,13 +126,13 @@ def degrees(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in degrees."""
 def delete(arr: Any, obj: Any, axis: Any = None) -> Union[_Result, Any]:
     """Leave out a position, a slice or an array of positions, along ``axis`` or in the flattened array."""
-def diag(data: Any = None, k: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def diag(data: Any = None, k: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the diagonal ``k`` of a matrix, or the matrix that has a vector there."""
 def diag_indices_from(arr: Any) -> Union[_Result, Any]:
     """Return the index that selects the main diagonal of ``arr``."""
-def diagflat(data: Any = None, k: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def diagflat(data: Any = None, k: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the matrix that has the flattened array on its diagonal ``k``."""
-def diagonal(data: Any = None, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def diagonal(data: Any = None, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Replace two axes by a last one that runs along their diagonal."""
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Union[_Result, Any]:
     """Subtract from each element along ``axis`` the one before it, ``n`` times over, after extending the array."""
@@ -142,7 +142,7 @@ def divide(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, A
     """Compute ``lhs / rhs`` for each element."""
 def divmod(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``divmod``, on copies of the arrays."""
-def dot(a: Any = None, b: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def dot(a: Any = None, b: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sum the products over the last axis of ``a`` and the last but one of ``b``, or the only one."""
 def dsplit(ary: Any, indices_or_sections: Any) -> Union[_Result, Any]:
     """``split`` along the third axis."""
@@ -276,7 +276,7 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: A
     """Return ``base`` to the power of ``linspace(start, stop, num)``."""
 def matmul(a: Any, b: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Multiply matrices on the last two axes, and broadcast the others."""
-def max(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def max(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the largest element over ``axis``."""
 def maximum(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``maximum(lhs, rhs)`` with broadcasting."""
@@ -286,7 +286,7 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
     """Return the mean over ``axis``, by default over all axes."""
 def meshgrid(*xi: Any, indexing: Any = 'xy', sparse: Any = False, copy: Any = True) -> Union[_Result, Any]:
     """Spread each vector along an axis of its own. With 'xy' the first two axes are swapped, and with 'ij' not."""
-def min(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def min(a: Any = None, axis: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the smallest element over ``axis``."""
 def min_scalar_type(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``min_scalar_type``, on copies of the arrays."""
@@ -298,7 +298,7 @@ def mod(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]
     """Compute ``lhs % rhs`` for each element."""
 def modf(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``modf``, on copies of the arrays."""
-def moveaxis(a: Any = None, source: Any = ..., destination: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def moveaxis(a: Any = None, source: Any = ..., destination: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Move the axes ``source`` to the places ``destination``. The others keep their order."""
 def msort(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``msort``, on copies of the arrays."""
@@ -374,9 +374,9 @@ def power(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, An
     """Compute ``lhs ** rhs`` for each element."""
 def ppmt(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``ppmt``, on copies of the arrays."""
-def prod(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def prod(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the product over ``axis``."""
-def product(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def product(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the product over ``axis``."""
 def promote_types(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``promote_types``, on copies of the arrays."""
@@ -402,7 +402,7 @@ def remainder(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result
     """Compute ``lhs % rhs`` for each element."""
 def repeat(a: Any, repeats: Any, axis: Any = None, out: Any = None) -> Union[_Result, Any]:
     """Give each element, or slice along ``axis``, several times in a row: one number of times, or each its own."""
-def reshape(a: Any = None, newshape: Any = ..., order: Any = 'C', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reshape(a: Any = None, newshape: Any = ..., order: Any = 'C', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``a`` a new shape, in which one size may be -1 to take whatever is left."""
 def resize(a: Any, new_shape: Any) -> Union[_Result, Any]:
     """Fill ``new_shape`` with the elements of ``a``, starting over as often as needed."""
@@ -410,7 +410,7 @@ def result_type(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``result_type``, on copies of the arrays."""
 def rint(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the nearest integer, with halves going down."""
-def roll(data: Any = None, shift: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def roll(data: Any = None, shift: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Shift the elements along ``axis``, or in the flattened array. Those that leave at one end enter at the other."""
 def rollaxis(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``rollaxis``, on copies of the arrays."""
@@ -446,7 +446,7 @@ def sinh(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic sine."""
 def size(a: Any, axis: Any = None) -> Union[_Result, Any]:
     """Return the number of elements, or the size of one axis."""
-def sometrue(data: Any = None, axis: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sometrue(data: Any = None, axis: Any = None, keepdims: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Tell whether any element over ``axis`` is other than 0."""
 def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> Union[_Result, Any]:
     """Return the elements in order along ``axis``. The sort is stable, which satisfies every ``kind``."""
@@ -458,7 +458,7 @@ def sqrt(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square root."""
 def square(x: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square."""
-def squeeze(a: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def squeeze(a: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Remove the given axes of size 1, or all of them."""
 def stack(arrays: Any, axis: Any = 0, out: Any = None) -> Union[_Result, Any]:
     """Join arrays of one shape along a new axis."""
@@ -466,7 +466,7 @@ def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any 
     """Return the square root of ``var``."""
 def subtract(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` for each element."""
-def sum(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sum(a: Any = None, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum over ``axis``."""
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> Union[_Result, Any]:
     """Exchange two axes."""
@@ -482,9 +482,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Union[_Result, Any]:
     """Sum the products over pairs of axes: two lists of them, or the last few of ``a`` and the first few of ``b``."""
 def tile(A: Any, reps: Any) -> Union[_Result, Any]:
     """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right."""
-def trace(data: Any = None, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def trace(data: Any = None, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum along the diagonal of two axes."""
-def transpose(a: Any = None, axes: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def transpose(a: Any = None, axes: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put the axes in the order ``axes``, or else in reverse."""
 def trapz(*args: Any, **kwargs: Any) -> Union[_Result, Any]:
     """NumPy's ``trapz``, on copies of the arrays."""

@@ -4,81 +4,81 @@
 from typing import Any, Union
 from mxnet.numpy._types import ndarray as _Result
 
-def activation(data: Any = None, act_type: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def activation(data: Any = None, act_type: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
-def arange_like(data: Any = None, start: Any = 0.0, step: Any = 1.0, repeat: Any = 1, ctx: Any = None, axis: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arange_like(data: Any = None, start: Any = 0.0, step: Any = 1.0, repeat: Any = 1, ctx: Any = None, axis: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Count from ``start`` over the elements of ``data``, or along one axis, giving each value ``repeat`` times."""
-def batch_dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def batch_dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
-def batch_flatten(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def batch_flatten(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Merge every axis after the first."""
-def batch_norm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def batch_norm(data: Any = None, gamma: Any = None, beta: Any = None, moving_mean: Any = None, moving_var: Any = None, eps: Any = 0.001, momentum: Any = 0.9, fix_gamma: Any = True, use_global_stats: Any = False, output_mean_var: Any = False, axis: Any = 1, cudnn_off: Any = False, min_calib_range: Any = None, max_calib_range: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``."""
-def cast(data: Any = None, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cast(data: Any = None, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Convert every element to ``dtype``. Conversion to an integer truncates."""
-def constraint_check(input: Any = None, msg: Any = 'Constraint violated.', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def constraint_check(input: Any = None, msg: Any = 'Constraint violated.', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Raise a ValueError with ``msg`` unless every element is true. Returns True, so that a graph can depend on it."""
-def convolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def convolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 1024, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``."""
-def deconvolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), adj: Any = (), target_shape: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 512, no_bias: Any = True, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def deconvolution(data: Any = None, weight: Any = None, bias: Any = None, kernel: Any = ..., stride: Any = (), dilate: Any = (), pad: Any = (), adj: Any = (), target_shape: Any = (), num_filter: Any = ..., num_group: Any = 1, workspace: Any = 512, no_bias: Any = True, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply the transpose of a convolution. ``weight`` is ``(channels, num_filter / num_group, *kernel)``."""
-def dropout(data: Any = None, p: Any = 0.5, mode: Any = 'training', axes: Any = (), cudnn_off: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def dropout(data: Any = None, p: Any = 0.5, mode: Any = 'training', axes: Any = (), cudnn_off: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``."""
-def embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
-def erf(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def erf(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the error function."""
-def erfinv(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def erfinv(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the inverse of the error function."""
-def fully_connected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def fully_connected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
-def gamma(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gamma(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the gamma function."""
-def gammaln(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gammaln(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
-def gather_nd(data: Any = None, indices: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gather_nd(data: Any = None, indices: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end."""
-def layer_norm(data: Any = None, gamma: Any = None, beta: Any = None, axis: Any = -1, eps: Any = 1e-05, output_mean_var: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def layer_norm(data: Any = None, gamma: Any = None, beta: Any = None, axis: Any = -1, eps: Any = 1e-05, output_mean_var: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``data`` zero mean and unit variance along ``axis``, then scale by ``gamma`` and shift by ``beta``."""
-def leaky_relu(data: Any = None, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def leaky_relu(data: Any = None, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Apply a rectifier that lets negative values through."""
-def log_softmax(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log_softmax(data: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute the logarithm of ``softmax`` without losing small probabilities."""
-def multibox_detection(cls_prob: Any = None, loc_pred: Any = None, anchor: Any = None, clip: Any = True, threshold: Any = 0.01, background_id: Any = 0, nms_threshold: Any = 0.5, force_suppress: Any = False, variances: Any = ..., nms_topk: Any = -1, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def multibox_detection(cls_prob: Any = None, loc_pred: Any = None, anchor: Any = None, clip: Any = True, threshold: Any = 0.01, background_id: Any = 0, nms_threshold: Any = 0.5, force_suppress: Any = False, variances: Any = ..., nms_topk: Any = -1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a row (class, score, left, top, right, bottom) for each anchor, best first. Class -1 marks no detection."""
-def multibox_prior(data: Any = None, sizes: Any = ..., ratios: Any = ..., clip: Any = False, steps: Any = ..., offsets: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def multibox_prior(data: Any = None, sizes: Any = ..., ratios: Any = ..., clip: Any = False, steps: Any = ..., offsets: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return corner anchors for each pixel: every size at the first ratio, then the first size at each other ratio."""
-def multibox_target(anchor: Any = None, label: Any = None, cls_pred: Any = None, overlap_threshold: Any = 0.5, ignore_label: Any = -1.0, negative_mining_ratio: Any = -1.0, negative_mining_thresh: Any = 0.5, minimum_negative_samples: Any = 0, variances: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def multibox_target(anchor: Any = None, label: Any = None, cls_pred: Any = None, overlap_threshold: Any = 0.5, ignore_label: Any = -1.0, negative_mining_ratio: Any = -1.0, negative_mining_thresh: Any = 0.5, minimum_negative_samples: Any = 0, variances: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return each anchor's target offsets, their mask, and its class, in which 0 is the background."""
-def nonzero(x: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def nonzero(x: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the coordinates of each element that is not 0, one row for each."""
-def one_hot(indices: Any = None, depth: Any = ..., on_value: Any = 1.0, off_value: Any = 0.0, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def one_hot(indices: Any = None, depth: Any = ..., on_value: Any = 1.0, off_value: Any = 0.0, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range."""
-def pick(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def pick(data: Any = None, index: Any = None, axis: Any = -1, keepdims: Any = False, mode: Any = 'clip', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take one element along ``axis`` for each position on the other axes."""
-def pooling(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def pooling(data: Any = None, kernel: Any = (), pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = (), pad: Any = (), p_value: Any = None, count_include_pad: Any = None, layout: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Reduce each window to its maximum, mean, sum or ``p_value``-norm. ``stride`` defaults to 1."""
-def relu(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def relu(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the larger of it and 0."""
-def reshape(a: Any = None, newshape: Any = ..., reverse: Any = False, order: Any = 'C', *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reshape(a: Any = None, newshape: Any = ..., reverse: Any = False, order: Any = 'C', out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``a`` a new shape, which may use these codes."""
-def reshape_like(lhs: Any = None, rhs: Any = None, lhs_begin: Any = None, lhs_end: Any = None, rhs_begin: Any = None, rhs_end: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def reshape_like(lhs: Any = None, rhs: Any = None, lhs_begin: Any = None, lhs_end: Any = None, rhs_begin: Any = None, rhs_end: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Give ``lhs`` the shape of ``rhs``. The bounds replace just a run of its axes by a run of those of ``rhs``."""
-def rnn(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, sequence_length: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rnn(data: Any = None, parameters: Any = None, state: Any = None, state_cell: Any = None, sequence_length: Any = None, state_size: Any = ..., num_layers: Any = ..., bidirectional: Any = False, mode: Any = ..., p: Any = 0.0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Run a stack of recurrent layers over ``data`` of shape (steps, batch, features)."""
-def roi_pooling(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def roi_pooling(data: Any = None, rois: Any = None, pooled_size: Any = ..., spatial_scale: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take the maximum in each bin of the regions ``(image, x1, y1, x2, y2)``, scaled and rounded to whole pixels."""
-def sequence_mask(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, value: Any = 0.0, axis: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sequence_mask(data: Any = None, sequence_length: Any = None, use_sequence_length: Any = False, value: Any = 0.0, axis: Any = 0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Set the steps beyond each sequence's length to ``value``."""
-def shape_array(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def shape_array(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the shape of ``data`` as an int64 vector."""
-def sigmoid(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sigmoid(data: Any = None, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``1 / (1 + exp(-x))``."""
-def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
-def smooth_l1(data: Any = None, scalar: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def smooth_l1(data: Any = None, scalar: Any = 1.0, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
-def softmax(data: Any = None, length: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def softmax(data: Any = None, length: Any = None, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Turn ``data / temperature`` into probabilities along ``axis``."""
-def topk(data: Any = None, axis: Any = -1, k: Any = 1, ret_typ: Any = 'indices', is_ascend: Any = False, dtype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def topk(data: Any = None, axis: Any = -1, k: Any = 1, ret_typ: Any = 'indices', is_ascend: Any = False, dtype: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Find the ``k`` largest elements along ``axis``, or the smallest; all of them if ``k`` is below 1."""

@@ -4,37 +4,37 @@
 from typing import Any, Union
 from mxnet.symbol.symbol import Symbol as _Result
 
-def det(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def det(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the determinant of each matrix."""
-def extractdiag(A: Any = None, offset: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def extractdiag(A: Any = None, offset: Any = 0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the diagonal ``offset`` of each matrix."""
-def extracttrian(A: Any = None, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def extracttrian(A: Any = None, offset: Any = 0, lower: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return each triangle beyond the diagonal ``offset`` as a vector. At offset 0, ``lower`` picks the side."""
-def gelqf(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gelqf(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``Q`` with orthonormal rows and the lower triangular ``L`` for which ``A = L @ Q``."""
-def gemm(A: Any = None, B: Any = None, C: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, beta: Any = 1.0, axis: Any = -2, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gemm(A: Any = None, B: Any = None, C: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, beta: Any = 1.0, axis: Any = -2, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return what ``gemm2`` does, plus ``beta * C``."""
-def gemm2(A: Any = None, B: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, axis: Any = -2, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gemm2(A: Any = None, B: Any = None, transpose_a: Any = False, transpose_b: Any = False, alpha: Any = 1.0, axis: Any = -2, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ B``, where either may be transposed first. ``axis`` is that of the rows."""
-def inverse(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def inverse(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the inverse of each matrix."""
-def makediag(A: Any = None, offset: Any = 0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def makediag(A: Any = None, offset: Any = 0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Put each vector on the diagonal ``offset`` of a square matrix of zeros."""
-def maketrian(A: Any = None, offset: Any = 0, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def maketrian(A: Any = None, offset: Any = 0, lower: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Undo ``extracttrian``, with zeros outside the triangle."""
-def potrf(A: Any = None, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def potrf(A: Any = None, lower: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the Cholesky factor of a symmetric positive definite matrix."""
-def potri(A: Any = None, lower: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def potri(A: Any = None, lower: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the inverse of the matrix whose Cholesky factor is ``A``."""
-def slogdet(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slogdet(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sign of each determinant, and the logarithm of its magnitude."""
-def sumlogdiag(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sumlogdiag(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum of the logarithms of each diagonal."""
-def syevd(A: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def syevd(A: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the eigenvectors of a symmetric matrix as rows, and its rising eigenvalues."""
-def syrk(A: Any = None, transpose: Any = False, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def syrk(A: Any = None, transpose: Any = False, alpha: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ A.T``, or with ``transpose`` ``alpha * A.T @ A``."""
-def trmm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def trmm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``alpha * A @ B`` for a triangular ``A``, which may be transposed or on the right."""
-def trsm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def trsm(A: Any = None, B: Any = None, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Solve ``A @ X = alpha * B`` for a triangular ``A``, which may be transposed or on the right."""

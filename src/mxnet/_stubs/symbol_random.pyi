@@ -6,27 +6,27 @@ from mxnet.symbol.symbol import Symbol as _Result
 
 def exponential(scale: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the exponential distribution with mean ``scale``."""
-def exponential_like(data: Any = None, lam: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def exponential_like(data: Any = None, lam: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the exponential distribution, like ``data``."""
 def gamma(alpha: Any = 1, beta: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the gamma distribution with shape parameter ``alpha`` and scale ``beta``."""
-def gamma_like(data: Any = None, alpha: Any = 1.0, beta: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gamma_like(data: Any = None, alpha: Any = 1.0, beta: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the gamma distribution, like ``data``."""
 def generalized_negative_binomial(mu: Any = 1, alpha: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw counts with mean ``mu`` and variance ``mu + alpha * mu**2``."""
-def generalized_negative_binomial_like(data: Any = None, mu: Any = 1.0, alpha: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def generalized_negative_binomial_like(data: Any = None, mu: Any = 1.0, alpha: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the generalized negative binomial distribution, like ``data``."""
 def negative_binomial(k: Any = 1, p: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw the number of failures before ``k`` successes, each of probability ``p``."""
-def negative_binomial_like(data: Any = None, k: Any = 1, p: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def negative_binomial_like(data: Any = None, k: Any = 1, p: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the negative binomial distribution, like ``data``."""
 def normal(loc: Any = 0, scale: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
-def normal_like(data: Any = None, loc: Any = 0.0, scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def normal_like(data: Any = None, loc: Any = 0.0, scale: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the normal distribution, like ``data``."""
 def poisson(lam: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw counts, as floats, from the Poisson distribution with mean ``lam``."""
-def poisson_like(data: Any = None, lam: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def poisson_like(data: Any = None, lam: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the poisson distribution, like ``data``."""
 def randint(low: Any, high: Any, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw integers from ``low`` up to, but without, ``high``. They are int32 by default."""
@@ -36,5 +36,5 @@ def shuffle(data: Any, **kwargs: Any) -> Union[_Result, Any]:
     """Return the slices along the first axis in a random order."""
 def uniform(low: Any = 0, high: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw evenly from ``low`` up to, but without, ``high``."""
-def uniform_like(data: Any = None, low: Any = 0.0, high: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def uniform_like(data: Any = None, low: Any = 0.0, high: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Draw from the uniform distribution, like ``data``."""

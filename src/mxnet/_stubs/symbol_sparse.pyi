@@ -4,147 +4,147 @@
 from typing import Any, Union
 from mxnet.symbol.symbol import Symbol as _Result
 
-def ElementWiseSum(*args: Any, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ElementWiseSum(*args: Any, num_args: Any = ..., name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add any number of arrays of one shape."""
-def Embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def Embedding(data: Any = None, weight: Any = None, input_dim: Any = ..., output_dim: Any = ..., dtype: Any = ..., sparse_grad: Any = False, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
-def FullyConnected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def FullyConnected(data: Any = None, weight: Any = None, bias: Any = None, num_hidden: Any = ..., no_bias: Any = False, flatten: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
-def LinearRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LinearRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and train it by half its mean squared error per row."""
-def LogisticRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def LogisticRegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row."""
-def MAERegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def MAERegressionOutput(data: Any = None, label: Any = None, grad_scale: Any = 1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and train it by its mean absolute error per row."""
-def abs(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def abs(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its magnitude."""
-def adagrad_update(weight: Any = None, grad: Any = None, history: Any = None, lr: Any = ..., epsilon: Any = 1e-07, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def adagrad_update(weight: Any = None, grad: Any = None, history: Any = None, lr: Any = ..., epsilon: Any = 1e-07, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step divided by the root of the sum of all squared gradients so far."""
-def adam_update(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, lr: Any = ..., beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def adam_update(weight: Any = None, grad: Any = None, mean: Any = None, var: Any = None, lr: Any = ..., beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-08, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
-def add_n(*args: Any, num_args: Any = ..., out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def add_n(*args: Any, num_args: Any = ..., name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Add any number of arrays of one shape."""
-def arccos(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arccos(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse cosine."""
-def arccosh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arccosh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic cosine."""
-def arcsin(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arcsin(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse sine."""
-def arcsinh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arcsinh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic sine."""
-def arctan(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arctan(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse tangent."""
-def arctanh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def arctanh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its inverse hyperbolic tangent."""
-def broadcast_add(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_add(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` with broadcasting."""
-def broadcast_div(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_div(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs / rhs`` with broadcasting."""
-def broadcast_minus(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_minus(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` with broadcasting."""
-def broadcast_mul(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_mul(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs * rhs`` with broadcasting."""
-def broadcast_plus(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_plus(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` with broadcasting."""
-def broadcast_sub(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def broadcast_sub(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` with broadcasting."""
-def cast_storage(data: Any = None, stype: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cast_storage(data: Any = None, stype: Any = ..., name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return a copy of ``data`` with the storage type ``stype``."""
-def cbrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cbrt(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its cube root."""
-def ceil(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ceil(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer upwards."""
-def clip(data: Any = None, a_min: Any = ..., a_max: Any = ..., *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def clip(data: Any = None, a_min: Any = ..., a_max: Any = ..., name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Limit each element to the range from ``a_min`` to ``a_max``."""
-def concat(*data: Any, num_args: Any = ..., dim: Any = 1, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def concat(*data: Any, num_args: Any = ..., dim: Any = 1, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Join arrays along the axis ``dim``."""
-def cos(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cos(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its cosine."""
-def cosh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def cosh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic cosine."""
-def degrees(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def degrees(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in degrees."""
-def dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def dot(lhs: Any = None, rhs: Any = None, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end."""
-def elemwise_add(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_add(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs + rhs`` for arrays of one shape."""
-def elemwise_div(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_div(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs / rhs`` for arrays of one shape."""
-def elemwise_mul(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_mul(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs * rhs`` for arrays of one shape."""
-def elemwise_sub(lhs: Any = None, rhs: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def elemwise_sub(lhs: Any = None, rhs: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Compute ``lhs - rhs`` for arrays of one shape."""
-def exp(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def exp(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, e to its power."""
-def expm1(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def expm1(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``exp(x) - 1``, accurate near 0."""
-def fix(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def fix(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer towards 0."""
-def floor(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def floor(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer downwards."""
-def ftrl_update(weight: Any = None, grad: Any = None, z: Any = None, n: Any = None, lr: Any = ..., lamda1: Any = 0.01, beta: Any = 1.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def ftrl_update(weight: Any = None, grad: Any = None, z: Any = None, n: Any = None, lr: Any = ..., lamda1: Any = 0.01, beta: Any = 1.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of Follow the Regularized Leader, with the L1 penalty ``lamda1``."""
-def gamma(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gamma(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the gamma function."""
-def gammaln(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def gammaln(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
-def log(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its natural logarithm."""
-def log10(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log10(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its logarithm to base 10."""
-def log1p(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log1p(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``log(1 + x)``, accurate near 0."""
-def log2(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def log2(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its logarithm to base 2."""
-def make_loss(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def make_loss(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Output ``data``, and treat it as the loss: send back 1 for each element."""
-def mean(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def mean(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def negative(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def negative(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its negative."""
-def norm(data: Any = None, ord: Any = 2, axis: Any = None, out_dtype: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def norm(data: Any = None, ord: Any = 2, axis: Any = None, out_dtype: Any = None, keepdims: Any = False, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
-def radians(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def radians(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the angle in radians."""
-def relu(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def relu(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the larger of it and 0."""
-def retain(data: Any = None, indices: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def retain(data: Any = None, indices: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Keep the rows of a row_sparse array that ``indices`` name. The others become zero."""
-def rint(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rint(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the nearest integer, with halves going down."""
-def round(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def round(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the nearest integer, with halves going away from 0."""
-def rsqrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def rsqrt(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, 1 over its square root."""
-def sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sgd_mom_update(weight: Any = None, grad: Any = None, mom: Any = None, lr: Any = ..., momentum: Any = 0.0, wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of gradient descent with momentum."""
-def sgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sgd_update(weight: Any = None, grad: Any = None, lr: Any = ..., wd: Any = 0.0, rescale_grad: Any = 1.0, clip_gradient: Any = -1.0, lazy_update: Any = True, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take a step of gradient descent."""
-def sigmoid(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sigmoid(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, ``1 / (1 + exp(-x))``."""
-def sign(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sign(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, -1, 0 or 1 by its sign."""
-def sin(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sin(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its sine."""
-def sinh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sinh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic sine."""
-def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def slice(data: Any = None, begin: Any = ..., end: Any = ..., step: Any = (), name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
-def sqrt(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sqrt(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square root."""
-def square(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def square(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its square."""
-def stop_gradient(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def stop_gradient(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return ``data``, and send a gradient of zero back to it."""
-def sum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def sum(data: Any = None, axis: Any = None, keepdims: Any = False, exclude: Any = False, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
-def tan(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def tan(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its tangent."""
-def tanh(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def tanh(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, its hyperbolic tangent."""
-def trunc(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def trunc(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return, for each element, the next integer towards 0."""
-def where(condition: Any = None, x: Any = None, y: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def where(condition: Any = None, x: Any = None, y: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows."""
-def zeros_like(data: Any = None, *, out: Any = None, name: Any = None, attr: Any = None, **kwargs: Any) -> Union[_Result, Any]:
+def zeros_like(data: Any = None, name: Any = None, attr: Any = None, out: Any = None, **kwargs: Any) -> Union[_Result, Any]:
     """Return zeros with the shape and dtype of ``data``."""

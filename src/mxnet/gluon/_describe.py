@@ -1,6 +1,6 @@
 """The text of ``repr`` that several layers share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -23,3 +23,11 @@ def mapping(weight: Any) -> str:
     """What a weight maps from and to, as in ``3 -> 8``."""
     outputs, inputs = weight.shape[:2]
     return f"{inputs or None} -> {outputs}"
+
+
+def _brief_print_list(lst: Iterable[Any], limit: int = 7) -> str:
+    """Quote the items. Of more than ``limit``, leave out the middle ones."""
+    items = [f"'{each}'" for each in lst]
+    if len(items) > limit:
+        items[limit // 2 : len(items) - (limit + 1) // 2] = ["..."]
+    return ", ".join(items)

@@ -268,6 +268,9 @@ class HybridBlock(Block):
         """Give every parameter the shape that these inputs call for, without initializing any."""
         self._trace_dry(self._as_arguments(*args))
 
+    def _deferred_infer_shape(self, *args: Any) -> None:  # blocks that write their own forward call this
+        self.infer_shape(*args)
+
     @entry_point
     def infer_type(self, *args: Any) -> None:
         """Give every parameter the dtype that these inputs call for."""

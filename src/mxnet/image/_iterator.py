@@ -68,6 +68,7 @@ class ImageIter(DataIter):
             self.imgrec = recordio.MXRecordIO(path_imgrec, "r")
         # Without an index, a record's offset serves as its key.
         keys = list(listed if self.imgrec is None else self.imgrec.keys if path_imgidx else self.imgrec._file.offsets())
+        self.imgidx = keys if path_imgrec and path_imgidx else None
         self.num_image = len(keys) // num_parts
         self.seq = keys[part_index * self.num_image :][: self.num_image]
         self.path_root, self.shuffle, self.last_batch_handle = path_root, shuffle, last_batch_handle

@@ -11,7 +11,7 @@ from mxnet import _boxes
 from mxnet._checks import require
 from mxnet.io._images import Records, as_bytes, shift_hls
 from reglue.core.pictures import Pixels
-from reglue.ops.attributes import Positive, Shape
+from reglue.ops.attributes import Shape
 
 Floats = tuple[float, ...]
 
@@ -39,7 +39,7 @@ class Detections(Records):
     max_crop_sample_coverages: Floats = (1,)
     min_crop_object_coverages: Floats = (0,)
     max_crop_object_coverages: Floats = (1,)
-    num_crop_sampler: Positive = 1
+    num_crop_sampler: int = 1
     crop_emit_mode: Literal["center", "overlap"] = "center"
     emit_overlap_thresh: float = 0.3
     max_crop_trials: Shape = (25,)
@@ -76,7 +76,7 @@ class Detections(Records):
             window = [*(-random.randint(0, new - old) for new, old in zip(size, image.shape[1::-1])), *size]
             objects = _boxes.seen_through(objects, _boxes.shares(window, image))
             image = _boxes.on_canvas(image, window, self.fill_value)
-        if random.random() < self.rand_crop_prob:
+        if random.random() < self.rand_crop_prob and self.num_crop_sampler > 0:
             image, objects = self._cropped(image, objects, random)
         _, height, width = self.data_shape
         if self.resize_mode != "force":

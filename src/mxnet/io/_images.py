@@ -153,7 +153,7 @@ class Classified(Records):
     label_width: Positive = 1
     rand_crop: bool = False
     random_resized_crop: bool = False
-    max_rotate_angle: Count = 0
+    max_rotate_angle: int = 0
     rotate: int = -1
     rotate_list: Shape = ()
     max_aspect_ratio: float = 0
@@ -175,7 +175,7 @@ class Classified(Records):
     random_s: int = 0
     random_l: int = 0
     fill_value: int = 255
-    pad: Count = 0
+    pad: int = 0
     mirror: bool = False
     rand_mirror: bool = False
     max_random_contrast: float = 0
@@ -186,7 +186,7 @@ class Classified(Records):
             len(label) == self.label_width, f"{self.path_imgrec} has {len(label)} labels an image. Set label_width."
         )
         image = self._warped(image, random)
-        if self.pad:
+        if self.pad > 0:
             image = np.pad(image, [(self.pad, self.pad)] * 2 + [(0, 0)], constant_values=self.fill_value)
         image = self._recoloured(self._cropped(image, random), random)
         return image[:, ::-1] if self.mirror or (self.rand_mirror and random.random() < 0.5) else image, label
@@ -197,7 +197,8 @@ class Classified(Records):
         return random.uniform(self.min_aspect_ratio, self.max_aspect_ratio)
 
     def _warped(self, image: Pixels, random: Random) -> Pixels:
-        degrees = self.rotate if self.rotate > 0 else random.randint(-self.max_rotate_angle, self.max_rotate_angle)
+        reach = max(self.max_rotate_angle, 0)
+        degrees = self.rotate if self.rotate > 0 else random.randint(-reach, reach)
         angle = math.radians(random.choice(self.rotate_list) if self.rotate_list else degrees)
         scale = random.uniform(self.min_random_scale, self.max_random_scale)
         ratio = 1.0 if self.random_resized_crop else self._aspect(random)

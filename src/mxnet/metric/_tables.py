@@ -1,12 +1,14 @@
 """Metrics that are computed from a table of counts or of moments."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mxnet._checks import one_of, require
-from mxnet.metric._base import EvalMetric, Names, Values, alias, check_label_shapes, pairs, register
+from mxnet.metric._base import EvalMetric, Names, Values, alias, check_label_shapes, pairs, register, values_of
 
 
 class _Tabulated(EvalMetric):
@@ -38,10 +40,13 @@ class _Tabulated(EvalMetric):
         if self.average == "macro":
             self._add_to_sums(self._score(table), 1)
             return
-        self._local, self._global = self._joined(self._local, table), self._joined(self._global, table)
+        self._accumulate(table)
         self.num_inst, self.global_num_inst = self._count(self._local), self._count(self._global)
         self.sum_metric = self._score(self._local) * self.num_inst
         self.global_sum_metric = self._score(self._global) * self.global_num_inst
+
+    def _accumulate(self, table: Any) -> None:
+        self._local, self._global = self._joined(self._local, table), self._joined(self._global, table)
 
     def _table(self, label: Values, pred: Values) -> Any:
         raise NotImplementedError
@@ -66,6 +71,54 @@ def _confusion(label: Values, classes: Values) -> Values:
     return np.bincount(label % size * size + classes % size, minlength=size * size).reshape(size, size).astype(float)
 
 
+def _f_score(table: Values) -> float:
+    return float(2 * table[1, 1] / (table[1].sum() + table[:, 1].sum())) if table[1, 1] else 0.0
+
+
+def _matthews(table: Values) -> float:
+    return float(np.nan_to_num(_correlation(table)))
+
+
+_FIGURES: dict[str, Callable[[Values], float]] = {
+    "true_negatives": lambda table: int(table[0, 0]),
+    "false_positives": lambda table: int(table[0, 1]),
+    "false_negatives": lambda table: int(table[1, 0]),
+    "true_positives": lambda table: int(table[1, 1]),
+    "total_examples": lambda table: int(table.sum()),
+    "precision": lambda table: float(table[1, 1] / (table[:, 1].sum() or 1)),
+    "recall": lambda table: float(table[1, 1] / (table[1].sum() or 1)),
+    "fscore": _f_score,
+}
+
+
+class _BinaryFigures:
+    """The counts behind a ``micro`` average. Each of ``_FIGURES`` is an attribute, and again after ``global_``."""
+
+    def __init__(self, metric: "_Binary") -> None:
+        self._metric = metric
+
+    def _counts(self, use_global: bool) -> Values:
+        table = self._metric._global if use_global else self._metric._local
+        return np.zeros((2, 2)) if table is None else table
+
+    def __getattr__(self, name: str) -> float:
+        if (figure := _FIGURES.get(name.removeprefix("global_"))) is None:
+            raise AttributeError(f"There is no figure {name!r}. There are {', '.join(_FIGURES)}.")
+        return figure(self._counts(name.startswith("global_")))
+
+    def matthewscc(self, use_global: bool = False) -> float:
+        return _matthews(self._counts(use_global))
+
+    def update_binary_stats(self, label: Any, pred: Any) -> None:
+        self._metric._accumulate(self._metric._table(values_of(label), values_of(pred)))
+
+    def local_reset_stats(self) -> None:
+        self._metric._local = None
+
+    def reset_stats(self) -> None:
+        self._metric._local = self._metric._global = None
+
+
 class _Binary(_Tabulated):
     def _table(self, label: Values, pred: Values) -> Any:
         label = label.astype(np.int32)
@@ -83,8 +136,13 @@ class F1(_Binary):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
+    @cached_property
+    def metrics(self) -> _BinaryFigures:
+        """With ``average="micro"``: ``precision``, ``recall``, ``true_positives`` and the other counts."""
+        return _BinaryFigures(self)
+
     def _score(self, table: Any) -> float:
-        return float(2 * table[1, 1] / (table[1].sum() + table[:, 1].sum())) if table[1, 1] else 0.0
+        return _f_score(table)
 
 
 def _correlation(table: Values) -> float:
@@ -102,8 +160,12 @@ class MCC(_Binary):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
+    @cached_property
+    def _metrics(self) -> _BinaryFigures:
+        return _BinaryFigures(self)
+
     def _score(self, table: Any) -> float:
-        return float(np.nan_to_num(_correlation(table)))
+        return _matthews(table)
 
 
 @register

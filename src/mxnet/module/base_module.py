@@ -13,7 +13,7 @@ from mxnet import _checkpoints, metric
 from mxnet import ndarray as nd
 from mxnet._checks import require
 from mxnet.base import _as_list as _as_list
-from mxnet.callback import BatchEndParam
+from mxnet.callback import BatchEndParam, as_numbers
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
 from mxnet.module._logging import HasLogger
@@ -39,6 +39,7 @@ class BaseModule(HasLogger):
         self.binded = self.params_initialized = self.optimizer_initialized = False
         self.for_training = self.inputs_need_grad = False
         self._symbol: Any = None
+        self._total_exec_bytes = 0
 
     def _needs(self, stages: int) -> None:
         """Check that the first stages of setting up are done."""
@@ -220,7 +221,7 @@ class BaseModule(HasLogger):
         """For a subclass that has work to do before the first batch."""
 
     def _log_results(self, epoch: int, phase: str, results: Any) -> None:
-        for name, value in results:
+        for name, value in as_numbers(results):
             self.logger.info("Epoch[%d] %s-%s=%f", epoch, phase, name, value)
 
     # Parameters

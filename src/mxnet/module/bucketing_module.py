@@ -50,25 +50,33 @@ class BucketingModule(BaseModule):
         super().__init__(logger)
         require(default_bucket_key is not None, "BucketingModule needs a default_bucket_key.")
         self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
-        self._settings = {
-            "context": context,
-            "work_load_list": work_load_list,
-            "fixed_param_names": fixed_param_names,
-            "state_names": state_names,
-            "group2ctxs": group2ctxs,
-            "compression_params": compression_params,
-        }
-        self._context = _as_list(context)
+        self._context, self._work_load_list = _as_list(context), work_load_list
+        self._fixed_param_names, self._state_names = list(fixed_param_names or ()), list(state_names or ())
+        self._group2ctxs, self._compression_params = group2ctxs, compression_params
         self._monitor: Any = None
         self._buckets: dict[Any, Module] = {default_bucket_key: self._make(default_bucket_key)}
         self._curr_bucket_key = default_bucket_key
 
-    def _make(self, key: Any, symbol: Any = None) -> Module:
+    def _call_sym_gen(self, *args: Any, **kwargs: Any) -> Any:
         with NameManager():  # so that unnamed parameters get the same names in each bucket
-            generated, data_names, label_names = self._sym_gen(key)
-        return Module(
-            generated if symbol is None else symbol, data_names, label_names, logger=self.logger, **self._settings
-        )
+            return self._sym_gen(*args, **kwargs)
+
+    def _make(self, key: Any, symbol: Any = None) -> Module:
+        generated, data_names, label_names = self._call_sym_gen(key)
+        return Module(generated if symbol is None else symbol, data_names, label_names, **self._settings)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        names = "context", "work_load_list", "fixed_param_names", "state_names", "group2ctxs", "compression_params"
+        return {"logger": self.logger, **{name: getattr(self, f"_{name}") for name in names}}
+
+    @property
+    def _params_dirty(self) -> bool:
+        return self._default._params_dirty
+
+    @_params_dirty.setter
+    def _params_dirty(self, dirty: bool) -> None:
+        self._default._params_dirty = dirty
 
     @property
     def _curr_module(self) -> Module:
@@ -181,7 +189,7 @@ class BucketingModule(BaseModule):
     def update(self) -> None:
         """Apply the gradients."""
         self._curr_module.update()
-        self._default._params_dirty = True
+        self._params_dirty = True
 
     def install_monitor(self, mon: Any) -> None:
         """Have ``mon`` watch every bucket, present and future."""

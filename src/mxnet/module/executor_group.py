@@ -82,6 +82,8 @@ class DataParallelExecutorGroup(HasLogger):
         self.shared_data_arrays = shared_group.shared_data_arrays if shared_group else [{} for _ in contexts]
         self.execs: list[Any] = []
         self.bind_exec(data_shapes, label_shapes, shared_group)
+        self.num_outputs = len(self.output_names)
+        self._total_exec_bytes = sum(each._megabytes for each in self.execs)  # megabytes, as in MXNet
 
     def _requests(self, grad_req: Any, data: list[DataDesc]) -> dict[str, str]:
         if isinstance(grad_req, list | tuple):

@@ -144,6 +144,7 @@ class Module(BaseModule):
             self._state_names,
             self._group2ctxs,
         )
+        self._total_exec_bytes = self._exec_group._total_exec_bytes
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         if shared_module is not None:
             self._arg_params, self._aux_params = shared_module._arg_params, shared_module._aux_params
@@ -279,6 +280,10 @@ class Module(BaseModule):
             problem = f"The optimizer's rescale_grad is {optimizer.rescale_grad}, not 1 / batch size = {rescale}."
             warnings.warn(problem, stacklevel=3)
         optimizer.idx2name = optimizer.idx2name or names
+        self._use_optimizer(optimizer, store, in_store)
+
+    def _use_optimizer(self, optimizer: Any, store: Any, in_store: bool) -> None:
+        group = self._exec_group
         self._optimizer, self._kvstore, self._update_on_kvstore = optimizer, store, in_store
         self._updater = None if in_store else optimizers.get_updater(optimizer)
         if store is not None:

@@ -98,6 +98,10 @@ class NDArray(Methods, Array):
             state.trace.read_array_dtype(self)
         return dtypes.TO_NUMPY[self._data.dtype]
 
+    @property
+    def __numpy_dtype__(self) -> Any:
+        return np.dtype(self.dtype)
+
     def _has_dtype(self, dtype: Any) -> bool:
         return self._data.dtype is dtypes.as_torch(dtype)
 

@@ -184,6 +184,8 @@ def run_recorded(
         and "subgraphs" not in call.values
         and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point()))
     ):
+        if call.values.get("scalar") and not results[0].is_floating_point():  # it took the type of the array
+            call = call.replace(scalar=int(call.values["scalar"]))
         paths = _run_as_floats(call, tensors, integers, run)
     outputs = []
     for result, path in zip(results, paths):

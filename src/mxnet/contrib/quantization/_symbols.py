@@ -105,8 +105,11 @@ def _calibrate_quantized_sym(qsym: Symbol, th_dict: Mapping[str, Range] | None) 
     return qsym._of_entries(graph.heads, qsym._is_group)
 
 
-def batches(data: Any, names: Sequence[str], limit: int | None) -> Iterator[Batch]:
-    """Read a DataIter, or anything that yields arrays or tuples of them, until ``limit`` samples have been seen."""
+def batches(data: Any, names: Sequence[str], limit: int | None, labels: Collection[str] = ()) -> Iterator[Batch]:
+    """Read a DataIter, or anything that yields arrays or tuples of them, until ``limit`` samples have been seen.
+
+    Of a DataIter's labels, those that ``labels`` names are read too.
+    """
     require(isinstance(data, Iterable), f"calib_data must be a DataIter or a DataLoader, but it is {data!r}.")
     if isinstance(data, DataIter):
         data.reset()
@@ -115,7 +118,8 @@ def batches(data: Any, names: Sequence[str], limit: int | None) -> Iterator[Batc
         parts = item.data if isinstance(item, DataBatch) else item if isinstance(item, list | tuple) else [item]
         require(len(parts) >= len(names), f"A batch has {len(parts)} arrays, but the model takes {list(names)}.")
         batch = {name: (x if hasattr(x, "_data") else ndarray.array(x))._data.cpu() for name, x in zip(names, parts)}
-        yield batch
+        given = zip(getattr(data, "provide_label", None) or (), getattr(item, "label", None) or ())
+        yield batch | {desc[0]: label._data.cpu() for desc, label in given if desc[0] in labels}
         seen += len(batch[names[0]])
         if limit is not None and seen >= limit:
             return
@@ -206,7 +210,7 @@ def quantized(
     mode = settings["calib_mode"]
     require(data is not None, f"calib_mode={mode!r} needs calib_data. To do without, use calib_mode='none'.")
     model, wanted = Model(sym._graph, tensors(args | aux)), set(quantize.measured_outputs(qsym._graph))
-    collect(model, batches(data, names, limit), collector, wanted, limit)
+    collect(model, batches(data, names, limit, [node.name for node in model.inputs]), collector, wanted, limit)
     return calib_graph(qsym, args, aux, collector, mode, settings["quantized_dtype"], settings["logger"])
 
 

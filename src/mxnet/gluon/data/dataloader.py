@@ -1,5 +1,6 @@
 """Turns a data set into batches."""
 
+import multiprocessing.queues
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -153,6 +154,20 @@ class _Ahead:
         if not self._pending:
             raise StopIteration
         return self._pool.result(self._pending.popleft(), self._timeout)
+
+
+class Queue(multiprocessing.queues.Queue):  # type: ignore[type-arg]
+    """A queue between processes, for the loaders of other libraries."""
+
+    def __init__(self, maxsize: int = 0) -> None:
+        super().__init__(maxsize, ctx=multiprocessing.get_context())
+
+
+class SimpleQueue(multiprocessing.queues.SimpleQueue):  # type: ignore[type-arg]
+    """A ``Queue`` without a limit or a thread."""
+
+    def __init__(self) -> None:
+        super().__init__(ctx=multiprocessing.get_context())
 
 
 def _worker_fn(samples: Any, batchify_fn: Callable[[Any], Any], dataset: Any) -> Any:

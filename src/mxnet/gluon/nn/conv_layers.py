@@ -3,6 +3,7 @@
 from numbers import Number
 from typing import Any
 
+from mxnet import symbol
 from mxnet._checks import require
 from mxnet.gluon._describe import mapping
 from mxnet.gluon.block import HybridBlock
@@ -54,6 +55,12 @@ def weight_shape(settings: dict[str, Any], in_channels: int, transposed: bool = 
         require(count % groups == 0, f"{name} is {count}, which is not a multiple of groups, {groups}.")
     whole, grouped = (in_channels, channels) if transposed else (channels, in_channels)
     return join_shape(whole, grouped // groups, settings["kernel"], settings["layout"])
+
+
+def _infer_weight_shape(op_name: str, data_shape: tuple[int, ...], kwargs: dict[str, Any]) -> Any:
+    """The shapes of an operator's inputs, as far as that of its data tells. Layers of other libraries use this."""
+    layer = getattr(symbol, op_name)(symbol.var("data", shape=data_shape), **kwargs)
+    return layer.infer_shape_partial()[0]
 
 
 def window_settings(rank: int, kernel_size: Sizes, strides: Sizes, dilation: Sizes, padding: Sizes) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.ops import winograd
-from reglue.ops.attributes import Count, Positive, Shape
+from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import Kernel, op
 from reglue.ops.rules import Attrs, Shapes, Spec
 from reglue.ops.windows import (
@@ -82,7 +82,7 @@ def convolution(
     pad: Shape = (),
     num_filter: Positive,
     num_group: Positive = 1,
-    workspace: Count = 1024,
+    workspace: int = 1024,
     no_bias: bool = False,
     cudnn_tune: Tuning | None = None,
     cudnn_off: bool = False,
@@ -139,7 +139,7 @@ def deconvolution(
     target_shape: Shape = (),
     num_filter: Positive,
     num_group: Positive = 1,
-    workspace: Count = 512,
+    workspace: int = 512,
     no_bias: bool = True,
     cudnn_tune: Tuning | None = None,
     cudnn_off: bool = False,

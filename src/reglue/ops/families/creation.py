@@ -124,12 +124,12 @@ def linspace(
     return (torch.arange(num, dtype=torch.float64, device=run.device) * step + start).to(dtype)
 
 
-@op("_eye", shape=lambda shapes, attrs: (attrs.N, attrs.M or attrs.N), dtype=rules.dtype_attribute)
+@op("_eye", shape=lambda shapes, attrs: (attrs.N, max(attrs.M or 0, 0) or attrs.N), dtype=rules.dtype_attribute)
 def eye(
-    *, N: Count, M: Count = 0, k: int = 0, ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run
+    *, N: Count, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: torch.dtype = torch.float32, run: Run
 ) -> Tensor:
     """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
-    result = torch.zeros(N, M or N, dtype=dtype, device=run.device)
+    result = torch.zeros(N, max(M or 0, 0) or N, dtype=dtype, device=run.device)
     result.diagonal(k).fill_(1)
     return result
 

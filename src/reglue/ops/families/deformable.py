@@ -75,7 +75,7 @@ def deformable_convolution(
     num_filter: Positive,
     num_group: Positive = 1,
     num_deformable_group: Positive = 1,
-    workspace: Count = 1024,
+    workspace: int = 1024,
     no_bias: bool = False,
     layout: Literal["NCHW"] | None = None,
 ) -> Tensor:
@@ -101,7 +101,7 @@ def modulated_deformable_convolution(
     num_filter: Positive,
     num_group: Positive = 1,
     num_deformable_group: Positive = 1,
-    workspace: Count = 1024,
+    workspace: int = 1024,
     no_bias: bool = False,
     im2col_step: Count = 64,
     layout: Literal["NCHW"] | None = None,

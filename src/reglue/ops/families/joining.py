@@ -109,7 +109,13 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
     return _part_shapes(data, axis, [data[axis] // count] * count, attrs.squeeze_axis)
 
 
-@op("_split_v2", aliases=["_npi_split"], outputs=lambda attrs: attrs.sections or len(attrs.indices), splits=True)
+@op(
+    "_split_v2",
+    aliases=["_npi_split"],
+    outputs=lambda attrs: attrs.sections or len(attrs.indices),
+    output_names=lambda attrs: ["output"] if (attrs.sections or len(attrs.indices)) == 1 else (),
+    splits=True,
+)
 def split_at(
     data: Tensor, *, indices: tuple[Count, ...], axis: int = 1, squeeze_axis: bool = False, sections: Count = 0
 ) -> Sequence[Tensor]:

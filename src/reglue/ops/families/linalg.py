@@ -149,7 +149,7 @@ def inverse(A: Tensor) -> Tensor:
     return result
 
 
-@_linalg("det", "_npi_det", shape=_number_each)
+@_linalg("det", "_npi_det", shape=_number_each, output_names=["output0"])
 def det(A: Tensor) -> Tensor:
     """Return the determinant of each matrix."""
     return A.det().reshape(A.shape[:-2] or (1,))

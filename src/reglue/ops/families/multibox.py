@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
-from reglue.ops.attributes import Count, Shape
+from reglue.ops.attributes import Shape
 from reglue.ops.families.boxes import converted, decoded, encoded, greedy_matches, overlaps, survivors
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, axis_in, size_of
@@ -72,7 +72,7 @@ def multibox_target(
     ignore_label: float = -1.0,
     negative_mining_ratio: float = -1.0,
     negative_mining_thresh: float = 0.5,
-    minimum_negative_samples: Count = 0,
+    minimum_negative_samples: int = 0,
     variances: Numbers = (0.1, 0.1, 0.2, 0.2),
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return each anchor's target offsets, their mask, and its class, in which 0 is the background.

@@ -35,7 +35,7 @@ def as_positions(indices: Tensor, size: int, dtype: torch.dtype) -> Tensor:
     return indices.to(dtype)
 
 
-@op("sort", aliases=["_npi_sort"], shape=_sorted_shape)
+@op("sort", aliases=["_npi_sort"], shape=_sorted_shape, output_names=["output0"])
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """Return the elements in order along ``axis``."""
     data, axis = _along(data, axis)
@@ -66,6 +66,7 @@ def _best(data: Tensor, k: int, axis: int, largest: bool) -> Sequence[Tensor]:
 @op(
     "topk",
     aliases=["_npx_topk"],
+    output_names=lambda attrs: ["output0"] if attrs.ret_typ == "value" else (),
     outputs=lambda attrs: 1 + (attrs.ret_typ == "both"),
     differentiable=lambda attrs: attrs.ret_typ in ("value", "both"),
 )

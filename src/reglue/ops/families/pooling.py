@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from reglue.core.errors import Invalid
-from reglue.ops.attributes import Positive, Shape
+from reglue.ops.attributes import Shape
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes
 from reglue.ops.windows import Layout, Window, join_shape, margins, split_data, to_channels_first, to_layout
@@ -32,8 +32,8 @@ def _positions(window: Window, sizes: Shape, convention: str) -> Shape:
 
 def _shape(shapes: Shapes, attrs: Attrs) -> Shape:
     layout = getattr(attrs, "layout", None)
-    if attrs.pool_type == "lp" and attrs.p_value is None:
-        raise Invalid("pool_type 'lp' needs p_value, such as 2.")
+    if attrs.pool_type == "lp" and (attrs.p_value or 0) < 1:
+        raise Invalid("pool_type 'lp' needs p_value of at least 1, such as 2.")
     if attrs.global_pool:
         batch, channels, sizes = split_data(shapes, len(shapes.ranked("data", 3, 4, 5)) - 2, layout)
         return join_shape(batch, channels, (1,) * len(sizes), layout)
@@ -55,7 +55,7 @@ def pooling(
     pooling_convention: Literal["valid", "full", "same"] = "valid",
     stride: Shape = (),
     pad: Shape = (),
-    p_value: Positive | None = None,
+    p_value: int | None = None,
     count_include_pad: bool | None = None,
     layout: Layout | None = None,
 ) -> Tensor:

@@ -27,6 +27,8 @@ def _anchors(like: Tensor, stride: int, scales: Numbers, ratios: Numbers) -> Ten
 
 
 def _proposal_shapes(shapes: Shapes, attrs: Attrs) -> list[Shape]:
+    if attrs.rpn_post_nms_top_n < 1:  # not sooner: programs build such a graph, and never run it
+        raise Invalid(f"rpn_post_nms_top_n must be at least 1, but it is {attrs.rpn_post_nms_top_n}.")
     anchors = len(attrs.scales) * len(attrs.ratios)
     shapes.unify("cls_prob", (-1, 2 * anchors, -1, -1), "It needs two channels for each pair of a scale and a ratio.")
     batch, _, height, width = shapes.ranked("cls_prob")
@@ -42,7 +44,7 @@ def propose(
     im_info: Tensor,
     *,
     rpn_pre_nms_top_n: int = 6000,
-    rpn_post_nms_top_n: Positive = 300,
+    rpn_post_nms_top_n: int = 300,
     threshold: float = 0.7,
     rpn_min_size: int = 16,
     scales: Numbers = (4.0, 8.0, 16.0, 32.0),

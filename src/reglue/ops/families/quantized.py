@@ -109,7 +109,7 @@ def _centred(integers: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
     return [integers, -reach, reach] if integers.dtype is torch.int8 else [integers, low, high]
 
 
-@op("_contrib_quantize", **_facts(same_shape, _chosen))
+@op("_contrib_quantize", **_facts(same_shape, _chosen, output_names=()))
 def quantize(
     data: Tensor, min_range: Tensor, max_range: Tensor, *, out_type: Literal["int8", "uint8"] = "uint8"
 ) -> list[Tensor]:
@@ -117,7 +117,7 @@ def quantize(
     return _centred(*_quantized(data, _target(out_type, None), min_range, max_range))
 
 
-@op("_contrib_quantize_v2", **_facts(same_shape, _chosen))
+@op("_contrib_quantize_v2", **_facts(same_shape, _chosen, output_names=()))
 def quantize_v2(
     data: Tensor,
     *,
@@ -138,7 +138,7 @@ def dequantize(
     return data.float() * _step(data.dtype, min_range, max_range, halves=True)
 
 
-@op("_contrib_requantize", **_facts(same_shape, _chosen))
+@op("_contrib_requantize", **_facts(same_shape, _chosen, output_names=()))
 def requantize(
     data: Tensor,
     min_range: Tensor,

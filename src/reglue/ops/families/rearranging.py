@@ -107,7 +107,7 @@ def pad(
     data: Tensor,
     *,
     mode: Literal["constant", "edge", "reflect"],
-    pad_width: tuple[Count, ...],
+    pad_width: Shape,
     constant_value: float = 0.0,
 ) -> Tensor:
     """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
@@ -122,6 +122,8 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     data, widths = shapes.ranked("data", *(() if attrs.mode == "constant" else (3, 4, 5))), attrs.pad_width
     if len(widths) != 2 * len(data):
         raise Invalid(f"pad_width must have two counts for each of the {len(data)} axes, but it is {widths}.")
+    if min(widths, default=0) < 0:
+        raise Invalid(f"each count in pad_width must be at least 0, but it is {widths}.")
     if attrs.mode != "constant" and any(widths[:4]):
         raise Invalid(f"mode {attrs.mode!r} cannot pad the first two axes, but pad_width is {widths}.")
     pairs = list(zip(data, widths[::2], widths[1::2]))

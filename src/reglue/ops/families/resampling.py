@@ -11,7 +11,7 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.core.report import show_shape
 from reglue.ops import rules
-from reglue.ops.attributes import Count, Positive, Shape
+from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes
 from reglue.ops.windows import check_sizes
@@ -25,11 +25,11 @@ def _upsampling_inputs(attrs: Attrs) -> list[str]:
 def upsampling(
     *data: Tensor,
     scale: Positive,
-    num_filter: Count = 0,
+    num_filter: int = 0,
     sample_type: Literal["bilinear", "nearest"],
     multi_input_mode: Literal["concat", "sum"] = "concat",
     num_args: Positive = 1,
-    workspace: Count = 512,
+    workspace: int = 512,
 ) -> Tensor:
     """Enlarge images ``scale`` times.
 
@@ -50,7 +50,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     batch, channels, *sizes = shapes.ranked(0, 4)
     size = [-1 if extent == -1 else extent * attrs.scale for extent in sizes]
     if attrs.sample_type == "bilinear":
-        if channels != -1 and attrs.num_filter not in (0, channels):
+        if channels != -1 and attrs.num_filter > 0 and attrs.num_filter != channels:
             raise Invalid(f"num_filter is {attrs.num_filter}, but data has {channels} channels.")
         shapes.unify("weight", (channels, 1) + (2 * attrs.scale - attrs.scale % 2,) * 2)
         return batch, channels, *size

@@ -127,7 +127,7 @@ def slice_like(data: Tensor, shape_like: Tensor, *, axes: Shape = ()) -> Tensor:
 def crop_image(
     *data: Tensor,
     num_args: int = 1,
-    offset: tuple[Count, ...] = (0, 0),
+    offset: Shape = (0, 0),
     h_w: tuple[Count, ...] = (0, 0),
     center_crop: bool = False,
 ) -> Tensor:
@@ -144,6 +144,6 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     size = shapes.ranked(1, 4)[2:] if len(shapes) > 1 else attrs.h_w
     offset = (0, 0) if attrs.center_crop else attrs.offset
     fits = all(-1 in (whole, part) or 0 < part <= whole - start for whole, part, start in zip(data[2:], size, offset))
-    if len(size) != 2 or len(offset) != 2 or not fits:
+    if len(size) != 2 or len(offset) != 2 or min(offset) < 0 or not fits:
         raise Invalid(f"a crop of size {show_shape(size)} at {offset} does not fit images of {show_shape(data[2:])}.")
     return (*data[:2], *size)

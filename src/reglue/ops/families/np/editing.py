@@ -212,11 +212,11 @@ def unique(
     dynamic=True,
     differentiable=False,
 )
-def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: Count = 0, has_weights: bool = False) -> Tensor:
+def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: int = 0, has_weights: bool = False) -> Tensor:
     """Count how often each integer from 0 upwards occurs, or add up its ``weights``."""
     if data.is_floating_point() or data.dim() != 1 or (data < 0).any():
         raise Invalid("data must be a vector of integers of at least 0.", kind=MXNetValueError)
-    return data.bincount(weights, minlength).to((data if weights is None else weights).dtype)
+    return data.bincount(weights, max(minlength, 0)).to((data if weights is None else weights).dtype)
 
 
 _FINDS: dict[str, Any] = {"dtype": lambda *_: torch.int64, "dynamic": True, "differentiable": False}

@@ -18,7 +18,7 @@ from reglue.ops.rules import Attrs, Shapes, size_of
 FLATTENED, FROBENIUS, NUCLEAR = -2, 1, 2
 
 
-@op("_npi_norm", shape=reduction_shape, widen="integers")
+@op("_npi_norm", shape=reduction_shape, output_names=["output0"], widen="integers")
 def norm(data: Tensor, *, ord: float = 2.0, axis: Shape | None = None, keepdims: bool = False, flag: int = -1) -> Any:
     """Return the norm of the vectors along one axis, or of the matrices on two."""
     axes = axes_of(data.dim(), axis)

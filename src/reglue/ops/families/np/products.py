@@ -50,7 +50,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return _tensordot_shape(shapes, (-1,), (-min(len(shapes.ranked("b")), 2),))
 
 
-@op("_npi_matmul", widen="half")
+@op("_npi_matmul", widen="half", output_names=["out"])
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Multiply matrices on the last two axes, and broadcast the others. A vector is a row or a column."""
     return product(torch.matmul, a, b)

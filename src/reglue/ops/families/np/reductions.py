@@ -141,14 +141,19 @@ def _declare_spread(name: str, result: str) -> None:
         return (variance.sqrt() if name == "std" else variance).to(dtype or a.dtype)
 
     doc = f"Return {result} over ``axis``, dividing by the number of elements less ``ddof``."
-    op(f"_npi_{name}", shape=reduction_shape, dtype=rules.dtype_attribute, doc=doc)(kernel)
+    op(f"_npi_{name}", shape=reduction_shape, dtype=rules.dtype_attribute, output_names=[name], doc=doc)(kernel)
 
 
 _declare_spread("var", "the variance")
 _declare_spread("std", "the standard deviation")
 
 
-@op("_npi_average", outputs=lambda attrs: 1 + attrs.returned, present={"weights": lambda attrs: attrs.weighted})
+@op(
+    "_npi_average",
+    outputs=lambda attrs: 1 + attrs.returned,
+    present={"weights": lambda attrs: attrs.weighted},
+    output_names=["output0"],
+)
 def average(
     a: Tensor,
     weights: Tensor | None = None,

@@ -85,6 +85,7 @@ def _declare(
         dtype=_drawn_type,
         input_names=lambda attrs: _INPUTS[: sum(getattr(attrs, key) is None for key in parameters)],
         random=True,
+        output_names=() if name.startswith(("uniform", "gamma", "power")) else ["output0"],
         doc=f"Draw from {what}.",
         **facts,
     )(with_signature(kernel, (), attributes))

@@ -175,7 +175,7 @@ for _rank in (1, 2, 3):
     _declare_at_least(_rank)
 
 
-@op("_npi_concatenate")
+@op("_npi_concatenate", output_names=["out"])
 def concatenate(*data: Tensor, num_args: Positive, axis: int | None = 0) -> Tensor:
     """Join arrays along ``axis``, or with None join them flattened."""
     return torch.cat([each.reshape(-1) for each in data]) if axis is None else torch.cat(data, axis)
@@ -195,7 +195,7 @@ def _declare_stack(name: str, join: Callable[..., Tensor], how: str) -> None:
     def kernel(*data: Tensor, num_args: Positive) -> Tensor:
         return join(data)
 
-    op(f"_npi_{name}", doc=f"Join arrays {how}.")(kernel)
+    op(f"_npi_{name}", output_names=["out"] if name in ("hstack", "dstack") else (), doc=f"Join arrays {how}.")(kernel)
 
 
 _declare_stack("vstack", torch.vstack, "along the first axis, a vector being one row")
@@ -214,7 +214,13 @@ def _declare_split(name: str, place: str) -> None:
         return joining.split_at(data, indices=indices, axis=axis, squeeze_axis=squeeze_axis, sections=sections)  # type: ignore[no-any-return]
 
     doc = f"Cut the {place} axis into parts that start at ``indices``, or into ``sections`` equal parts."
-    op(f"_npi_{name}", outputs=joining.split_at.outputs, splits=True, doc=doc)(kernel)
+    op(
+        f"_npi_{name}",
+        outputs=joining.split_at.outputs,
+        output_names=joining.split_at.output_names,
+        splits=True,
+        doc=doc,
+    )(kernel)
 
 
 _declare_split("hsplit", "second")
