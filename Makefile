@@ -5,6 +5,8 @@ export ORT_DISABLE_TELEMETRY := 1
 
 NEWEST_PYTHON ?= python3.14
 OLDEST_PYTHON ?= python3.11
+# The last Sockeye 1 that was published as a package. For 1.18.115, name a checkout.
+SOCKEYE_1 ?= sockeye==1.18.106
 
 .PHONY: demo test test-oldest test-newest test-gpu test-cluster lint bench generate ready clients
 
@@ -70,12 +72,14 @@ $(VENV)/newest/installed: pyproject.toml
 	$(@D)/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]'
 	touch $@
 
-# GluonCV, GluonNLP, GluonTS and d2l bring much with them, so they get an environment of their own.
+# GluonCV, GluonNLP, GluonTS, d2l and Sockeye bring much with them, so they get an environment of their own.
 $(VENV)/clients/installed: pyproject.toml constraints.txt clients/dependencies.txt clients/requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $$(grep '^torch==' constraints.txt)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[image]' pytest -r clients/dependencies.txt
 	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -r clients/requirements.txt
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation --upgrade --target $(@D)/sockeye-1 $(SOCKEYE_1)
+	$(@D)/bin/pip install --quiet --no-deps --upgrade --target $(@D)/sockeye-2 sockeye==2.3.24
 	touch $@
 
 # The real MXNet cannot be imported with NumPy 1.24 or later, so it gets an environment of its own.
