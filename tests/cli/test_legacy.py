@@ -47,6 +47,12 @@ EXPRESSIONS = {
     "np.issubsctype(np.zeros(1), np.floating), np.sctype2char(np.int8)": (True, "b"),
     "np.in1d([[1, 2]], [2]).tolist(), float(np.trapz([1, 3]))": ([False, True], 2.0),
     "pickle.loads(pickle.dumps(np.reshape)) is np.reshape": True,
+    "float(np.ones(1)), int(np.ones((1, 1))), '%.1f' % np.ones(1), float(np.matrix(2))": (1.0, 1, "1.0", 2.0),
+    "value('float(np.ones(2))')[:9], value('setattr(np.ndarray, \"a\", 1)')[:9]": ("TypeError", "TypeError"),
+    "np.array([[1], [2, 3]]).tolist(), np.asarray([np.ones(1), np.ones(2)]).shape": ([[1], [2, 3]], (2,)),
+    "value('np.array([[1], [2, 3]], dtype=float)')[:10]": "ValueError",
+    "np.save('ragged', [[1], [2, 3]]) or np.load('ragged.npy', allow_pickle=True).tolist()": [[1], [2, 3]],
+    "np.array([1], copy=False).tolist()": [1],
     # mx.np finds NumPy's functions in a table.
     "type(np.reshape(__import__('mxnet').np.ones(2), (2, 1))).__module__.split('.')[0]": "mxnet",
 }

@@ -5,7 +5,7 @@ import multiprocessing.spawn
 from typing import Any
 
 from reglue.core import settings
-from reglue.legacy import old_numpy, old_python
+from reglue.legacy import old_numpy, old_python, old_rules
 
 __all__ = ["restore"]
 
@@ -24,6 +24,7 @@ def restore(gpu_as_cpu: bool = False) -> None:
 def _restore_once() -> None:
     old_python.restore()
     old_numpy.restore()
+    old_rules.restore()
     # A spawned child unpickles this data before it imports the script again.
     usual = multiprocessing.spawn.get_preparation_data
     multiprocessing.spawn.get_preparation_data = lambda name: {**usual(name), __name__: _RestoresWhenUnpickled()}

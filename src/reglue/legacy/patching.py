@@ -6,6 +6,8 @@ import gc
 from collections.abc import Callable, Mapping
 from typing import Any
 
+_IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
 
 def add_missing(owner: Any, names: Mapping[str, Any]) -> None:
     """Give a module or a class each of the names that it lacks."""
@@ -20,6 +22,18 @@ def put(owner: Any, name: str, value: Any) -> None:
     except TypeError:  # a class written in C, whose own dictionary is behind a read-only proxy
         gc.get_referents(vars(owner))[0][name] = value
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def override(owner: type, name: str, method: Callable[..., Any]) -> None:
+    """Replace a special method of a class written in C. Only ``setattr`` also updates the slot that Python calls."""
+    flags = ctypes.c_ulong.from_address(id(owner) + object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p))
+    if flags.value != owner.__flags__:
+        raise RuntimeError(f"This Python does not let {owner.__name__}.{name} be replaced.")
+    flags.value &= ~_IMMUTABLE
+    try:
+        setattr(owner, name, method)
+    finally:
+        flags.value |= _IMMUTABLE
 
 
 class Adapted:
@@ -46,5 +60,6 @@ class Adapted:
 
 
 def adapt(module: Any, name: str, adapter: Callable[..., Any]) -> None:
-    if not isinstance(function := getattr(module, name), Adapted):
+    function = getattr(module, name)
+    if getattr(function, "_adapter", None) is not adapter:
         setattr(module, name, Adapted(function, adapter))
