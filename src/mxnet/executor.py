@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
@@ -39,6 +40,18 @@ class Bound(NamedTuple):
     grads: list[Any]
     aux: list[Any]
     like: "Executor | None" = None  # of the same symbol; its plans and its memory for outputs are used again
+    partner: "Executor | None" = None  # the ``shared_exec``
+
+
+class Workspace:
+    """Shared by executors that take turns, so that only one keeps a tape which it has been through."""
+
+    holder: "ref[Executor] | None" = None
+
+    def clear(self) -> None:
+        if self.holder is not None and (executor := self.holder()) is not None:
+            executor._heads, executor._lost_tape = None, True
+        self.holder = None
 
 
 class Executor:
@@ -47,13 +60,15 @@ class Executor:
     def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
         if not isinstance(handle, Bound):
             raise MXNetTypeError("There are no native handles to wrap. Make an executor with Symbol.bind.")
-        arg_arrays, grad_arrays, aux_arrays, like = handle
+        arg_arrays, grad_arrays, aux_arrays, like, partner = handle
         if not isinstance(ctx, Context):
             raise MXNetTypeError(f"ctx must be a context such as mx.cpu(), but it is {ctx!r}.")
         self._symbol, self._ctx, self._grad_req, self._group2ctx = symbol, ctx, grad_req, group2ctx
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
         self._program: Program = like._program if like else Program(keeping_operators(symbol._graph))
         self._watcher: _stepping.Watcher | None = like._watcher if like else None
+        sharer = like or partner
+        self._workspace: Workspace = sharer._workspace if sharer else Workspace()
         graph = self._program.graph
         arguments, auxiliary = split_variables(graph)
         self._arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
@@ -88,6 +103,7 @@ class Executor:
             for i, head in enumerate(graph.heads)
         ]
         self._heads: list[NDArray] | None = None
+        self._lost_tape = False
         norms = (node for node in symbol._graph.operators if node.op == "BatchNorm" and node.values.fix_gamma)
         gammas = (node.inputs[1].node.name for node in norms)
         self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
@@ -117,6 +133,12 @@ class Executor:
         """The outputs by name."""
         return dict(zip(self._symbol.list_outputs(), self.outputs))
 
+    def _put_outputs_in(self, other: "Executor") -> None:
+        """From now on, each output that fits uses the memory of the same output of ``other``."""
+        for i, (own, theirs) in enumerate(zip(self.outputs, other.outputs)):
+            if own.context == theirs.context and not (own._is_sparse or theirs._is_sparse):
+                self.outputs[i] = within(theirs, Spec(own.shape, own._data.dtype), own.context)
+
     def _run(self, training: bool, recording: bool) -> list[NDArray]:
         with switched(recording=recording, training=training):
             if self._watcher is None and not self._spread:
@@ -140,7 +162,8 @@ class Executor:
         recording = (bool(is_train) or self._draws_in_prediction) and self._differentiable
         for gamma in self._fixed_gammas if is_train else ():  # or weight decay would shrink them in checkpoints
             writable(gamma._data).fill_(1)
-        self._heads = None
+        self._workspace.clear()
+        self._heads, self._lost_tape = None, False
         results = self._run(bool(is_train), recording)
         self._heads = results if recording else None
         for output, result in zip(self.outputs, results):
@@ -160,6 +183,9 @@ class Executor:
             raise MXNetTypeError("out_grads must be NDArrays.")
         if not self._differentiable:
             return
+        require(not self._lost_tape, "An executor that shares this one's memory has run since. Call forward again.")
+        if self._heads:
+            self._workspace.holder = ref(self)
         heads = self._heads or self._run(training=False, recording=True)
         pairs = [(head, g) for head, g in zip(heads, [*given, *[None] * len(heads)]) if head._tape is not None]
         if pairs:
@@ -255,12 +281,12 @@ def bind(
     group2ctx: Groups,
     shared_exec: Executor | None,
 ) -> Executor:
-    """Intermediate values are freed as they die, so all executors share memory as ``shared_exec`` asks."""
     arguments, auxiliary = split_variables(symbol._graph)
     arrays = Bound(
         _binding.arrays_in_order("args", args, arguments),
         _binding.arrays_in_order("args_grad", args_grad or {}, arguments, None),
         _binding.arrays_in_order("aux_states", aux_states or {}, auxiliary),
+        partner=shared_exec,
     )
     return Executor(arrays, symbol, ctx, _binding.requests(grad_req, arguments), group2ctx)
 
@@ -311,4 +337,4 @@ def simple_bind(
         for node, req in zip(arguments, requests)
     ]
     aux = [make(node, "aux_dict", None) for node in auxiliary]
-    return Executor(Bound(args, grads, aux), symbol, ctx, requests, group2ctx)
+    return Executor(Bound(args, grads, aux, partner=shared_exec), symbol, ctx, requests, group2ctx)

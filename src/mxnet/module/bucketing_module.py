@@ -30,7 +30,8 @@ def _of_current(name: str) -> Any:
 
 
 class BucketingModule(BaseModule):
-    """Runs each batch on the graph for its ``bucket_key``. All the graphs share the default one's parameters.
+    """Runs each batch on the graph for its ``bucket_key``. All the graphs share the default one's parameters, and its
+    memory for outputs: copy an output to keep it beyond the next batch.
 
     ``sym_gen(key)`` returns a symbol, its data names and its label names. The other arguments are as for ``Module``.
     """
@@ -128,6 +129,8 @@ class BucketingModule(BaseModule):
         if not module.binded:
             settings = self.for_training, self.inputs_need_grad, False, self._default, self._grad_req
             module.bind(data_shapes, label_shapes, *settings)
+            for own, default in zip(module._exec_group.execs, self._default._exec_group._default_execs):
+                own._put_outputs_in(default)
             if self._monitor is not None:
                 module.install_monitor(self._monitor)
         self._buckets[bucket_key], self._curr_bucket_key = module, bucket_key
