@@ -13,6 +13,7 @@ from reglue.backends.regions import inline_regions
 from reglue.core import dtypes
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
+from reglue.core.terminal import escaped
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, infer
 from reglue.graph.node import Entry, Node, open_shape
@@ -96,7 +97,7 @@ def print_summary(
     def row(*cells: object) -> str:
         line = ""
         for cell, end in zip(cells, ends):
-            line = f"{line}{cell}"[:end].ljust(end)
+            line = f"{line}{escaped(cell)}"[:end].ljust(end)
         return line
 
     def size(node: Node) -> int:
@@ -154,6 +155,9 @@ def plot_network(
         message = f"There are multiple variables with the same name in your graph: {', '.join(repeated)}."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
+    def literal(text: object) -> str:
+        return str(graphviz.escape(escaped(text).replace("&", "&amp;")))
+
     style = {"shape": "box", "style": "filled,rounded", "fontname": "Helvetica", **(node_attrs or {})}
     picture = graphviz.Digraph(name=title, format=save_format, node_attr=style, edge_attr={"fontname": "Helvetica"})
     ids = {node: f"n{i}" for i, node in enumerate(graph.nodes) if not (hide_weights and _is_weight(node))}
@@ -170,8 +174,8 @@ def plot_network(
             canvas = frames.setdefault(region, graphviz.Digraph(f"cluster_{len(frames)}", graph_attr=look))
         settings = _settings(node)
         lines = [node.name] if node.call is None else [node.op, settings, node.name]
-        label = "\\n".join(graphviz.escape(line) for line in lines if line)
-        tooltip = graphviz.escape(str(node.origin or node.name))
+        label = "\\n".join(literal(line) for line in lines if line)
+        tooltip = literal(node.origin or node.name)
         colour = {} if "fillcolor" in style else {"fillcolor": _COLOURS.get(node.op, "#eeeeee")}
         canvas.node(key, graphviz.nohtml(label), tooltip=tooltip, **colour)
     for frame in frames.values():

@@ -12,6 +12,7 @@ from reglue.cli.models import Loaded
 from reglue.cli.output import Outcome, show_sizes, table
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError
+from reglue.core.terminal import escaped
 from reglue.formats import files, records
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
@@ -116,7 +117,7 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
         ]
         for x in layers
     ]
-    summary = "\n".join(f"{label:<12} {text}" for label, text in facts)
+    summary = "\n".join(f"{label:<12} {escaped(text)}" for label, text in facts)
     return Outcome(fields, f"{table(['layer', 'operator', 'output', 'parameters', 'FLOPs'], rows)}\n\n{summary}")
 
 

@@ -1,8 +1,9 @@
 """What a subcommand hands back, and how it is shown."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from reglue.core.terminal import escaped
 
 FAILED, CHECK_FAILED, INTERRUPTED = 1, 3, 130  # and argparse exits with 2
 
@@ -18,8 +19,7 @@ class Outcome(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """A name from a file must not steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    return "\n".join(map(escaped, text.split("\n")))
 
 
 def one_line(message: object) -> str:
@@ -32,7 +32,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Numbers go to the right, and text to the left. None is a blank."""
 
     def shown(cell: object) -> str:
-        return f"{cell:,}" if isinstance(cell, int | float) else "" if cell is None else str(cell)
+        return f"{cell:,}" if isinstance(cell, int | float) else "" if cell is None else escaped(cell)
 
     cells = [list(header), *([shown(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]

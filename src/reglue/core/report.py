@@ -11,6 +11,7 @@ from reglue.core import dtypes
 from reglue.core.errors import Invalid, MXNetError
 from reglue.core.modes import state
 from reglue.core.source import BlockPath, Origin, user_location
+from reglue.core.terminal import escaped
 
 
 class Operand(NamedTuple):
@@ -61,10 +62,15 @@ def operator_error(
     location, block, file = current_origin(origin)
     rows: list[tuple[str, object]] = [("at", location), ("block", block)]
     if node_name is not None and (file or not block):
-        rows.append(("node", node_name + (f", loaded from {file}" if file else "")))
+        rows.append(("node", escaped(node_name) + (f", loaded from {file}" if file else "")))
     for name, dtype, shape, label in operands:
         kind = f"{dtypes.name_of(dtype)} " if dtype else ""
-        rows.append((name, ", ".join(filter(None, [kind + show_shape(shape), invalid.notes.get(name), label]))))
+        rows.append(
+            (
+                name,
+                ", ".join(filter(None, [kind + show_shape(shape), invalid.notes.get(name), label and escaped(label)])),
+            )
+        )
     rows.append(("fix", invalid.fix))
     width = max(6, *(len(name) for name, _ in rows))
     lines = [f"  {name:<{width}}  {text}" for name, text in rows if text]
