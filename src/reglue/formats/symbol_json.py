@@ -11,11 +11,10 @@ from reglue.formats import fused, text, upgrades
 from reglue.formats.files import Malformed, parsing
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node, declared_spec
-from reglue.ops.call import bind
+from reglue.ops.call import MAX_OUTPUTS, bind
 
 _VERSION = 10901
 MAX_NESTING = 32
-MAX_OUTPUTS = 2_000_000  # of all the operators together
 _COUNTS = ("num_args", "num_arrays", "num_outputs", "num_tensors", "num_weights")
 
 

@@ -19,6 +19,7 @@ from reglue.ops.registry import REQUIRED, Kernel, Op, Run, lookup
 from reglue.ops.rules import DTypes, NotYet, Shapes, Slots, Spec, size_of
 
 _FLOATS = (float, np.floating)
+MAX_OUTPUTS = 2_000_000  # of an operator, and of all those in a file together
 _CALLS_KEPT = 4096
 _SIGNATURES_KEPT = 64
 _LARGEST_PROBE = 2**24  # elements; beyond this the import of torch's meta kernels is the lesser cost
@@ -42,6 +43,8 @@ class Call:
         self.attrs: Any = SimpleNamespace(**self.values)
         self.input_names = self._name_inputs(input_count)
         self.output_count: int = self._fact(op.outputs)
+        if self.output_count > MAX_OUTPUTS:
+            raise Invalid(f"it would have {self.output_count} outputs, and the limit is {MAX_OUTPUTS}.")
         self.output_names: Sequence[str] = self._fact(op.output_names)
         self.differentiable: bool = self._fact(op.differentiable)
         self.random: bool = self._fact(op.random)

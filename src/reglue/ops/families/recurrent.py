@@ -56,7 +56,9 @@ class Network(NamedTuple):
             yield cell, 3, (rows,)
 
     def size(self, features: int) -> int:
-        return sum(math.prod(shape) for _, _, shape in self.pieces(features))
+        stacks = (self._replace(layers=layers).pieces(features) for layers in (1, 2))  # the later layers are alike
+        one, two = (sum(math.prod(shape) for _, _, shape in pieces) for pieces in stacks)
+        return one + (two - one) * (self.layers - 1)
 
     def unpack(self, parameters: Tensor, features: int) -> list[Tensor]:
         pieces = list(self.pieces(features))

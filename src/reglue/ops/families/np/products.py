@@ -81,6 +81,11 @@ def tensordot_adjacent(a: Tensor, b: Tensor, *, axes: Count) -> Tensor:
 
 @tensordot_adjacent.shapes
 def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    rank = min(len(shapes.ranked("a")), len(shapes.ranked("b")))
+    if rank == 0:
+        return shapes.ranked("a") + shapes.ranked("b")
+    if attrs.axes > rank:
+        raise Invalid(f"axes is {attrs.axes}, but an operand has only {rank}.", kind=MXNetValueError)
     return _tensordot_shape(shapes, tuple(range(-attrs.axes, 0)), tuple(range(attrs.axes)))
 
 

@@ -245,6 +245,11 @@ def diagflat(data: Tensor, *, k: int = 0) -> Tensor:
     return data.diagflat(k)
 
 
+@diagflat.shapes
+def _(shapes: Shapes, attrs: Attrs) -> Shape:
+    return (size_of(shapes.known("data")) + abs(attrs.k),) * 2
+
+
 @op("_np_diagonal")
 def diagonal(data: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """Replace two axes by a last one that runs along their diagonal."""
