@@ -181,7 +181,7 @@ def two_threads():
 
 @each_runtime
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_forked_child_builds_its_own_session(backend, two_threads):
+def test_forked_child_runs_a_region(backend, two_threads):
     net, x = network(), sample(2, 3, 7, 7)
     net.optimize_for(x, backend=backend)
     want = net(x)

@@ -1,5 +1,7 @@
 """A forked child works with whatever it inherits."""
 
+import pytest
+
 from processes import last_line
 
 
@@ -62,3 +64,66 @@ def test_child_that_exits_leaves_the_workers_of_its_parent_alone():
     print(len(list(loader)))
     """
     assert last_line(program) == "2"
+
+
+def test_child_forked_while_a_thread_traces_can_call_the_block():
+    program = """
+    parent, tracing, forked = os.getpid(), threading.Event(), threading.Event()
+
+    class Slow(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            if os.getpid() == parent:
+                tracing.set()
+                forked.wait()
+            return x * 2
+
+    def call():
+        assert [net(nd.ones(1)).asscalar() for _ in range(3)] == [2, 2, 2]
+
+    net = Slow()
+    net.hybridize()
+    threading.Thread(target=net, args=(nd.ones(1),)).start()
+    tracing.wait()
+    outcome = in_child(call)
+    forked.set()
+    print(outcome)
+    """
+    assert last_line(program) == "0"
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_workers_of_a_prefork_server_share_the_model(backend):
+    program = f"""
+    import torch
+
+    def serve():
+        for _ in range(3):
+            assert net(x).asnumpy()[0, 0] == 4096
+        private = re.findall(r"Private_Dirty:\\s+(\\d+)", open("/proc/self/smaps_rollup").read())
+        assert int(private[0]) // 1024 < 48
+        assert net(nd.ones((3, 4096))).asnumpy()[2, 0] == 4096
+        net.weight.set_data(net.weight.data() * 2)
+        assert net(x).asnumpy()[0, 0] == 8192
+
+    torch.set_num_threads(2)
+    net, x = gluon.nn.Dense(4096, in_units=4096), nd.ones((1, 4096))  # 64 MB
+    net.initialize(mx.init.One())
+    net.optimize_for(x, backend="{backend}")
+    net(x)
+    print(in_child(serve))
+    """
+    assert last_line(program) == "0"
+
+
+def test_child_does_not_trust_a_library_that_was_in_use():
+    program = """
+    from reglue.core.forking import Activity
+
+    activity = Activity()
+    with activity:
+        pass
+    outcomes = [in_child(lambda: sys.exit(activity.was_at_rest))]
+    with activity:
+        print(outcomes + [in_child(lambda: sys.exit(activity.was_at_rest))])
+    """
+    assert last_line(program) == "[1, 0]"

@@ -9,6 +9,7 @@ from mxnet.ndarray.ndarray import NDArray
 from reglue.core import dtypes, gpus
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetValueError, entry_point
+from reglue.core.storage import lent
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
 
@@ -32,7 +33,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
         raise MXNetValueError(f"Only contiguous memory can be shared, but the strides are {tensor.stride()}.")
     if tensor.is_cuda:
         gpus.in_use.add(tensor.device.index)
-    return NDArray._wrap(tensor, Context("gpu", tensor.device.index) if tensor.is_cuda else CPU)
+    return NDArray._wrap(lent(tensor), Context("gpu", tensor.device.index) if tensor.is_cuda else CPU)
 
 
 @entry_point

@@ -18,7 +18,7 @@ from reglue.core import dtypes, gpus
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
-from reglue.core.storage import writable
+from reglue.core.storage import lent, writable
 from reglue.formats import params
 from reglue.ops.call import bind
 from reglue.ops.sparse.layouts import LAYOUTS
@@ -217,7 +217,7 @@ class NDArray(Methods, Array):
         return self.__dlpack__()
 
     def __dlpack__(self, **options: Any) -> Any:
-        return writable(self._read()).__dlpack__(**options)
+        return writable(lent(self._read())).__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._data.__dlpack_device__()

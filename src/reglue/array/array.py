@@ -8,6 +8,7 @@ from torch import Tensor
 from reglue.core.devices import Context
 from reglue.core.modes import state
 from reglue.core.storage import share_storage, storage_of
+from reglue.core.torch_modes import ordinary
 
 if TYPE_CHECKING:
     from reglue.array.tape import Leaf
@@ -36,7 +37,7 @@ class Array:
     @classmethod
     def _wrap(cls, data: Tensor, ctx: Context) -> Self:
         array = _new(cls)
-        array._data = data
+        array._data = ordinary(data) if data.is_inference() else data
         array._ctx = ctx
         return array
 
@@ -58,11 +59,13 @@ class Array:
 
 def join(source: Array, view: Array) -> None:
     """Note that ``view`` sees the memory of ``source``."""
-    arrays = share_storage(source._data, view._data).arrays
+    storage = share_storage(source._data, view._data)
+    arrays = storage.arrays
     if not arrays:
         arrays.append(ref(source))
-    elif len(arrays) >= 64 and len(arrays).bit_count() == 1:
+    elif len(arrays) >= storage.crowd:
         arrays[:] = [each for each in arrays if each() is not None]
+        storage.crowd = 2 * len(arrays) + 16
     arrays.append(ref(view))
 
 

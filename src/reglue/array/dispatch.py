@@ -14,6 +14,7 @@ from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetError
 from reglue.core.modes import state, switched
 from reglue.core.report import Operand, operator_error
+from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
 from reglue.ops.call import Call
 from reglue.ops.registry import Run
 
@@ -32,7 +33,7 @@ def observing(observer: Observer) -> AbstractContextManager[None]:
 
 def is_plain() -> bool:
     """Whether no mode has a part in a call, so that its kernel may be run directly."""
-    return not (state.recording or state.trace or state.observers or state.casting)
+    return not (state.recording or state.trace or state.observers or state.casting) and torch.is_grad_enabled()
 
 
 def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
@@ -44,6 +45,8 @@ def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False
 
 def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
     """Run a call, whether or not a trace is open."""
+    if in_torch_mode():
+        return outside_torch_modes(execute, call, inputs, cls, view)
     if observers := state.observers:
         with switched(observers=observers[:-1]):
             return observers[-1](call, inputs, lambda: execute(call, inputs, cls, view))  # type: ignore[no-any-return]
@@ -57,10 +60,9 @@ def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = Fals
         if sparse:
             return sparse_dispatch.execute(call, inputs, cls, execute)
         if state.recording and call.op.name != "_detach":
-            tapes = [tape.tracked(array) for array in inputs]
-            for tensor in tapes:
-                if tensor is not None:
-                    return _execute_recorded(call, inputs, tapes, cls, ctx, view)
+            for array in inputs:
+                if array._tape is not None and tape.place_of(array) is not None:
+                    return _execute_recorded(call, inputs, list(map(tape.tracked, inputs)), cls, ctx, view)
         kernel = call.prepare(tuple([(tensor.shape, tensor.dtype) for tensor in tensors])).kernel
         result = kernel(*tensors, run=Run(ctx, state.training)) if call.op.needs_run else kernel(*tensors)
     except Exception as error:
@@ -80,6 +82,13 @@ def owned(result: Tensor, others: Sequence[Tensor]) -> Tensor:
         if is_alias(result, other):
             return result.clone()
     return result
+
+
+def repeated_memory(results: Sequence[Tensor], others: Sequence[Tensor]) -> list[bool]:
+    """For each result, whether one of ``others`` or an earlier result sees its memory."""
+    memories = [tensor.untyped_storage() for tensor in (*others, *results)]  # torch gives one object for each
+    first: dict[int, int] = {}
+    return [first.setdefault(id(memory), i) != i for i, memory in enumerate(memories)][len(others) :]
 
 
 def _view(result: Tensor, source: Array, cls: type[A]) -> A:

@@ -21,6 +21,7 @@ from reglue.ops.registry import Run
 
 _run_backward = torch.autograd.graph._engine_run_backward
 _era = 0  # counts the backward passes that freed their graph
+_whole = [object()]  # marks the nodes whose history is known not to be freed
 
 
 class Scope:
@@ -93,7 +94,7 @@ class Leaf:
 
     def __init__(self, tensor: Tensor, sink: Sink) -> None:
         self.sink = sink
-        with torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad():
             self._node = tensor.view_as(tensor).grad_fn.next_functions[0][0]  # type: ignore[union-attr]
         self._node.register_prehook(sink)  # type: ignore[union-attr]
 
@@ -112,6 +113,13 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
 
 
 def tracked(array: Array) -> Tensor | None:
+    """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
+    if storage := array._data.__dict__.get("_storage"):
+        storage.is_unread = False
+    return array._tape if array._tape is None or array._era == _era or array._leaf else place_of(array)
+
+
+def place_of(array: Array) -> Tensor | None:
     """Return the array's tensor on the tape. Once backward has freed its history, an array is a constant."""
     tensor = array._tape
     if tensor is not None and array._era != _era and array._leaf is None:
@@ -128,19 +136,32 @@ def _saved_fields(node_type: type) -> list[str]:
     return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
 
 
+def _doubt_all(gradients: object) -> None:
+    _whole[0] = object()
+
+
 def _is_freed(tensor: Tensor) -> bool:
-    pending, seen = [tensor.grad_fn], set()
+    """A history that was found whole is not walked again until a backward pass enters it: it may be a running total."""
+    root: Any = tensor.grad_fn
+    pending, seen, holders, whole = [root], set(), [], _whole[0]
     while pending:
         node = pending.pop()
-        if node is None or node in seen:
+        if node is None or node in seen or node.metadata.get("whole") is whole:
             continue
         seen.add(node)
+        if names := _saved_fields(node.__class__):
+            holders.append(node)
         try:
-            for name in _saved_fields(type(node)):
+            for name in names:
                 getattr(node, name)
         except RuntimeError:
             return True
         pending += [following for following, _ in node.next_functions]
+    for node in holders:
+        if "hook" not in node.metadata:
+            node.metadata["hook"] = node.register_prehook(_doubt_all).id
+    if root is not None:
+        root.metadata["whole"] = whole
     return False
 
 

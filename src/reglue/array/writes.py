@@ -7,6 +7,7 @@ from torch import Tensor
 
 from reglue.array import dispatch, tape
 from reglue.array.array import Array, sharers
+from reglue.array.assignment import assigned
 from reglue.core.errors import Invalid
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
@@ -27,7 +28,7 @@ def overwrite(target: Array, source: Array) -> None:
     """Write, whether or not a trace is open."""
     if source._data.shape != target._data.shape:
         raise _refusal(Invalid("the result does not have the shape of the array that is to hold it."), target, source)
-    if state.recording:
+    if state.recording and not _concerns_no_tape(target, [source]):
         _overwrite_recorded(target, source)
     elif source._data is not target._data:
         data = source._data
@@ -37,7 +38,8 @@ def overwrite(target: Array, source: Array) -> None:
 def assign(call: Call, target: Array, others: Sequence[Array]) -> None:
     """Carry out an ``_index_assign`` on ``target`` itself."""
     inputs = [target, *others]
-    if state.recording or state.trace is not None or state.observers:
+    needs_copy = state.recording and not _can_assign_in_place(call, target, others)
+    if needs_copy or state.trace is not None or state.observers:
         write(target, dispatch.invoke(call, inputs, type(target))[0])
         return
     tensors, scalar = [array._data for array in inputs], call.attrs.scalar
@@ -47,6 +49,25 @@ def assign(call: Call, target: Array, others: Sequence[Array]) -> None:
         subscript.assign(writable(target._data), call.attrs.key, indices, value)
     except Exception as error:
         raise dispatch.explain(error, call, inputs)  # noqa: B904
+    if state.recording and any(tape.place_of(array) is not None for array in inputs):
+        paths = tape.place_of(target), tape.place_of(others[0]) if scalar is None else None
+        tape.put_on_tape(target, assigned(target._data, call.attrs.key, indices, *paths))
+
+
+def _concerns_no_tape(target: Array, others: Sequence[Array]) -> bool:
+    is_unread = storage_of(target._data).is_unread
+    return is_unread and all(tape.place_of(array) is None for array in (*sharers(target), *others))
+
+
+def _can_assign_in_place(call: Call, target: Array, others: Sequence[Array]) -> bool:
+    """Otherwise, filling an array row by row would copy all of it for each row."""
+    if _concerns_no_tape(target, others):
+        return True
+    if not storage_of(target._data).is_unread or len(sharers(target)) > 1 or target._leaf:
+        return False
+    first_index = int(call.attrs.scalar is None)
+    floats = all(x._data.is_floating_point() and not x._severed for x in (target, *others[:first_index]))
+    return floats and all(tape.place_of(index) is None for index in others[first_index:])
 
 
 def is_recorded_variable(array: Array) -> bool:
@@ -92,6 +113,7 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
         share_storage(old, array._data)
         if array is target or not array._detached:
             _retape(array, first - start, count, value)
+    storage.is_unread = True
 
 
 def _retape(array: Array, offset: int, count: int, value: Tensor | None) -> None:

@@ -51,7 +51,8 @@ def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> B
         feed = {name: tensor.contiguous().numpy() for name, tensor in zip(inputs, tensors)}
         return [torch.from_numpy(result) for result in session.run(outputs, feed)]
 
-    return Built(cpu.on_finite_inputs(run, graph, constants), any_size)
+    # In a forked child, the calling thread does the work that it offers to the missing ones.
+    return Built(cpu.on_finite_inputs(run, graph, constants), any_size, survives_fork=True)
 
 
 register(Backend("onnxruntime", objection=cpu.objection, build=build, worthwhile=cpu.worthwhile))

@@ -69,6 +69,12 @@ def runtime() -> tuple[Any, Any, int]:
     return module, module.Core(), os.getpid()
 
 
+def _require_own_threads() -> None:
+    """Compiling needs them, though running does not."""
+    if runtime()[2] != os.getpid():
+        raise Unsupported("its threads do not survive a fork")
+
+
 def require_installed(graph: Graph, setting: Setting) -> Graph:
     if not is_installed():
         raise MXNetError("The openvino backend needs OpenVINO. Install it with: pip install 'reglue[openvino]'")
@@ -90,6 +96,7 @@ class _Runner:
         if shapes not in self._requests and len(self._requests) >= _STATIC_SHAPES:
             shapes = None
         if shapes not in self._requests:
+            _require_own_threads()
             model = self._model.clone()
             if shapes:
                 model.reshape({index: self._module.PartialShape(list(shape)) for index, shape in enumerate(shapes)})
@@ -155,8 +162,7 @@ def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> B
 def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
     if reason := _refusal(graph, specs):
         raise Unsupported(reason)
-    if runtime()[2] != os.getpid():
-        raise Unsupported("its threads do not survive a fork")
+    _require_own_threads()
     model, any_size, exposed = cpu.lowered(
         graph, specs, constants, fuses_sums=True, has_exact_sigmoid=True, has_exact_exp=False
     )
@@ -178,7 +184,8 @@ def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> 
         runner.request(tuple(shapes[index] for index in kept))
     except RuntimeError as error:
         raise Unsupported(f"it was refused ({str(error).strip().splitlines()[-1]})") from error
-    return Built(cpu.on_finite_inputs(lambda given: runner([given[i] for i in kept]), graph, constants), any_size)
+    run = cpu.on_finite_inputs(lambda given: runner([given[i] for i in kept]), graph, constants)
+    return Built(run, any_size, survives_fork=True)
 
 
 register(Backend("openvino", [require_installed], cpu.objection, build, cpu.worthwhile))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from reglue.backends import registry
 from reglue.backends.registry import Built, Unsupported, fixed_axes
-from reglue.core.forking import new_lock
+from reglue.core.forking import Activity, new_lock
 from reglue.core.modes import state
 from reglue.core.storage import Storage, latest_write, storage_of
 from reglue.graph.graph import Graph
@@ -24,6 +24,7 @@ from reglue.ops.rules import Attrs, Slots
 
 _BUILDS_KEPT = 4
 _VERSION = operator.attrgetter("version")
+_runtimes = Activity()
 
 
 class Builds:
@@ -38,6 +39,7 @@ class Builds:
         self._stamp: Any = None
         self._seen: Any = None
         self._just_changed = False
+        self._pid = os.getpid()
         self._built: dict[Any, Built | None] = {}
         self.note: str | None = None  # where the last build runs, if not where it was meant to
 
@@ -50,11 +52,30 @@ class Builds:
         replaced = self._stamp is None or not all(map(operator.is_, weights, self._weights))
         if replaced:
             self._weights, self._storages = weights, list(map(storage_of, weights))
-        seen, self._seen = self._seen, (os.getpid(), latest_write[0])
-        if seen == self._seen and not replaced:
+        seen, self._seen = self._seen, latest_write[0]
+        if seen is self._seen and not replaced:
             return False
-        before, self._stamp = self._stamp, (os.getpid(), list(map(_VERSION, self._storages)))
+        before, self._stamp = self._stamp, list(map(_VERSION, self._storages))
         return replaced or before != self._stamp
+
+    def _inherit(self) -> None:
+        if _runtimes.was_at_rest:
+            self._built = {key: built for key, built in self._built.items() if built is None or built.survives_fork}
+        else:
+            self._built, self._stamp = {}, None
+        self._pid = os.getpid()
+
+    def run(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Sequence[Tensor] | None:
+        """Return the outputs, or None if the plain subgraph should run."""
+        with _runtimes:
+            try:
+                built = self.find(backend, graph, tensors)
+                return built and built.function(self.data(tensors))
+            except Unsupported:
+                with self._lock:
+                    self._built.clear()
+                built = self.find(backend, graph, tensors)
+                return built and built.function(self.data(tensors))
 
     def find(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Built | None:
         """Return a build for these inputs, or None if the plain subgraph should run."""
@@ -62,6 +83,8 @@ class Builds:
         exact = tuple((tensor.shape, tensor.dtype) for tensor in data)
         loose = tuple((x.dim(), *map(x.size, fixed_axes(x.dim())), x.dtype, not x.numel()) for x in data)
         with self._lock:
+            if self._pid != os.getpid():
+                self._inherit()
             first = self._stamp is None
             changed, changed_before = self._weights_changed(tensors), self._just_changed
             self._just_changed = changed and not first
@@ -72,6 +95,9 @@ class Builds:
             for key in (loose, exact):
                 if key in self._built:
                     return self._built[key]
+            if not all(storage.holds_still for storage in self._storages):
+                self.note = "runs in torch: a weight is being written, or another library shares it"
+                return None
             built = self._build(backend, graph, tensors)
             if len(self._built) >= _BUILDS_KEPT:
                 del self._built[next(iter(self._built))]
@@ -124,12 +150,12 @@ def region(*inputs: Tensor, backend: str, constants: Shape = (), subgraphs: Any,
     plain = run.training or state.dry or run.ctx.device_type == "gpu"
     if not plain and not (state.recording and any(tensor.requires_grad for tensor in inputs)):
         cache = builds.get(graph) or builds.setdefault(graph, Builds(len(inputs), constants))
-        if built := cache.find(backend, graph, inputs):
-            try:
-                return built.function(cache.data(inputs))
-            except Exception:
-                run_on_tensors(graph, inputs, run)  # if an input is at fault, this names the operator and the line
-                raise
+        try:
+            if outputs := cache.run(backend, graph, inputs):
+                return outputs
+        except Exception:
+            run_on_tensors(graph, inputs, run)  # if an input is at fault, this names the operator and the line
+            raise
     return run_on_tensors(graph, inputs, run)
 
 

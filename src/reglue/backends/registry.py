@@ -30,6 +30,8 @@ class Built(NamedTuple):
     function: Callable[[Sequence[Tensor]], Sequence[Tensor]]  # takes the inputs that are not constants
     any_size: bool = False  # it also serves other batch and image sizes
     note: str | None = None  # for debug.explain
+    # A forked child may go on calling it, and so shares its memory. If it raises Unsupported there, it is built anew.
+    survives_fork: bool = False
 
 
 class Unsupported(Exception):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from reglue.array import tape
 from reglue.array.array import A, Array
-from reglue.array.dispatch import is_alias
+from reglue.array.dispatch import repeated_memory
 from reglue.backends.adjoint import fuse_backward
 from reglue.backends.aten import Emitted
 from reglue.backends.registry import Backend
@@ -82,10 +82,7 @@ class Plan:
     def __call__(self, tensors: Sequence[Tensor], classes: Sequence[type[A]]) -> list[A]:
         results = self.emitted(tensors)
         if self._needs_copy is None:  # which outputs are views is the same on every run
-            others = [*tensors, *self._constants]
-            self._needs_copy = [
-                any(is_alias(result, other) for other in (*others, *results[:i])) for i, result in enumerate(results)
-            ]
+            self._needs_copy = repeated_memory(results, [*tensors, *self._constants])
         ctx, outputs = self.setting.ctx, []
         for result, copy, cls, masks in zip(results, self._needs_copy, classes, self._masks):
             result = result.clone(memory_format=torch.contiguous_format) if copy else result.contiguous()

@@ -18,6 +18,7 @@ from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
 from reglue.core.forking import new_lock
 from reglue.core.modes import state
+from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
 from reglue.graph.graph import Graph
 from reglue.graph.inference import has_open_shape
 from reglue.graph.interpreter import evaluate, run_node
@@ -53,6 +54,8 @@ class Program:
 
     def __call__(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
         """Run in the thread's current modes. ``classes`` has the type of each output."""
+        if in_torch_mode():
+            return outside_torch_modes(self, inputs, ctx, classes)
         if state.observers or self._makes_sparse or (SparseArray.in_use and any_sparse(inputs)):
             return self._interpret(inputs, ctx, classes)
         tensors = list(map(_DATA, inputs))

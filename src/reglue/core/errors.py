@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from reglue.core import settings
 from reglue.core.source import is_internal
+from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -82,11 +83,13 @@ def hide_frames(error: BaseException) -> None:
 
 
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function that users call, so that the traceback of its errors ends in their code."""
+    """Mark a function that users call. Its errors' tracebacks end in their code, and torch's modes do not reach it."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
+            if in_torch_mode():
+                return outside_torch_modes(function, *args, **kwargs)
             return function(*args, **kwargs)
         except Exception as error:
             hide_frames(error)

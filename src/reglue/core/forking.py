@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
@@ -36,6 +37,33 @@ def _free_locks() -> None:
 
 
 in_children(_free_locks)
+
+
+class Activity:
+    """Stands around the calls into a native library, to tell a child whether its locks were free at the fork."""
+
+    _WIND_DOWN = 0.05  # seconds, far more than the library's threads need to fall asleep
+
+    def __init__(self) -> None:
+        self._calls: list[None] = []
+        self._last_end = self._fork_time = float("-inf")
+        self.was_at_rest = True  # at every fork that led to this process
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._wind_down, after_in_child=self._judge)
+
+    def __enter__(self) -> None:
+        self._calls.append(None)
+
+    def __exit__(self, *exception: object) -> None:
+        self._last_end = time.monotonic()
+        self._calls.pop()
+
+    def _wind_down(self) -> None:
+        time.sleep(max(self._last_end + self._WIND_DOWN - time.monotonic(), 0))
+        self._fork_time = time.monotonic()
+
+    def _judge(self) -> None:
+        self.was_at_rest &= not self._calls and self._last_end + self._WIND_DOWN <= self._fork_time
 
 
 def make_fork_safe() -> None:

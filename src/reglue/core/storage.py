@@ -15,11 +15,20 @@ latest_write = [object()]  # while this holds the same object, no version has mo
 class Storage:
     """Shared by the tensors of all the arrays that see the same memory."""
 
-    __slots__ = ("arrays", "version")
+    __slots__ = ("arrays", "crowd", "is_lent", "is_unread", "version", "writer")
 
     def __init__(self) -> None:
         self.version = 0
         self.arrays: list[ref[Any]] = []  # filled once there is more than one
+        self.crowd = 64  # at this many, the dead ones are dropped
+        self.is_unread = False  # a recorded write made this memory, and the tape has not been given it since
+        self.writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives
+        self.is_lent = False  # another library may write at any time
+
+    @property
+    def holds_still(self) -> bool:
+        """Whether a copy made now is good until ``version`` moves. Read ``version`` first."""
+        return not self.is_lent and (self.writer is None or self.writer() is None)
 
     def count_write(self) -> None:
         self.version += 1
@@ -39,6 +48,16 @@ def share_storage(source: Tensor, alias: Tensor) -> Storage:
 
 
 def writable(tensor: Tensor) -> Tensor:
-    """Count a write to ``tensor``, and return the handle to write through. Every write comes here."""
-    storage_of(tensor).count_write()
-    return tensor.data
+    """Count a write to ``tensor``, and return a handle to write through, once. Every write comes here."""
+    storage, handle = storage_of(tensor), tensor.data
+    storage.writer = ref(handle)
+    storage.count_write()
+    return handle
+
+
+def lent(tensor: Tensor) -> Tensor:
+    """Note that another library sees the memory of ``tensor``, and that its writes will not be counted."""
+    storage = storage_of(tensor)
+    storage.is_lent = True
+    storage.count_write()
+    return tensor
