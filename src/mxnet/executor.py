@@ -43,7 +43,7 @@ class Bound(NamedTuple):
     partner: "Executor | None" = None  # the ``shared_exec``
 
 
-class Workspace:
+class _Workspace:
     """Shared by executors that take turns, so that only one keeps a tape which it has been through."""
 
     holder: "ref[Executor] | None" = None
@@ -68,7 +68,7 @@ class Executor:
         self._program: Program = like._program if like else Program(keeping_operators(symbol._graph))
         self._watcher: _stepping.Watcher | None = like._watcher if like else None
         sharer = like or partner
-        self._workspace: Workspace = sharer._workspace if sharer else Workspace()
+        self._workspace: _Workspace = sharer._workspace if sharer else _Workspace()
         graph = self._program.graph
         arguments, auxiliary = split_variables(graph)
         self._arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}

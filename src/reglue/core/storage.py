@@ -15,15 +15,18 @@ latest_write = [object()]  # while this holds the same object, no version has mo
 class Storage:
     """Shared by the tensors of all the arrays that see the same memory."""
 
-    __slots__ = ("arrays", "crowd", "is_lent", "is_unread", "version", "writer")
+    version = 0
+    crowd = 64  # at this many ``arrays``, the dead ones are dropped
+    is_unread = False  # a recorded write made this memory, and the tape has not been given it since
+    is_lent = False  # another library may write at any time
+    writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives
 
     def __init__(self) -> None:
-        self.version = 0
         self.arrays: list[ref[Any]] = []  # filled once there is more than one
-        self.crowd = 64  # at this many, the dead ones are dropped
-        self.is_unread = False  # a recorded write made this memory, and the tape has not been given it since
-        self.writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives
-        self.is_lent = False  # another library may write at any time
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels with a pickled tensor, whose memory is new."""
+        return Storage, ()
 
     @property
     def holds_still(self) -> bool:
