@@ -72,6 +72,7 @@ class Lowered(NamedTuple):
 
 def on_finite_inputs(function: Function, graph: Graph, constants: Mapping[Node, Tensor]) -> Function:
     """Leave a call with NaN or an infinity in it to torch. One sum of the inputs costs less than care in each layer."""
+    graph = Graph(graph.nodes, graph.heads)  # a build is kept while its graph lives, so it must not hold that one
 
     def run(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         if all(math.isfinite(each.sum()) for each in tensors if each.is_floating_point()):
