@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -10,6 +11,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["REGLUE_CACHE"] = folder.name  # timings under the load of a test run must not stand for the machine
     if config.getoption("--device") == "gpu":
         os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # the tolerances are for float32, and TF32 keeps ten bits
         if not mx.context.num_gpus():

@@ -5,11 +5,9 @@ import inspect
 from collections.abc import Callable, MutableMapping
 from typing import Any, NoReturn
 
-import torch
-
 from mxnet._dispatch import Symbolic, apply
 from reglue.array.array import Array
-from reglue.array.dispatch import invoke, is_plain, owned
+from reglue.array.dispatch import invoke, shortcut
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion
 from reglue.core.modes import state
 from reglue.core.report import operator_error
@@ -124,14 +122,13 @@ def _signature(op: Op, cls: Any) -> inspect.Signature:
 
 def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any]:
     hint = name.lower()
-    is_unary = op.on_floats is not None and cls is cls._array_class
+    kernel = op.on_floats if cls is cls._array_class else None
 
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
-            if is_unary and len(args) == 1 and type(x := args[0]) is cls and x._data.dtype is torch.float32:  # noqa: SIM102
-                if not kwargs and is_plain():
-                    return cls._wrap(owned(op.on_floats(x._data), (x._data,)), x._ctx)  # type: ignore[misc]
+            if kernel and len(args) == 1 and type(args[0]) is cls and not kwargs:  # noqa: SIM102
+                if (result := shortcut(kernel, args[0])) is not None:
+                    return result
             return call_operator(cls, op, hint, args, kwargs)
         except Exception as error:
             hide_frames(error)

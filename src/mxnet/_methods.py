@@ -12,7 +12,7 @@ from mxnet._functions import call_operator
 from mxnet._indexing import parse_key
 from reglue.array import writes
 from reglue.array.array import Array
-from reglue.array.dispatch import is_plain
+from reglue.array.dispatch import shortcut
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, hide_frames
 from reglue.core.modes import state
@@ -60,19 +60,13 @@ def operator_method(general: Operator, kernel: Operator | None) -> Operator:
 
     def method(self: Any, other: Any) -> Any:
         try:
-            # Small operators are mostly overhead, so the plainest case goes straight to the kernel.
-            cls = type(self)
-            if cls is cls._array_class and kernel and is_plain():
-                data, kind = self._data, type(other)
-                if data.dtype is _FLOAT32:
-                    try:
-                        if kind is float or (kind is int and -(2**53) < other < 2**53):
-                            return cls._wrap(kernel(data, as_operand(other) if other else float(other)), self._ctx)
-                        if kind is cls and other._data.dtype is _FLOAT32:
-                            return cls._wrap(kernel(data, other._data), self._ctx)
-                    except RuntimeError:
-                        pass  # the general way explains it
-            return general(self, other)
+            cls, kind, result = type(self), type(other), None
+            if kernel and cls is cls._array_class:
+                if kind is cls and other._data.dtype is _FLOAT32:
+                    result = shortcut(kernel, self, other._data)
+                elif kind is float or (kind is int and -(2**53) < other < 2**53):
+                    result = shortcut(kernel, self, as_operand(other) if other else float(other))
+            return general(self, other) if result is None else result
         except Exception as error:
             hide_frames(error)
             raise

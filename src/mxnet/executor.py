@@ -22,6 +22,7 @@ from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, suggestion
 from reglue.core.modes import switched
 from reglue.core.storage import writable
+from reglue.graph.effects import Effect, effects_of
 from reglue.graph.inference import infer
 from reglue.graph.node import Entry, Node
 from reglue.graph.storage import declared, infer_storage
@@ -84,8 +85,7 @@ class Executor:
         self._inputs = [bound[node] for node in graph.variables]
         self._differentiable = any(array._leaf for array in self._inputs)
         # After a prediction, backward runs the graph again, which must not draw other numbers.
-        calls = (node.call for node in symbol._graph.nodes if node.call is not None)
-        self._draws_in_prediction = any(call.random and call.values.get("mode") != "training" for call in calls)
+        self._draws_in_prediction = any(Effect.DRAWS in effects_of(node, False) for node in symbol._graph.operators)
         places = _binding.placement(graph, ctx, group2ctx)
         self._spread = any(place.device != ctx.device for place in set(places.values()))
         for node, array in bound.items():

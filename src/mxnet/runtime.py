@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import torch
 
+from reglue.core import torch_private
 from reglue.core.errors import MXNetError, suggestion
 
 __all__ = ["Feature", "Features", "feature_list"]
@@ -36,7 +37,7 @@ def feature_list() -> list[Feature]:
         "BLAS_OPEN": "BLAS_INFO=open" in build,
         "BLAS_MKL": torch.backends.mkl.is_available(),
         "BLAS_APPLE": "BLAS_INFO=accelerate" in build,
-        "LAPACK": torch._C.has_lapack,
+        "LAPACK": torch_private.has_lapack(),
         "MKLDNN": torch.backends.mkldnn.is_available(),
         "OPENCV": importlib.util.find_spec("cv2") is not None,
         **dict.fromkeys(("PROFILER", "CXX14", "INT64_TENSOR_SIZE"), True),

@@ -14,7 +14,7 @@ from reglue.passes.rewrite import Decline, Setting, rewrite_pass, rule, run_pass
 from reglue.passes.simplify import merge_transposes
 
 
-def planned(function, *inputs, training=False):
+def planned(function, *inputs, training=False, marks_reuse=False):
     """Check the plan against eager code, and return its operators."""
     net = gluon.nn.HybridLambda(function)
 
@@ -28,11 +28,15 @@ def planned(function, *inputs, training=False):
         for got, expected in zip(run(), want, strict=True):
             close(got, expected)
     ((plan,),) = (replay.recording.program.plans.values() for replay in net._compiler)
-    graphs = (
-        node.values.fused.forward.graph if node.op == "_fused" else Graph([node], [])
-        for node in plan.emitted.graph.operators
-    )
-    return [node.op for graph in graphs for node in graph.operators]
+    return list(operators_of(plan.emitted, marks_reuse))
+
+
+def operators_of(code, marks_reuse):
+    for node in code.graph.operators:
+        if node.op == "_step":
+            yield from operators_of(node.values.code.forward, marks_reuse)
+        else:
+            yield node.op + " in place" * (marks_reuse and node in code.targets)
 
 
 def test_dropout_goes_in_prediction_only():
@@ -50,7 +54,7 @@ def test_dropout_stays_where_a_scope_asks_for_training():
 
 
 def test_gradient_stops_go_only_when_nothing_is_recorded():
-    assert planned(lambda F, x: F.identity(F.BlockGrad(x)) * x, sample(3)) == ["_python_mul"]
+    assert planned(lambda F, x: F.identity(F.BlockGrad(x)) * x, sample(3)) == ["broadcast_mul"]
     assert "BlockGrad" in planned(lambda F, x: F.identity(F.BlockGrad(x)) * x, sample(3), training=True)
 
 
@@ -73,14 +77,14 @@ def test_common_subexpressions_merge_unless_they_are_random():
     assert planned(lambda F, x: x.exp().sin() + x.exp().sin(), sample(3), training=True) == [
         "exp",
         "sin",
-        "_python_add",
+        "broadcast_add",
     ]
     ops = planned(lambda F, x: F.Dropout(x, p=0.5) - F.Dropout(x, p=0.5), sample(30), training=True)
     assert ops.count("Dropout") == 2
 
 
 def test_constants_fold_unless_they_are_random():
-    assert planned(lambda F, x: x + F.arange(3).exp(), sample(3)) == ["_constant", "_python_add"]
+    assert planned(lambda F, x: x + F.arange(3).exp(), sample(3)) == ["_constant", "broadcast_add"]
     assert "_random_uniform" in planned(lambda F, x: x + F.random.uniform(shape=3), sample(3))
 
 
@@ -132,7 +136,7 @@ def test_operators_that_change_nothing_go():
     def idle(F, x):
         return x.reshape((0, -1)).astype("float32").flatten().expand_dims(1).mean(axis=1).sum(axis=1)
 
-    assert planned(idle, sample(2, 3), training=True) == ["expand_dims", "Reshape", "sum"]
+    assert planned(idle, sample(2, 3), training=True) == ["sum"]
     assert planned(lambda F, x: x.astype("float64").reshape((3, 2)), sample(2, 3)) == ["Cast", "Reshape"]
 
 
@@ -183,21 +187,27 @@ def test_projection_is_hoisted_only_if_it_takes_every_step(axis, steps, products
 
 def test_buffers_are_reused_only_where_nothing_else_reads_them():
     x, y = sample(2, 3), sample(2, 3, seed=1)
-    assert planned(lambda F, x, y: (y + (x + y)).relu(), x, y, training=True)[1:] == ["_add_in_place", "_relu_in_place"]
+    assert planned(lambda F, x, y: (y + (x + y)).relu(), x, y, training=True, marks_reuse=True)[1:] == [
+        "broadcast_add in place",
+        "relu in place",
+    ]
     for function in (
         lambda F, x, y: (x.exp() + y).sin() * x.relu(),  # exp keeps its output for backward, and x is the caller's
         lambda F, x, y: (x + y).relu() * (x + y),
         lambda F, x, y: (x[:1] + y[:1]) + x,
     ):
-        assert not any("in_place" in op for op in planned(function, x, y, training=True))
+        assert not any("in place" in op for op in planned(function, x, y, training=True, marks_reuse=True))
+    assert "relu" in planned(
+        lambda F, x, y: (total := x + y).T.reshape((2, 3))[:] * total.relu(), x, y, marks_reuse=True
+    )
 
 
 def test_a_product_merges_into_its_sum_unless_it_is_needed_again():
     a, b = sample(3, 4), sample(4, seed=1)
-    assert planned(lambda F, a, b: a - a * b, a, b) == ["_multiply_add"]
-    assert "_multiply_add" in planned(lambda F, a, b: F.tanh(F.tanh(a * b + a) * 2), a, b, training=True)
-    assert "_multiply_add" not in planned(lambda F, a, b: a * b - a, a, b)
-    assert "_multiply_add" not in planned(lambda F, a, b: (product := a * b) + a + product, a, b)
+    assert planned(lambda F, a, b: a - a * b, a, b) == ["_add_product"]
+    assert "_add_product" in planned(lambda F, a, b: F.tanh(F.tanh(a * b + a) * 2), a, b, training=True)
+    assert "_add_product" not in planned(lambda F, a, b: a * b - a, a, b)
+    assert "_add_product" not in planned(lambda F, a, b: (product := a * b) + a + product, a, b)
 
 
 def test_transposes_merge_only_if_the_rank_is_known_and_an_output_between_them_stays():

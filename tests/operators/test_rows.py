@@ -9,8 +9,8 @@ import mxnet as mx
 from operators import modes
 from operators.expected import expected
 from operators.rows import Case, Rejects, families, rows_of
-from reglue.backends.adjoint.rules import RULES
 from reglue.ops.registry import lookup, operators
+from reglue.passes.canonical import canonical
 
 ROWS = [row for family in families() for row in rows_of(family)]
 CASES = [row for row in ROWS if isinstance(row, Case)]
@@ -34,6 +34,11 @@ def each(rows, compares=False):
         return pytest.param(row, id=f"{row.family}-{row.id}", marks=known)
 
     return pytest.mark.parametrize("row", [parameter(row) for row in rows])
+
+
+def has_rule(name):
+    """Of its own, or under the spelling that a plan gives it."""
+    return lookup(name).gradient_rule is not None or lookup(name).name in canonical.roots
 
 
 def assert_same(row, got, want, what):
@@ -61,10 +66,11 @@ def test_gives_the_expected_values_and_gradients(row, mode):
                 assert_same(row, values, want.inputs[name], f"input {name} after the call")
 
 
-@each([case for case in EXACT if case.has_gradients and lookup(case.operator).name in RULES], compares=True)
-def test_an_emitted_backward_pass_gives_the_expected_gradients(row):
-    run, want = modes.fused(row), expected(row, True)
+@each([case for case in EXACT if case.has_gradients and has_rule(case.operator)], compares=True)
+def test_a_gradient_rule_gives_what_torch_derives_and_what_is_expected(row):
+    run, want, derived = modes.fused(row), expected(row, True), modes.eager(row)(True)
     for name, gradient in [run(True), run(True)][1].gradients.items():
+        assert_same(row, gradient, derived.gradients[name], f"gradient of {name}, against torch's")
         assert_same(row, gradient, want.gradients[name], f"gradient of {name}")
 
 

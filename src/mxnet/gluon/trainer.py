@@ -1,6 +1,8 @@
 """Applies an optimizer to Gluon parameters."""
 
 import functools
+import itertools
+import operator
 from typing import Any
 
 from mxnet import optimizer as optimizers
@@ -16,6 +18,9 @@ from reglue.formats import files
 
 __all__ = ["Trainer"]
 
+Columns = tuple[tuple[Any, ...], ...]
+_ARRAYS, _IS_FRESH = operator.attrgetter("_data", "_grad"), operator.attrgetter("_fresh_grad")
+
 
 class Trainer:
     """Updates ``params`` from their gradients, which it first sums over their contexts through ``kvstore``.
@@ -25,6 +30,7 @@ class Trainer:
     """
 
     _amp_loss_scaler: Any = None
+    _listed: tuple[list[Any], list[Columns]] | None = None
 
     @entry_point
     def __init__(
@@ -185,26 +191,35 @@ class Trainer:
     def _update(self, ignore_stale_grad: bool = False) -> None:
         if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
             return
-        work: list[list[Any]] = [[] for _ in self._updaters]
-        for param, index in self._places.items():
-            if param.grad_req != "null":
-                for rows, weight, grad in zip(work, param._copies(), param.list_grad()):
-                    if weight._fresh_grad:
-                        rows.append((index, grad, weight))
-                    elif not ignore_stale_grad:
-                        raise UserWarning(
-                            f"The gradient of parameter {param.name!r} on {weight.context} has not been updated by "
-                            "backward since the last step, so the loss does not depend on it. If that is intended, "
-                            "pass ignore_stale_grad=True to leave such parameters as they are."
-                        )
+        work = [each if all(map(_IS_FRESH, each[2])) else self._fresh(each, ignore_stale_grad) for each in self._work()]
         if self._update_on_kvstore:
             return
-        for updater, rows in zip(self._updaters, work):
-            if rows:
-                indices, grads, weights = zip(*rows)
-                for weight in weights:
-                    weight._fresh_grad = False
-                updater(indices, grads, weights)
+        for updater, (indices, grads, weights) in zip(self._updaters, work):
+            for weight in weights:
+                weight._leaf.sink.fresh = False
+            updater(indices, grads, weights)
+
+    def _work(self) -> list[Columns]:
+        """Return the indices, gradients and weights for each context. They stand until a parameter has new arrays."""
+        held = list(itertools.chain.from_iterable(map(_ARRAYS, self._places)))
+        if self._listed is None or not all(map(operator.is_, held, self._listed[0])):
+            learned = {index: param for param, index in self._places.items() if param.grad_req != "null"}
+            weights = zip(*[param._copies() for param in learned.values()])
+            grads = zip(*[param.list_grad() for param in learned.values()])
+            self._listed = held, [(tuple(learned), *pair) for pair in zip(grads, weights)]
+        return self._listed[1]
+
+    def _fresh(self, columns: Columns, ignore_stale_grad: bool) -> Columns:
+        """Leave out the parameters that backward has not reached, if that is allowed."""
+        fresh = [weight._fresh_grad for weight in columns[2]]
+        if not ignore_stale_grad:
+            index, _, weight = (column[fresh.index(False)] for column in columns)
+            raise UserWarning(
+                f"The gradient of parameter {self._params[index].name!r} on {weight.context} has not been updated by "
+                "backward since the last step, so the loss does not depend on it. If that is intended, "
+                "pass ignore_stale_grad=True to leave such parameters as they are."
+            )
+        return tuple(tuple(itertools.compress(column, fresh)) for column in columns)
 
     # Checkpoints
 

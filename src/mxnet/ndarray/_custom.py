@@ -159,6 +159,7 @@ class _Bridge(torch.autograd.Function):
     random=True,  # for all we know: no pass may fold or merge its calls
     differentiates_integers=False,  # that would run the user's code again, on floats
     open_attributes=True,
+    runs_python=True,
 )
 def custom(*data: Tensor, op_type: str, run: Run, **options: Any) -> Any:
     """Run the operator that is registered as ``op_type``. Other keywords go to its ``CustomOpProp``, as strings."""

@@ -6,6 +6,7 @@ from typing import Any
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer import _saved_states
 from mxnet.optimizer._base import Optimizer, Stock
+from mxnet.optimizer._plan import UpdatePlan, can_plan
 from reglue.core.devices import Context
 from reglue.core.errors import entry_point
 from reglue.core.modes import state as modes
@@ -17,6 +18,8 @@ __all__ = ["Updater", "get_updater"]
 
 class Updater:
     """Applies an optimizer, and keeps its state for each parameter."""
+
+    _plans: Any = None  # by first index, since a Module's devices share one updater
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
@@ -47,7 +50,7 @@ class Updater:
             for each in zip(indices, weights, grads, states):
                 optimizer.update_multi_precision(*each)
         elif size == Stock.ALL:
-            optimizer.update_multi_precision(indices, weights, grads, states)
+            self._update_all(indices, weights, grads, states)
         else:
             by_dtype: dict[Any, list[Any]] = {}
             for each in zip(indices, weights, grads, states):
@@ -56,6 +59,21 @@ class Updater:
                 for start in range(0, len(rows), size):
                     optimizer.update_multi_precision(*zip(*rows[start : start + size]))
         return None
+
+    def _update_all(self, *lists: Any) -> None:
+        """``lists`` are the indices, weights, gradients and states."""
+        plans = self._plans = self._plans or {}
+        plan = plans.get(first := lists[0][0])
+        if plan is None or not plan.holds(self.optimizer, *lists):
+            if not can_plan(self.optimizer, *lists[1:]):
+                plans.pop(first, None)
+                self.optimizer.update_multi_precision(*lists)
+                return
+            plan = plans[first] = UpdatePlan(self.optimizer, *lists)
+        plan()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plans"}
 
     def _state(self, index: Any, weight: Any) -> Any:
         if index in self.states:
@@ -83,7 +101,7 @@ class Updater:
 
     def _restore(self, content: bytes, source: str) -> None:
         self.states, optimizer = _saved_states.loads(content, source, Optimizer)
-        self.optimizer = optimizer or self.optimizer
+        self.optimizer, self._plans = optimizer or self.optimizer, None
         self.states_synced = dict.fromkeys(self.states, False)
 
     def _save(self, path: files.Path, dump_optimizer: bool = False) -> None:

@@ -15,10 +15,11 @@ from reglue.core.errors import MXNetError
 from reglue.core.modes import state, switched
 from reglue.core.report import Operand, operator_error
 from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
+from reglue.core.torch_private import is_alias as is_alias
 from reglue.ops.call import Call
 from reglue.ops.registry import Run
 
-is_alias: Callable[[Tensor, Tensor], bool] = torch._C._is_alias_of  # type: ignore[attr-defined]
+_FLOAT32 = torch.float32
 
 
 class Observer(Protocol):
@@ -31,9 +32,20 @@ def observing(observer: Observer) -> AbstractContextManager[None]:
     return switched(observers=(*state.observers, observer))
 
 
-def is_plain() -> bool:
-    """Whether no mode has a part in a call, so that its kernel may be run directly."""
-    return not (state.recording or state.trace or state.observers or state.casting) and torch.is_grad_enabled()
+def shortcut(kernel: Callable[..., Tensor], array: A, other: Tensor | float | None = None) -> A | None:
+    """Small operators are mostly overhead, so on float32, with no mode at work, a kernel is run directly.
+
+    Returns None if the call has to take the road, which is also what explains an error.
+    """
+    data = array._data
+    if data.dtype is not _FLOAT32 or state.recording or state.trace or state.observers or state.casting:
+        return None
+    if not torch.is_grad_enabled():  # as under inference_mode, whose results have restrictions
+        return None
+    try:
+        return array._wrap(owned(kernel(data), (data,)) if other is None else kernel(data, other), array._ctx)
+    except RuntimeError:
+        return None
 
 
 def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
@@ -59,7 +71,7 @@ def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = Fals
     try:
         if sparse:
             return sparse_dispatch.execute(call, inputs, cls, execute)
-        if state.recording and call.op.name != "_detach":
+        if state.recording and not call.op.detaches:
             for array in inputs:
                 if array._tape is not None and tape.place_of(array) is not None:
                     return _execute_recorded(call, inputs, list(map(tape.tracked, inputs)), cls, ctx, view)

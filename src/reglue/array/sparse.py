@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reglue.array.array import A, Array
-from reglue.core import settings
+from reglue.core import settings, torch_private
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
 from reglue.core.source import user_location
@@ -119,8 +119,7 @@ class Cell(Tensor):
     ) -> Any:
         name = function.__name__
         if name in _ABOUT_THE_SHAPE:
-            with torch._C.DisableTorchFunctionSubclass():
-                return function(*args, **kwargs or {})
+            return torch_private.as_plain_tensors(function, args, kwargs or {})
         copies: list[tuple[Cell, Tensor]] = []
 
         def dense(item: Any) -> Any:

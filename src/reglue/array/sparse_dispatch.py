@@ -11,6 +11,7 @@ from reglue.array import tape
 from reglue.array.array import Array, join
 from reglue.array.sparse import Cell, SparseArray, operand_of, stype_of, warn_of_densifying, whole
 from reglue.core.modes import state
+from reglue.core.torch_private import is_alias
 from reglue.ops.call import Call, bind
 from reglue.ops.gradients import can_take_rows, tie
 from reglue.ops.sparse import routes, updates
@@ -27,7 +28,7 @@ def execute(call: Call, inputs: Sequence[Array], cls: Any, on_dense: Callable[..
         warn_of_densifying(call.op.title, operands)
     if route is None:
         return on_dense(call, list(map(_dense, inputs, operands)), cls)
-    if call.op.name == "_detach":
+    if call.op.detaches:
         view = inputs[0]._wrap(inputs[0]._data, inputs[0]._ctx)
         join(inputs[0], view)
         return [view]
@@ -66,7 +67,7 @@ def _values(operand: Operand) -> Tensor:
 
 def _owned(result: Operand, operands: Sequence[Operand]) -> Operand:
     values = _values(result).contiguous()
-    if any(torch._C._is_alias_of(values, _values(each)) for each in operands):  # type: ignore[attr-defined]
+    if any(is_alias(values, _values(each)) for each in operands):
         values = values.clone()
     return values if isinstance(result, Tensor) else result.holding(values)
 

@@ -1,25 +1,22 @@
 """MXNet's autograd, kept on torch's tape."""
 
-import functools
-from collections.abc import Container, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.autograd.function import BackwardCFunction
 
 from reglue.array.array import Array
-from reglue.array.handover import take_over
-from reglue.core import gpus
+from reglue.core import gpus, torch_private
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
-from reglue.core.storage import share_storage, writable
+from reglue.core.storage import share_storage, storage_of, writable
 from reglue.ops.call import Call, as_list
 from reglue.ops.gradients import is_only_tied, tie, with_gradient
 from reglue.ops.registry import Run
 
-_run_backward = torch.autograd.graph._engine_run_backward
+FREED = "backward through the graph a second time"  # in torch's error
 _era = 0  # counts the backward passes that freed their graph
 _whole = [object()]  # marks the nodes whose history is known not to be freed
 
@@ -55,6 +52,13 @@ def leave_trace(reason: str) -> None:
         state.trace.abandon(reason)
 
 
+class Pass(NamedTuple):
+    """One backward pass."""
+
+    retains: bool  # its graph may be used again
+    delivers: bool  # its gradients go to the buffers of the variables
+
+
 class Sink:
     """Where the gradient of a variable goes."""
 
@@ -62,15 +66,18 @@ class Sink:
         self.buffer = buffer
         self.grad_req = grad_req
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
+        self.claimed_by: Pass | None = None
+        storage_of(buffer._data)  # which notes from now on whether the buffer is an operand
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
         self.fresh = True
-        if self.grad_req == "write" and take_over(self.buffer._data, gradients):
+        gradient, is_begun = gradients[0], self.claimed_by is not None and self.claimed_by is state.backward
+        if is_begun and gradient is None:
             return (None,)
-        gradient, buffer = gradients[0], writable(self.buffer._data)
+        buffer = writable(self.buffer._data)
         if gradient is not None and gradient.requires_grad:
             gradient = gradient.detach()
-        if self.grad_req == "add":
+        if is_begun or self.grad_req == "add":
             if gradient is not None:
                 buffer.add_(gradient.to(buffer.dtype))
         elif gradient is None:
@@ -87,6 +94,25 @@ class SparseSink(Sink):
         self.buffer._data.take_gradient(gradients[0], self.grad_req == "add")  # type: ignore[attr-defined]
         self.fresh = True
         return (None,)
+
+
+def claim_buffers(tensors: Iterable[Tensor]) -> list[Tensor | None]:
+    """Return for each tensor the buffer that the caller is to write its gradient to, or None if it goes by the tape.
+
+    Whatever else reaches such a variable in this pass is added to that.
+    """
+    current, buffers = state.backward, []
+    delivers = current is not None and current.delivers
+    for tensor in tensors:
+        sink, claimed = delivers and tensor.__dict__.get("_sink"), None
+        if sink and sink.claimed_by is not current:
+            buffer = sink.buffer._data
+            storage = storage_of(buffer)
+            if buffer.dtype is tensor.dtype and buffer.shape == tensor.shape and not storage.on_tape:
+                storage.count_write()
+                sink.claimed_by, claimed = current, buffer
+        buffers.append(claimed)
+    return buffers
 
 
 class Leaf:
@@ -108,14 +134,16 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
     if grad_req != "null" and buffer is not None:
         data = array._data.stand_in() if array._is_sparse else array._data  # type: ignore[attr-defined]
         array._tape = tensor = (data.data if data.is_floating_point() else data.double()).requires_grad_()
-        share_storage(array._data, tensor)
+        share_storage(array._data, tensor).on_tape = True
         array._leaf = Leaf(tensor, (SparseSink if buffer._is_sparse else Sink)(buffer, grad_req))
+        if grad_req == "write" and not buffer._is_sparse and buffer._data.device == tensor.device:
+            tensor.__dict__["_sink"] = array._leaf.sink
 
 
 def tracked(array: Array) -> Tensor | None:
     """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
     if storage := array._data.__dict__.get("_storage"):
-        storage.is_unread = False
+        storage.is_unread, storage.on_tape = False, True
     return array._tape if array._tape is None or array._era == _era or array._leaf else place_of(array)
 
 
@@ -127,13 +155,6 @@ def place_of(array: Array) -> Tensor | None:
         if _is_freed(tensor):
             tensor = array._tape = array._history = None
     return tensor
-
-
-@functools.cache
-def _saved_fields(node_type: type) -> list[str]:
-    if issubclass(node_type, BackwardCFunction):
-        return ["saved_tensors"]
-    return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
 
 
 def _doubt_all(gradients: object) -> None:
@@ -149,7 +170,7 @@ def _is_freed(tensor: Tensor) -> bool:
         if node is None or node in seen or node.metadata.get("whole") is whole:
             continue
         seen.add(node)
-        if names := _saved_fields(node.__class__):
+        if names := torch_private.saved_fields(node.__class__):
             holders.append(node)
         try:
             for name in names:
@@ -253,8 +274,9 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
         elif given._data.numel() != root.numel():
             raise Invalid(f"the head is {tuple(root.shape)}, but its gradient is {tuple(given._data.shape)}.")
         else:
-            on_tape = tracked(given) if state.recording and not given._severed else None
-            seed = (given._data if on_tape is None else on_tape).to(root).reshape(root.shape)
+            on_tape = tracked(given)
+            seed = on_tape if on_tape is not None and state.recording and not given._severed else given._data
+            seed = seed.to(root).reshape(root.shape)
         roots.append(root)
         seeds.append(seed)
     return roots, seeds
@@ -271,28 +293,29 @@ def _differentiate(
     global _era
     leave_trace("runs a backward pass")
     gradients: Sequence[Tensor | None] = ()
-    modes = state.recording, state.training, state.loss_scale
+    modes = state.recording, state.training, state.loss_scale, state.backward
     state.recording, state.training = create_graph, train_mode
+    state.backward = Pass(bool(retain_graph), variables is None and not state.observers)
     try:
         roots, seeds = _seeds(heads, head_grads)
         for observer in state.observers:
             if hasattr(observer, "before_backward"):
                 observer.before_backward(roots)
         with gpus.backward_in_this_thread():
-            if variables is None:  # the seeds have been checked, which is most of what torch.autograd.backward does
-                _run_backward(tuple(roots), tuple(seeds), bool(retain_graph), False, (), True, True)
+            if variables is None:
+                torch_private.run_backward(roots, seeds, bool(retain_graph))
             else:
                 gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
     except MXNetError:
         raise
     except (Invalid, RuntimeError) as error:
         cause: Exception = error
-        if "backward through the graph a second time" in str(error):
+        if FREED in str(error):
             cause = Invalid("an earlier backward has freed this graph.", fix="Pass retain_graph=True the first time.")
         operands = [Operand("head", head._data.dtype, head._data.shape) for head in heads]
         raise operator_error("backward", cause, operands)  # noqa: B904
     finally:
-        state.recording, state.training, state.loss_scale = modes
+        state.recording, state.training, state.loss_scale, state.backward = modes
     if not retain_graph:
         _era += 1
         for head in heads:

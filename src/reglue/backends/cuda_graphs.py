@@ -9,22 +9,14 @@ from torch import Tensor
 from reglue.backends.registry import Backend, register
 from reglue.core.forking import new_lock
 from reglue.core.modes import state
+from reglue.graph.effects import effects_of
 from reglue.graph.node import Node
 
 Function = Callable[..., Sequence[Tensor]]
 
 
 def objection(node: Node, training: bool) -> str | None:
-    call = node.call
-    assert call is not None
-    trains = training if node.training is None else node.training
-    if call.random and (trains or node.op != "RNN"):
-        return "draws random numbers"
-    if call.mutated and (trains or not call.differentiable):
-        return "writes to an input"
-    if call.op.dynamic or node.subgraphs:
-        return "depends on values for its shape or its course"
-    return "runs Python" if call.op.open_attributes else None
+    return next(iter(effects_of(node, training)), None)
 
 
 def capture(function: Function, inputs: Sequence[Tensor]) -> tuple[Callable[[], None], Sequence[Tensor]]:

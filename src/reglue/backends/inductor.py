@@ -10,6 +10,8 @@ import torch
 from reglue.backends.registry import Backend, register
 from reglue.core.errors import MXNetError
 from reglue.core.installation import compiler_names
+from reglue.core.torch_private import compile_with_inductor
+from reglue.graph.effects import effects_of
 from reglue.graph.graph import Graph
 from reglue.graph.node import Node
 from reglue.passes.rewrite import Setting
@@ -25,29 +27,13 @@ def require_compiler(graph: Graph, setting: Setting) -> Graph:
     return graph
 
 
-def _is_opaque(node: Node) -> bool:
-    """Our random streams, our count of writes and the user's Python are all beyond Inductor's sight."""
-    call = node.call
-    return call is not None and bool(
-        call.random or call.mutated or node.subgraphs or call.op.dynamic or call.op.open_attributes
-    )
-
-
 def _compile(function: Any, kernels: dict[str, Node]) -> Callable[..., Any]:
     for name, node in kernels.items():
-        if _is_opaque(node):
+        if effects_of(node, training=True):  # which are beyond Inductor's sight
             function.__globals__[name] = torch.compiler.disable(_plain_function(function.__globals__[name]))
     # Plans share code objects, and torch keeps its compiled versions, few of them, per code object.
     own = types.FunctionType(function.__code__.replace(), function.__globals__)
-    return torch.compile(own, dynamic=False, backend=_generate)
-
-
-def _generate(graph: Any, inputs: list[Any]) -> Any:
-    from torch import _inductor
-    from torch._functorch import config
-
-    config.donated_buffer = False  # or retain_graph would fail. Backward reads it too, so it has to stay off
-    return _inductor.compile(graph, inputs, {"size_asserts": False})  # the plan has checked them
+    return torch.compile(own, dynamic=False, backend=compile_with_inductor)
 
 
 def _plain_function(kernel: Callable[..., Any]) -> Callable[..., Any]:

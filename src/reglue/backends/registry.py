@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
@@ -50,6 +50,8 @@ class Backend:
     # Makes a faster function of a whole emitted one, given the node behind each kernel that it calls.
     compile: Callable[[Any, dict[str, Node]], Callable[..., Any]] | None = None
     options: Sequence[str] = ()  # the keywords that its passes read from ``Setting.options``
+    # The pipelines that it joins. Its passes must keep gradients for "training", in which regions never run.
+    joins: Sequence[Literal["predicting", "training"]] = ("predicting",)
 
 
 _backends: dict[str, Backend] = {}

@@ -8,17 +8,16 @@ from torch import Tensor
 from reglue.array import tape
 from reglue.array.array import A, Array
 from reglue.array.dispatch import repeated_memory
-from reglue.backends.adjoint import fuse_backward
-from reglue.backends.aten import Emitted
+from reglue.backends.emitter import Emitted
 from reglue.backends.registry import Backend
+from reglue.compile import pipeline
+from reglue.graph.differentiate import Flow
 from reglue.graph.graph import Graph
 from reglue.graph.inference import sized
-from reglue.graph.node import Entry
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run
-from reglue.passes.in_place import multiply_and_add, reuse_buffers
+from reglue.passes.buffers import reusable
 from reglue.passes.rewrite import Setting, drop_dead_nodes, run_passes
-from reglue.passes.simplify import SIMPLIFY
 
 
 def checked(graph: Graph, setting: Setting) -> Graph:
@@ -28,52 +27,28 @@ def checked(graph: Graph, setting: Setting) -> Graph:
     return drop_dead_nodes(graph.substitute(resized), setting)
 
 
-class _Gradients:
-    """For each entry, as bit masks, the tracked variables that it depends on and those that its gradient flows to."""
-
-    def __init__(self, graph: Graph, tracked: Sequence[bool]) -> None:
-        self.reaches = {Entry(node): on << i for i, (node, on) in enumerate(zip(graph.variables, tracked))}
-        self.flows = dict(self.reaches)
-        self.carrying = list(graph.heads)
-        for node in graph.operators:
-            assert node.call is not None
-            reaches = flows = 0
-            for position, entry in enumerate(node.inputs):
-                reaches |= self.reaches[entry]
-                if position not in node.call.blocked:
-                    flows |= self.flows[entry]
-                    self.carrying.append(entry)
-            for entry in node.outputs:
-                self.reaches[entry], self.flows[entry] = 0 if node.op == "_detach" else reaches, flows
-
-    def flowing(self) -> set[Entry]:
-        return {entry for entry, mask in self.flows.items() if mask}
-
-
 class Plan:
-    def __init__(self, graph: Graph, setting: Setting, tracked: Sequence[bool], backend: Backend | None = None) -> None:
-        self.setting = setting
+    def __init__(self, graph: Graph, setting: Setting, backend: Backend | None = None) -> None:
+        self.setting, whole = setting, backend and backend.compile
         graph = checked(graph, setting)
-        whole = backend and backend.compile
-        self.graph = emitted = run_passes(graph, SIMPLIFY, setting)
+        self.graph = emitted = run_passes(
+            graph, pipeline.TRAINING if setting.recording else pipeline.PREDICTING, setting
+        )
         self._masks = [(0, 0)] * len(graph.heads)
         self.differentiates_integers = False
-        if any(tracked):
+        if setting.recording:
             # A variable that a rewrite has cut off still gets its gradient of zero.
-            before, after = _Gradients(graph, tracked), _Gradients(self.graph, tracked)
+            before, after = Flow(graph, setting.tracked), Flow(self.graph, setting.tracked)
             self._masks = [(before.reaches[old], after.flows[new]) for old, new in zip(graph.heads, self.graph.heads)]
-            specs, flowing = setting.specs(self.graph), after.flowing()
             # torch has no gradients for integers, so such a graph needs the dispatcher's stand-ins.
-            types = (specs[entry].dtype for entry in after.carrying if entry in flowing)
+            types = (setting.specs(self.graph)[entry].dtype for entry in after.carrying if entry in after.flowing)
             self.differentiates_integers = any(dtype and not dtype.is_floating_point for dtype in types)
-            if not (whole or self.differentiates_integers):
-                emitted = fuse_backward(emitted, setting, flowing)
-        if not whole:
-            emitted = run_passes(
-                emitted, [reuse_buffers] if any(tracked) else [multiply_and_add, reuse_buffers], setting
-            )
-        flowing = _Gradients(emitted, tracked).flowing() if any(tracked) else set()
-        self.emitted = Emitted(emitted, setting.specs(emitted), Run(setting.ctx, setting.training), flowing)
+        if not (whole or self.differentiates_integers):
+            last = pipeline.TRAINING_LAST if setting.recording else pipeline.PREDICTING_LAST
+            emitted = run_passes(emitted, last, setting)
+        specs, flowing = setting.specs(emitted), Flow(emitted, setting.tracked).flowing if setting.recording else ()
+        targets = None if whole else reusable(emitted, specs, on_tape=setting.recording)
+        self.emitted = Emitted(emitted, specs, Run(setting.ctx, setting.training), flowing, targets)
         if whole:
             self.emitted.speed_up(whole)
         self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]

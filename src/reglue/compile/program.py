@@ -81,16 +81,16 @@ class Program:
         values = [*inputs, *plan(tensors, classes)]
         return [values[source] for source in self._sources]
 
-    def setting(self, inputs: Sequence[A], ctx: Context, recording: bool = False) -> Setting:
+    def setting(self, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool] = ()) -> Setting:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
         given = dict(zip(self.graph.variables, specs, strict=True))
-        return Setting(given, state.training, recording, ctx, merges=self._merges)
+        return Setting(given, state.training, any(tracked), ctx, merges=self._merges, tracked=tracked)
 
     def _plan_or_explain(
         self, key: Any, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]], tracked: Sequence[bool]
     ) -> Plan:
         try:
-            return self.plan(key, self.setting(inputs, ctx, any(tracked)), tracked)
+            return self.plan(key, self.setting(inputs, ctx, tracked))
         except MXNetError as error:
             refusal = error
         # Inference may have run ahead of where eager code would stop. The nodes themselves give that very error.
@@ -100,11 +100,11 @@ class Program:
                 evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
         raise refusal
 
-    def plan(self, key: Any, setting: Setting, tracked: Sequence[bool]) -> Plan:
-        graph = self.partitioned
-        if setting.training or setting.recording:
-            graph = inline_regions(self.graph)
-        plan = Plan(graph, setting, tracked, self._backend)
+    def plan(self, key: Any, setting: Setting) -> Plan:
+        trains = setting.training or setting.recording
+        joined = self._backend is None or ("training" if trains else "predicting") in self._backend.joins
+        graph = self.partitioned if joined else self.graph
+        plan = Plan(inline_regions(graph) if trains else graph, setting, self._backend)
         with self._lock:
             if len(self.plans) >= _PLANS_KEPT:
                 del self.plans[next(iter(self.plans))]

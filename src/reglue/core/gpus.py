@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
+
 in_use: set[int] = set()  # touching any other GPU would open a context there, which takes hundreds of megabytes
 _NOTHING = nullcontext()
 
@@ -18,7 +20,7 @@ def wait_for_all() -> None:
 
 def can_pin() -> bool:
     """Page-locked memory comes from the driver, so there is none without a GPU, or in a child forked after its use."""
-    return torch.cuda.is_available() and not torch.cuda._is_in_bad_fork()
+    return torch.cuda.is_available() and not torch_private.is_in_bad_fork()
 
 
 def backward_in_this_thread() -> AbstractContextManager[Any]:

@@ -50,6 +50,12 @@ ENABLE_CUDA_GRAPHS = _flag("MXNET_ENABLE_CUDA_GRAPHS")
 OPTIMIZER_AGGREGATION_SIZE = _integer("MXNET_OPTIMIZER_AGGREGATION_SIZE")
 UPDATE_ON_KVSTORE = _flag("MXNET_UPDATE_ON_KVSTORE", True)
 GPU_AS_CPU = _flag("REGLUE_GPU_AS_CPU")
+CACHE = _text("REGLUE_CACHE")
+XDG_CACHE_HOME = _text("XDG_CACHE_HOME")
+# Other libraries read these. They change which kernel is the fastest.
+INSTRUCTION_LIMITS = list(
+    map(_text, ("ATEN_CPU_CAPABILITY", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "ONEDNN_MAX_CPU_ISA"))
+)
 CXX = _text("CXX")
 
 # Messages

@@ -4,6 +4,7 @@ torch's ``_version`` will not do. MXNet lets weights be stepped between forward 
 torch would refuse if it saw the write, and its fused optimizers do not count their writes.
 """
 
+from collections.abc import Iterable
 from typing import Any
 from weakref import ref
 
@@ -18,6 +19,7 @@ class Storage:
     version = 0
     crowd = 64  # at this many ``arrays``, the dead ones are dropped
     is_unread = False  # a recorded write made this memory, and the tape has not been given it since
+    on_tape = False  # a recorded call has taken it, so a backward pass may read it
     is_lent = False  # another library may write at any time
     writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives
 
@@ -64,3 +66,10 @@ def lent(tensor: Tensor) -> Tensor:
     storage.is_lent = True
     storage.count_write()
     return tensor
+
+
+def count_writes(storages: Iterable[Storage]) -> None:
+    """For a caller that keeps its own handles. It calls this once it has written through them."""
+    for storage in storages:
+        storage.version += 1
+    latest_write[0] = object()

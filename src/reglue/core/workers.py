@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from reglue.core import meeting, settings
+from reglue.core import meeting, settings, torch_private
 from reglue.core.errors import MXNetError
 
 _BUCKET_BYTES = 2**24
@@ -107,7 +107,7 @@ class Workers:
         for bucket, flat, sending in zip(buckets, flats, [exchange(flat, async_op=True) for flat in flats]):
             sending.wait()
             if len(bucket) > 1:
-                torch._foreach_copy_(bucket, list(flat.split([len(each) for each in bucket])))
+                torch_private.copy_each_(bucket, list(flat.split([len(each) for each in bucket])))
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the workers."""

@@ -40,6 +40,27 @@ class Inference:
                 self._users.setdefault(entry, []).append(node)
             self._wake(node)
 
+    def run_forwards(self, graph: Graph, given: Mapping[Node, Spec]) -> bool:
+        """Take the quick way, if every variable is known and each output follows from the inputs. It mostly does."""
+        specs: dict[Any, Spec] = {}
+        for node in graph.nodes:
+            call, inputs = node.call, tuple([specs[entry] for entry in node.inputs])
+            if call is not None and call.op.dynamic:
+                return False
+            try:
+                found = [given.get(node, UNKNOWN)] if call is None else call.output_specs(inputs)
+            except Exception:  # the slow way explains it
+                return False
+            for index, spec in enumerate(found):
+                shape = spec.shape
+                if shape is None or spec.dtype is None or -1 in shape:
+                    return False
+                if call is not None and call.op.sized_by_use and not (shape and all(shape)):
+                    return False
+                specs[node, index] = spec
+        self._specs = specs
+        return True
+
     def learn(self, entry: Entry, spec: Spec, source: Node | None = None) -> None:
         if spec != self[entry]:
             self._specs[entry] = spec
@@ -115,6 +136,8 @@ class Inference:
 def infer(graph: Graph, given: Mapping[Node, Spec], shapes: bool = True, dtypes: bool = True) -> Inference:
     """Infer from ``given``, and from the annotations of the variables where it is silent."""
     inference = Inference(shapes, dtypes)
+    if shapes and dtypes and inference.run_forwards(graph, given):
+        return inference
     for node in graph.nodes:
         inference.add(node)
         if node.call is None:

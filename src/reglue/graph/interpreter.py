@@ -53,7 +53,7 @@ def run_on_tensors(graph: Graph, inputs: Sequence[Tensor], run: Run) -> list[Ten
             results = call.run(tensors, run if node.training is None else Run(run.ctx, node.training))
         except Exception as error:
             raise node_error(error, node, specs_of(tensors))  # noqa: B904
-        if blocked and node.op != "_detach":
+        if blocked and not call.op.detaches:
             return [tie(result, blocked) if result.is_floating_point() else result for result in results]
         return results
 

@@ -47,9 +47,12 @@ class Call:
             raise Invalid(f"it would have {self.output_count} outputs, and the limit is {MAX_OUTPUTS}.")
         self.output_names: Sequence[str] = self._fact(op.output_names)
         self.differentiable: bool = self._fact(op.differentiable)
-        self.random: bool = self._fact(op.random)
+        self.random: bool | str = self._fact(op.random)
+        self.fresh: bool = self._fact(op.fresh)
         self.makes_sparse: bool = self._fact(op.makes_sparse)
         self.mutated = self._positions(self._fact(op.mutates))
+        flags = self.random, self.mutated, op.runs_python, op.checks, op.dynamic, self.values.get("subgraphs")
+        self.is_pure = not any(flags)
         # The inputs through which no gradient flows.
         self.blocked = (
             self._positions(op.no_gradient) | self.mutated

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from reglue.core.torch_private import add_each_, copy_each_, fused_adam_, fused_sgd_, multiply_each, multiply_each_
+
 Tensors = list[Tensor]
 
 
@@ -48,43 +50,49 @@ def _fused(kernel: Callable[..., None], columns: Sequence[Tensors], *more: Any, 
     packed = [[tensor.contiguous() for tensor in column] for column in columns]
     kernel(*packed, *more, **settings)
     for position in (0, *range(2, len(columns))):
-        torch._foreach_copy_(columns[position], packed[position])
+        copy_each_(columns[position], packed[position])
 
 
 def sgd(weights: Tensors, grads: Tensors, step: Step) -> None:
     grads, scale = _scaled(grads, step)
     if step.wd:
-        torch._foreach_mul_(weights, 1 - step.lr * step.wd)
-    torch._foreach_add_(weights, grads, alpha=-step.lr * scale)
+        multiply_each_(weights, 1 - step.lr * step.wd)
+    add_each_(weights, grads, alpha=-step.lr * scale)
 
 
 def sgd_momentum(weights: Tensors, grads: Tensors, velocities: Tensors, step: Step, momentum: float) -> None:
     grads, scale = _scaled(grads, step)
-    if momentum and abs(step.lr * scale) > 1e-9 and weights[0].dtype is torch.float32 and weights[0].is_cpu:
+    if (
+        fused_sgd_
+        and momentum
+        and abs(step.lr * scale) > 1e-9
+        and weights[0].dtype is torch.float32
+        and weights[0].is_cpu
+    ):
         # One pass. MXNet's velocity includes the rate, so the rate goes in as torch's ``1 - dampening``.
         _fused(
-            torch._fused_sgd_, (weights, grads, velocities), weight_decay=step.wd / scale, momentum=momentum, lr=-1.0,
+            fused_sgd_, (weights, grads, velocities), weight_decay=step.wd / scale, momentum=momentum, lr=-1.0,
             dampening=1 + step.lr * scale, nesterov=False, maximize=False, is_first_step=False,
         )  # fmt: skip
         return
-    torch._foreach_mul_(velocities, momentum)
+    multiply_each_(velocities, momentum)
     if step.wd:
-        torch._foreach_add_(velocities, weights, alpha=-step.lr * step.wd)
-    torch._foreach_add_(velocities, grads, alpha=-step.lr * scale)
-    torch._foreach_add_(weights, velocities)
+        add_each_(velocities, weights, alpha=-step.lr * step.wd)
+    add_each_(velocities, grads, alpha=-step.lr * scale)
+    add_each_(weights, velocities)
 
 
 def nesterov(weights: Tensors, grads: Tensors, velocities: Tensors, step: Step, momentum: float) -> None:
     grads, scale = _scaled(grads, step)
-    descent = torch._foreach_mul(grads, -step.lr * scale)
+    descent = multiply_each(grads, -step.lr * scale)
     if step.wd:
-        torch._foreach_add_(descent, weights, alpha=-step.lr * step.wd)
-    torch._foreach_mul_(velocities, momentum)
-    torch._foreach_add_(velocities, descent)
-    torch._foreach_add_(descent, velocities, alpha=momentum)
-    torch._foreach_add_(weights, descent)
+        add_each_(descent, weights, alpha=-step.lr * step.wd)
+    multiply_each_(velocities, momentum)
+    add_each_(velocities, descent)
+    add_each_(descent, velocities, alpha=momentum)
+    add_each_(weights, descent)
     if step.wd:  # MXNet, which updates in place, decays the velocity by the weight after its step
-        torch._foreach_add_(velocities, descent, alpha=-step.lr * step.wd)
+        add_each_(velocities, descent, alpha=-step.lr * step.wd)
 
 
 class Moments(NamedTuple):
@@ -117,15 +125,20 @@ def _late_step(device: torch.device) -> Tensor:
 
 def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, step: Step, moments: Moments) -> None:
     """The caller corrects ``step.lr`` for bias, so epsilon is added to the uncorrected root."""
+    if fused_adam_ is None:
+        for weight, grad, mean, var in zip(weights, grads, means, variances):
+            moments.accumulate(mean, var, step.gradient(grad, weight))
+            weight.addcdiv_(mean, moments.root(var), value=-step.lr)
+        return
     decay = step.wd
     if step.clip >= 0:
         grads, decay = [step.gradient(grad, weight) for grad, weight in zip(grads, weights)], 0.0
     elif step.rescale != 1:
-        grads = list(torch._foreach_mul(grads, step.rescale))
+        grads = list(multiply_each(grads, step.rescale))
     # So late a step turns off torch's own bias correction, which would move epsilon.
     late = [_late_step(weights[0].device)] * len(weights)
     _fused(
-        torch._fused_adam_, (weights, grads, means, variances), [], late, lr=step.lr, beta1=moments.beta1,
+        fused_adam_, (weights, grads, means, variances), [], late, lr=step.lr, beta1=moments.beta1,
         beta2=moments.beta2, weight_decay=decay, eps=moments.epsilon, amsgrad=False, maximize=False,
     )  # fmt: skip
 

@@ -18,6 +18,7 @@ from reglue.core.devices import Context
 from reglue.core.errors import Invalid, suggestion
 from reglue.ops import rules
 from reglue.ops.attributes import Parser, Shape, parser_for
+from reglue.ops.derivatives import GradientRule
 from reglue.ops.rules import Attrs, DTypeRule, ShapeRule, Spec
 
 T = TypeVar("T")
@@ -68,9 +69,13 @@ class Op:
     differentiable: PerCall[bool] = True
     differentiates_integers: bool = True
     no_gradient: Sequence[str] = ()  # inputs such as indices and labels, whose gradient is zero
-    random: PerCall[bool] = False
+    detaches: bool = False  # its result is off the tape, so backward does not even reach what made it
+    random: PerCall[bool | Literal["training"]] = False  # it draws numbers: always, or only in training
+    runs_python: bool = False  # the user's, which may do anything
     checks: bool = False  # it is there to raise an error, so it runs even if nothing uses its result
     saves: Sequence[Literal["inputs", "output"]] = ("inputs", "output")  # what its gradient may need
+    fresh: PerCall[bool] = False  # the result is new memory, and no view
+    elementwise: bool = False  # each element of the result needs only that element of each input, after broadcasting
     dynamic: bool = False  # the values of the inputs decide the shape of the output
     makes_sparse: PerCall[bool] = False  # the output is sparse even if no input is
     # Compute float16 as float32 on a CPU ("half"), and integers as float64 too ("integers").
@@ -82,6 +87,11 @@ class Op:
     title: str = ""  # what errors call it, if not its name
     on_floats: Kernel | None = None  # for a function of one value, what needs no checks on float32
     specializer: Callable[[Attrs, Sequence[Spec]], Kernel | None] | None = None
+    # For float32 and float64 off the tape, makes a kernel that takes ``out=``.
+    into: Callable[[Attrs, Sequence[Spec]], Kernel] | None = None
+    in_place: Kernel | None = None  # writes over its first input, on the tape too. The inputs may come in any order.
+    gradient_rule: GradientRule | None = None  # without one, torch derives the gradient from the kernel
+    rule_holds: Callable[[Attrs, Sequence[Spec]], bool] | None = None  # if the rule is only for some calls
 
     def __post_init__(self) -> None:
         self.title = self.title or self.name
@@ -122,6 +132,11 @@ class Op:
         """Decorate a function that may pick a leaner kernel, of the inputs alone, once their specs are known."""
         self.specializer = choose
         return choose
+
+    def gradient(self, rule: GradientRule) -> GradientRule:
+        """Decorate the operator's gradient rule, which ``reglue.ops.derivatives`` describes."""
+        self.gradient_rule = rule
+        return rule
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import MXNetError
+from reglue.graph.effects import must_run
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, infer
 from reglue.graph.node import Entry, Node
@@ -26,6 +27,7 @@ class Setting:
     options: Mapping[str, Any] = field(default_factory=dict)  # the user's keywords for a backend
     remarks: list[str] = field(default_factory=list)  # why something was not done, for debug.explain
     merges: bool = True  # whether common subexpressions are computed once
+    tracked: Sequence[bool] = ()  # in a recorded run, for each variable, whether it is on the tape
     _inferred: tuple[Graph, Inference] | None = None
 
     def specs(self, graph: Graph) -> Inference:
@@ -93,14 +95,15 @@ def _try_rule(each: Rule, graph: Graph, setting: Setting, node: Node) -> Sequenc
     return entries
 
 
-def rewrite_pass(name: str, *rules: Rule) -> Pass:
+def rewrite_pass(name: str, *rules: Rule, most_sweeps: int | None = None) -> Pass:
+    """It sweeps over the graph until no rule applies, or else ``most_sweeps`` times."""
     by_root: dict[str, list[Rule]] = {}
     for each in rules:
         for op in each.pattern.ops:
             by_root.setdefault(op, []).append(each)
 
     def run(graph: Graph, setting: Setting) -> Graph:
-        for _ in range(_SWEEPS):
+        for _ in range(most_sweeps or _SWEEPS):
             replacements = {}
             for node in graph.operators:
                 for each in by_root.get(node.op, ()):
@@ -110,24 +113,17 @@ def rewrite_pass(name: str, *rules: Rule) -> Pass:
             if not replacements:
                 return graph
             graph = drop_dead_nodes(graph.substitute(replacements), setting)
+        if most_sweeps:
+            return graph
         raise MXNetError(f"The rules of pass {name} were still rewriting after {_SWEEPS} sweeps.")
 
     run.__name__ = name
+    run.roots = frozenset(by_root)  # type: ignore[attr-defined]
     return run
 
 
-def has_effect(node: Node, setting: Setting) -> bool:
-    """Does running the node matter even if nothing uses it? Eager code would draw its numbers and make its writes."""
-    call = node.call
-    if call is None:
-        return False
-    inner = (each for subgraph in node.subgraphs for each in subgraph.nodes)
-    writes = bool(call.mutated) and (setting.trains(node) or not call.differentiable)
-    return call.random or call.op.checks or writes or any(has_effect(each, setting) for each in inner)
-
-
 def drop_dead_nodes(graph: Graph, setting: Setting) -> Graph:
-    pruned = graph.pruned(keep=(node for node in graph.operators if has_effect(node, setting)))
+    pruned = graph.pruned(keep=(node for node in graph.operators if must_run(node, setting.training)))
     return graph if len(pruned.nodes) == len(graph.nodes) else pruned
 
 

@@ -1,34 +1,27 @@
 """The rewrites that every plan gets. Each keeps values and gradients."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from reglue.graph.effects import must_run
 from reglue.graph.graph import Graph
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
-from reglue.ops.families.gathering import positions
 from reglue.ops.registry import Run, op
-from reglue.ops.rules import dtype_of, size_of
-from reglue.passes.classic import use_classic_operators
-from reglue.passes.in_place import function_of
+from reglue.ops.rules import size_of
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import (
     Decline,
-    Pass,
     Replacement,
     Setting,
     Site,
     drop_dead_nodes,
-    has_effect,
     rewrite_pass,
     rule,
 )
-from reglue.passes.sequences import hoist_projections, merge_sibling_slices
-from reglue.passes.strides import stride_early
 
 _LARGEST_CONSTANT = 2**18  # elements; every plan keeps its own
 
@@ -71,26 +64,12 @@ def drop_what_changes_nothing(site: Site, node: Node) -> Replacement:
     return None
 
 
-@rule(P.Pooling(P("relu", "Activation")().used_once().named("relu"), pool_type="max", global_pool=False).named("pool"))
+@rule(P.Pooling(P.relu().used_once().named("relu"), pool_type="max", global_pool=False).named("pool"))
 def pool_before_relu(site: Site, relu: Node, pool: Node) -> Replacement:
     """The two commute, and after pooling there are fewer elements."""
-    if function_of(relu) != "relu":
-        return None
     if pool.values.pooling_convention != "valid" or any(p >= k for p, k in zip(pool.values.pad, pool.values.kernel)):
         return Decline("a window may hold nothing but padding")
     return site.add("relu", Entry(pool.replace(relu.inputs)))
-
-
-@op(
-    "_negated_pick",
-    shape=lambda shapes, attrs: shapes.known("data")[:1],
-    dtype=dtype_of("data"),
-    no_gradient=["index"],
-    internal=True,
-)
-def negated_pick(data: Tensor, index: Tensor, *, mode: str) -> Tensor:
-    """``-pick(data, index)`` along the rows of a matrix."""
-    return torch._C._nn.nll_loss(data, positions(index, data.shape[1], mode), None, 0)  # type: ignore[attr-defined,no-any-return]
 
 
 @rule(P("negative", "_mul_scalar")(P.pick().used_once().named("pick")).named("negation"))
@@ -125,7 +104,7 @@ def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
     twin: dict[Node, Node] = {}
     for node in graph.operators:
         assert node.call is not None
-        if not (has_effect(node, setting) or node.call.mutated or node.call.op.open_attributes):
+        if not (must_run(node, setting.training) or node.call.mutated):
             key = node.call, node.training, tuple((twin.get(source, source), output) for source, output in node.inputs)
             if (earlier := first.setdefault(key, node)) is not node:
                 twin[node] = earlier
@@ -152,7 +131,7 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
         assert node.call is not None
         if all(entry.node in fixed for entry in node.inputs):
             small = all(specs[e].is_known and size_of(specs[e].shape or ()) <= _LARGEST_CONSTANT for e in node.outputs)
-            if small and not (has_effect(node, setting) or node in written or node.call.op.open_attributes):
+            if small and not (must_run(node, setting.training) or node in written):
                 fixed[node] = None
     if not fixed:
         return graph
@@ -164,23 +143,14 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
     return drop_dead_nodes(graph.substitute(replacements), setting)
 
 
-SIMPLIFY: Sequence[Pass] = (
-    drop_dead_nodes,
-    use_classic_operators,
-    rewrite_pass(
-        "simplify",
-        drop_dropout,
-        drop_identity,
-        drop_overwritten,
-        drop_what_changes_nothing,
-        merge_transposes,
-        merge_reshapes,
-        pool_before_relu,
-        fuse_negated_pick,
-    ),
-    merge_common_subexpressions,
-    merge_sibling_slices,
-    hoist_projections,
-    stride_early,
-    fold_constants,
+simplify = rewrite_pass(
+    "simplify",
+    drop_dropout,
+    drop_identity,
+    drop_overwritten,
+    drop_what_changes_nothing,
+    merge_transposes,
+    merge_reshapes,
+    pool_before_relu,
+    fuse_negated_pick,
 )

@@ -3,13 +3,12 @@
 import operator
 from collections import defaultdict
 
+from reglue.graph.effects import effects_of
 from reglue.graph.graph import Graph
+from reglue.graph.inference import UNKNOWN
 from reglue.graph.node import Entry, Node
 from reglue.ops.attributes import Shape
-from reglue.passes.in_place import ADDITIONS
-from reglue.passes.rewrite import Setting, has_effect
-
-_OF_ONE_VALUE = ("Activation", "relu", "_npx_relu", "clip")
+from reglue.passes.rewrite import Setting
 
 
 def _stride(node: Node) -> Shape | None:
@@ -26,17 +25,16 @@ def _takes_single_pixels(convolution: Node) -> bool:
 def _pixelwise_inputs(node: Node, graph: Graph, setting: Setting) -> int:
     """If each pixel of the result needs only that pixel of the leading inputs, return how many those are."""
     if node.op == "BatchNorm":
-        return int(node.values.axis == 1 and not has_effect(node, setting))
+        return int(node.values.axis == 1 and not effects_of(node, setting.training))
     if node.op == "_contrib_quantize_v2":  # without a range, it measures all of its input
         return int(None not in (node.values.min_calib_range, node.values.max_calib_range))
     if node.op == "_contrib_dequantize":  # integers cannot be pooled, so their source has to take the stride
         source = node.inputs[0]
         alone = source.node.op == "_contrib_quantize_v2" and graph.uses[source] == 1
         return _pixelwise_inputs(source.node, graph, setting) if alone else 0
-    if node.op in ADDITIONS:
-        lhs, rhs = (setting.specs(graph)[entry] for entry in node.inputs)
-        return 2 if lhs.is_known and lhs == rhs else 0
-    return int(node.op in _OF_ONE_VALUE)
+    first, *others = specs = [setting.specs(graph)[entry] for entry in node.inputs] or [UNKNOWN]
+    alike = first.is_known and first.dtype is not None and first.dtype.is_floating_point and set(others) <= {first}
+    return len(specs) if alike and node.call is not None and node.call.op.elementwise else 0
 
 
 def _demands(graph: Graph, setting: Setting) -> tuple[dict[Node, Shape], dict[Node, Shape]]:
@@ -61,8 +59,6 @@ def _demands(graph: Graph, setting: Setting) -> tuple[dict[Node, Shape], dict[No
 
 def stride_early(graph: Graph, setting: Setting) -> Graph:
     """Move such strides up to the convolutions before them. In a bottleneck ResNet that saves a tenth of the work."""
-    if setting.recording:
-        return graph
     makes, reads = _demands(graph, setting)
     changed: dict[Node, Node] = {}
     for node in makes | reads:

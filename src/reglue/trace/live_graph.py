@@ -229,7 +229,7 @@ class LiveGraph:
         values = [self.current(value) for value in values]
         node = Node(call, name, [value.entry for value in values], attrs, self.origin(), state.pinned_training)
         outputs = self._add(node, values, cls, view)
-        if state.pinned_recording is False and call.op.name != "_detach":
+        if state.pinned_recording is False and not call.op.detaches:
             self._paused.add(node)
             return [self._add(self._node("_detach", each), [each], cls, True)[0] for each in outputs]
         return outputs

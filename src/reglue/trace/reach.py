@@ -1,6 +1,7 @@
 """Finds the Python state that a block's code can reach, by following the names that the code uses."""
 
 import argparse
+import builtins
 import functools
 import io
 import random
@@ -151,9 +152,8 @@ class Reach:
         modules = [name for name in found.variables if isinstance(table.get(name), types.ModuleType)]
         self._pending += [(table[name], name) for name in modules]
         self._pending += [(sys.modules.get(name), name) for name in found.modules]
-        builtins = function.__builtins__  # type: ignore[attr-defined]
         variables = [
-            name for name in found.variables if name not in modules and (name in table or name not in builtins)
+            name for name in found.variables if name not in modules and (name in table or not hasattr(builtins, name))
         ]
         self._watch(places.entries(table, variables))
         for name, cell in cells:

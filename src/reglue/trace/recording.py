@@ -95,7 +95,7 @@ class Recording:
     def plan_as_traced(self) -> None:
         """Build the plan for the call that was traced."""
         specs, training = self._as_traced
-        self.program.plan(None, Setting(specs, training, ctx=self.ctx), ())
+        self.program.plan(None, Setting(specs, training, ctx=self.ctx))
 
     def inputs(self, arguments: Sequence[Array]) -> list[Array]:
         """Return the array for each variable of the graph."""

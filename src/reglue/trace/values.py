@@ -34,7 +34,7 @@ class Value:
 
     @property
     def is_detached_view(self) -> bool:
-        return self.view_of is not None and self.view_of[1].op.name == "_detach"
+        return self.view_of is not None and self.view_of[1].op.detaches
 
     def hold(self, array: Array) -> None:
         self.array, self.version = array, version_of(array)

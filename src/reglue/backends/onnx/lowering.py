@@ -260,7 +260,7 @@ class Builder:
             assert call is not None
             values = [self._values.get(self.names.get(entry, "")) for entry in node.inputs]
             tensors = [value for value in values if value is not None]
-            if len(tensors) < len(values) or call.random or call.op.open_attributes:
+            if len(tensors) < len(values) or call.random or call.op.runs_python:
                 continue
             if has_open_shape(node):
                 if self.open_size is not None:

@@ -1,7 +1,7 @@
 """Activation functions."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.registry import Kernel, Run, op
 from reglue.ops.rules import Attrs, Shapes, Spec
 
@@ -23,7 +24,45 @@ _ACTIVATIONS: dict[str, Kernel] = {
 }
 
 
-@op("Activation", aliases=["_npx_activation"], shape=rules.same_shape)
+_aten = torch.ops.aten
+# torch's kernel for the gradient of each function, and its settings from a slope.
+_GRADIENTS: dict[str, tuple[Any, Callable[[float], tuple[Any, ...]]]] = {
+    "relu": (_aten.threshold_backward, lambda slope: (0,)),
+    "sigmoid": (_aten.sigmoid_backward, lambda slope: ()),
+    "tanh": (_aten.tanh_backward, lambda slope: ()),
+    "softrelu": (_aten.softplus_backward, lambda slope: (1, 20)),
+    "leaky": (_aten.leaky_relu_backward, lambda slope: (slope, False)),
+    "gelu": (_aten.gelu_backward, lambda slope: ()),
+}
+
+
+def _gradient_kernel(function: str, slope: float) -> Kernel:
+    kernel, settings = _GRADIENTS[function][0], _GRADIENTS[function][1](slope)
+    plain, into = kernel.default, kernel.grad_input
+    return lambda grad, value, out=None: (
+        plain(grad, value, *settings) if out is None else into(grad, value, *settings, grad_input=out)
+    )
+
+
+@op("_activation_gradient", shape=rules.same_shape, elementwise=True, fresh=True, internal=True)
+def activation_gradient(grad: Tensor, value: Tensor, *, function: str, slope: float = 0.0) -> Tensor:
+    """Send ``grad`` through a function. ``value`` is the output of relu, sigmoid and tanh, and the others' input."""
+    return _gradient_kernel(function, slope)(grad, value)  # type: ignore[no-any-return]
+
+
+activation_gradient.into = activation_gradient.specializes(
+    lambda attrs, _: _gradient_kernel(attrs.function, attrs.slope)
+)
+
+
+@op(
+    "Activation",
+    aliases=["_npx_activation"],
+    shape=rules.same_shape,
+    elementwise=True,
+    fresh=True,
+    rule_holds=lambda attrs, inputs: attrs.act_type == "softrelu",  # a plan spells the others as operators of their own
+)
 def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> Tensor:
     """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
     function = _ACTIVATIONS[act_type]
@@ -35,6 +74,11 @@ def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu",
 def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
     dtype = inputs[0].dtype
     return _ACTIVATIONS[attrs.act_type] if dtype and dtype.is_floating_point else None
+
+
+activation.gradient(
+    lambda graph, node, grad: graph.add("_activation_gradient", grad, *node.inputs, function="softrelu")
+)
 
 
 def slope_shape(gamma: Shape, data: Shape) -> Shape:
@@ -53,7 +97,9 @@ def slope_shape(gamma: Shape, data: Shape) -> Shape:
     aliases=["_npx_leaky_relu"],
     present={"gamma": lambda attrs: attrs.act_type == "prelu"},
     initializers={"gamma": '["Constant", {"value": 0.25}]'},
-    random=lambda attrs: attrs.act_type == "rrelu",
+    random=lambda attrs: attrs.act_type == "rrelu" and "training",
+    fresh=True,
+    rule_holds=lambda attrs, inputs: attrs.act_type in _GRADIENTS,
     widen="integers",
 )
 def leaky_relu(
@@ -87,6 +133,11 @@ def leaky_relu(
         return F.leaky_relu(data, (lower_bound + upper_bound) / 2)
     slopes = torch.empty_like(data).uniform_(lower_bound, upper_bound, generator=run.generator)
     return torch.where(data > 0, data, data * slopes)
+
+
+@leaky_relu.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Entry:
+    return graph.add("_activation_gradient", grad, *node.inputs, function=node.values.act_type, slope=node.values.slope)
 
 
 @leaky_relu.shapes

@@ -10,11 +10,12 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.gradients import clamp
-from reglue.ops.registry import Kernel, Op, op
+from reglue.ops.registry import Kernel, Op, lookup, op
 from reglue.ops.rules import Attrs, Shapes, Spec
 
-Binary = Callable[[Any, Any], Tensor]
+Binary = Callable[..., Tensor]
 
 
 class Forms(NamedTuple):
@@ -49,7 +50,9 @@ def _with_number(function: Binary, reverse: bool, attrs: Attrs, inputs: Sequence
     if inputs[0].dtype not in (torch.float32, torch.float64):
         return None
     number = torch.tensor(float(attrs.scalar), dtype=torch.float64, device="cpu").to(inputs[0].dtype)
-    return functools.partial(function, number) if reverse else lambda data: function(data, number)
+    if reverse:
+        return functools.partial(function, number)
+    return lambda data, out=None: function(data, number) if out is None else function(data, number, out=out)
 
 
 def _strict_shape(broadcasting: str) -> rules.ShapeRule:
@@ -107,19 +110,22 @@ def _declare(
         return op(names[0], aliases=names[1:], shape=shape, doc=doc, **facts, **more)(kernel)
 
     neutral = f"_python_{key}"
+    facts |= {"elementwise": True, "fresh": True}
     for record in (
         add(elementwise, on_arrays, _strict_shape(broadcast[0]), "lhs rhs", "for arrays of one shape"),
         add(broadcast, on_arrays, rules.broadcast_shape, "lhs rhs", "with broadcasting"),
         add([neutral], on_arrays, _neutral_shape, "lhs rhs", "with broadcasting", internal=True, title=broadcast[0]),
     ):
         record.specializes(lambda attrs, inputs: function)
+        record.into = (lambda attrs, inputs: _BASIC[key]) if key in _BASIC else None
+        record.in_place = Tensor.add_ if key == "add" else None
     forward = add(scalar, on_scalar, rules.same_shape, "data scalar", "for each element")
     if key in _BASIC:
-        forward.specializes(functools.partial(_with_number, _BASIC[key], False))
+        forward.into = forward.specializes(functools.partial(_with_number, _BASIC[key], False))
     if reversed_scalar:
         backward = add(reversed_scalar, on_reversed, rules.same_shape, "scalar data", "for each element")
         if key in _BASIC:
-            backward.specializes(functools.partial(_with_number, _BASIC[key], True))
+            backward.into = backward.specializes(functools.partial(_with_number, _BASIC[key], True))
 
     def spelling(names: Sequence[str]) -> str:
         return names[0] if facts.get("differentiable") is False or names[0] == "_rpower_scalar" else names[1]
@@ -232,3 +238,28 @@ for _name in ("and", "or", "xor"):
 def add_n(*args: Tensor, num_args: int) -> Tensor:
     """Add any number of arrays of one shape."""
     return sum(args[1:], args[0])
+
+
+add_n.gradient(lambda graph, node, grad: [grad] * len(node.inputs))
+lookup("broadcast_add").gradient(lambda graph, node, grad: (grad, grad))
+lookup("broadcast_sub").gradient(lambda graph, node, grad: (grad, graph.scaled(grad, -1)))
+lookup("broadcast_mul").gradient(lambda graph, node, grad: [graph.times(grad, other) for other in node.inputs[::-1]])
+lookup("_plus_scalar").gradient(lambda graph, node, grad: grad)
+lookup("_minus_scalar").gradient(lambda graph, node, grad: grad)
+lookup("_rminus_scalar").gradient(lambda graph, node, grad: graph.scaled(grad, -1))
+lookup("_mul_scalar").gradient(lambda graph, node, grad: graph.scaled(grad, node.values.scalar))
+
+
+@lookup("broadcast_div").gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Any:
+    share = graph.over(grad, node.inputs[1])
+    return share, graph.scaled(graph.times(share, node.outputs[0]), -1)
+
+
+@lookup("_div_scalar").gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Entry:
+    """As a scale it can merge with others, if its reciprocal is an ordinary number."""
+    number = node.values.scalar
+    return (
+        graph.scaled(grad, 1 / number) if 1e-30 < abs(number) < 1e30 else graph.add("_div_scalar", grad, scalar=number)
+    )

@@ -47,7 +47,13 @@ BATCH_NORM: dict[str, Any] = {
 }
 
 
-@op("BatchNorm", aliases=["_npx_batch_norm"], **BATCH_NORM)
+@op(
+    "BatchNorm",
+    aliases=["_npx_batch_norm"],
+    saves=["inputs"],
+    fresh=lambda attrs: attrs.axis == 1 and not attrs.output_mean_var,
+    **BATCH_NORM,
+)
 def batch_norm(
     data: Tensor,
     gamma: Tensor,

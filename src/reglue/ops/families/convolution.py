@@ -68,6 +68,7 @@ def convolution_shape(shapes: Shapes, attrs: Attrs) -> Shape:
 
 
 _CONVOLUTION: dict[str, Any] = {"shape": convolution_shape, "present": HAS_BIAS, "widen": "half", "saves": ["inputs"]}
+_CONVOLUTION["fresh"] = lambda attrs: len(attrs.kernel) > 1 and not is_channels_last(attrs.layout)
 
 
 @op("Convolution", aliases=["_npx_convolution"], **_CONVOLUTION)

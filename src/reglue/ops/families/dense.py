@@ -1,13 +1,17 @@
 """The fully connected layer."""
 
+from collections.abc import Sequence
+
 import torch.nn.functional as F
 from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.core.report import show_shape
+from reglue.ops import multiplying
 from reglue.ops.attributes import Positive, Shape
-from reglue.ops.registry import op
-from reglue.ops.rules import Attrs, Shapes, size_of
+from reglue.ops.derivatives import Builder, Entry, Node
+from reglue.ops.registry import Kernel, op
+from reglue.ops.rules import Attrs, Shapes, Spec, size_of
 
 
 @op(
@@ -16,6 +20,7 @@ from reglue.ops.rules import Attrs, Shapes, size_of
     present={"bias": lambda attrs: not attrs.no_bias},
     widen="half",
     saves=["inputs"],
+    fresh=True,
 )
 def fully_connected(
     data: Tensor,
@@ -30,6 +35,30 @@ def fully_connected(
     if flatten and data.dim() != 2:
         data = data.reshape(len(data), weight.shape[1])
     return F.linear(data, weight, bias if bias is None or bias.dim() == 1 else bias.reshape(-1))
+
+
+@fully_connected.specializes
+def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    shape, (units, features) = inputs[0].shape or (), inputs[1].shape or (0, 0)
+    if not multiplying.is_large(inputs[0], size_of(shape) * units):
+        return F.linear if (len(shape) == 2 or not attrs.flatten) and inputs[-1].shape != (units, 1) else None
+
+    def large(data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        rows = multiplying.multiply(data.reshape(-1, features), weight.t(), None if bias is None else bias.reshape(-1))
+        return rows if attrs.flatten or len(shape) == 2 else rows.view(*data.shape[:-1], units)
+
+    return large
+
+
+@fully_connected.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> list[Entry]:
+    data, weight, *bias = node.inputs
+    units, features = graph.shape(weight)
+    count = size_of(graph.shape(grad)) // units
+    rows = graph.reshaped(grad, (count, units))
+    for_weight = graph.add("dot", rows, graph.reshaped(data, (count, features)), transpose_a=True)
+    for_bias = [graph.reshaped(graph.add("sum", rows, axis=(0,)), graph.shape(each)) for each in bias]
+    return [graph.reshaped(graph.add("dot", rows, weight), graph.shape(data)), for_weight, *for_bias]
 
 
 @fully_connected.shapes

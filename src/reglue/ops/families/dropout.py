@@ -24,7 +24,12 @@ def drop(data: Tensor, p: float, run: Run, mask_shape: Shape | None = None) -> T
     return data * kept.mul_(1 / (1 - p) if p < 1 else torch.nan)  # nothing is left to scale, and MXNet gave NaN
 
 
-@op("Dropout", aliases=["_npx_dropout"], shape=rules.same_shape, random=True)
+@op(
+    "Dropout",
+    aliases=["_npx_dropout"],
+    shape=rules.same_shape,
+    random=lambda attrs: attrs.mode == "always" or "training",
+)
 def dropout(
     data: Tensor,
     *,

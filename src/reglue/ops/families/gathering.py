@@ -5,10 +5,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
 from reglue.core.errors import Invalid, MXNetIndexError
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.families.creation import constant
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, Shapes, axis_in, size_of
@@ -60,6 +62,42 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     fix = f"It needs one index for each position on the axes of data other than axis {attrs.axis}."
     shapes.unify("index", kept if index is not None and len(index) == len(data) else dropped, fix)
     return kept if attrs.keepdims else dropped
+
+
+@op(
+    "_pick_gradient",
+    shape=lambda shapes, attrs: attrs.shape,
+    dtype=rules.dtype_of("grad"),
+    fresh=True,
+    internal=True,
+)
+def pick_gradient(grad: Tensor, index: Tensor, *, shape: Shape, axis: int, mode: str) -> Tensor:
+    """Put each element of ``grad``, which has the picked axis still, where it was picked from."""
+    return grad.new_zeros(shape).scatter_(axis, positions(index, shape[axis], mode).reshape(grad.shape), grad)
+
+
+def _picked_back(graph: Builder, node: Node, grad: Entry, axis: int) -> tuple[Entry, None]:
+    shape = graph.shape(node.inputs[0])
+    grad = graph.reshaped(grad, tuple(1 if each == axis % len(shape) else size for each, size in enumerate(shape)))
+    return graph.add("_pick_gradient", grad, node.inputs[1], shape=shape, axis=axis, mode=node.values.mode), None
+
+
+pick.gradient(lambda graph, node, grad: _picked_back(graph, node, grad, node.values.axis))
+
+
+@op(
+    "_negated_pick",
+    shape=lambda shapes, attrs: shapes.known("data")[:1],
+    dtype=rules.dtype_of("data"),
+    no_gradient=["index"],
+    internal=True,
+)
+def negated_pick(data: Tensor, index: Tensor, *, mode: str) -> Tensor:
+    """``-pick(data, index)`` along the rows of a matrix."""
+    return torch_private.negated_pick(data, positions(index, data.shape[1], mode), None, 0)  # type: ignore[no-any-return]
+
+
+negated_pick.gradient(lambda graph, node, grad: _picked_back(graph, node, graph.scaled(grad, -1), 1))
 
 
 @op("batch_take", dtype=rules.dtype_of("a"), no_gradient=["indices"])

@@ -13,7 +13,7 @@ from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
 
-@op("_copy", aliases=["identity"], shape=rules.same_shape, saves=())
+@op("_copy", aliases=["identity"], shape=rules.same_shape, saves=(), into=lambda *_: lambda data, out: out.copy_(data))
 def copy(data: Tensor) -> Tensor:
     """Return a copy of ``data``."""
     return data
@@ -31,7 +31,7 @@ def block_gradient(data: Tensor) -> Tensor:
     return data
 
 
-@op("_detach", shape=rules.same_shape, differentiable=False, internal=True)
+@op("_detach", shape=rules.same_shape, differentiable=False, detaches=True, internal=True)
 def detach(data: Tensor) -> Tensor:
     """Return ``data`` off the tape. Unlike with BlockGrad, backward does not reach what made it."""
     return data

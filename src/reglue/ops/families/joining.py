@@ -1,5 +1,6 @@
 """Operators that make one array of several, or several of one."""
 
+import itertools
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from reglue.core.errors import Invalid
 from reglue.core.modes import state
 from reglue.core.report import show_shape
 from reglue.ops.attributes import Count, Positive, Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, NotYet, Shapes, axis_in
 
@@ -35,10 +37,17 @@ def concat_shape(shapes: Shapes, attrs: Attrs, name: str = "dim") -> Shape:
     return _resized(common, axis, -1 if -1 in sizes else sum(sizes))
 
 
-@op("Concat", aliases=["concat", "_sparse_concat"], shape=concat_shape)
+@op("Concat", aliases=["concat", "_sparse_concat"], shape=concat_shape, fresh=True)
 def concat(*data: Tensor, num_args: Positive, dim: int = 1) -> Tensor:
     """Join arrays along the axis ``dim``."""
     return torch.cat(data, dim)
+
+
+@concat.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> list[Entry]:
+    sizes = [graph.shape(entry)[node.values.dim] for entry in node.inputs]
+    starts = tuple(itertools.accumulate(sizes[:-1], initial=0))
+    return graph.add_node("_split_v2", grad, indices=starts, axis=node.values.dim).outputs  # type: ignore[no-any-return]
 
 
 @op("_rnn_param_concat", aliases=["_npi_rnn_param_concat"])
@@ -62,10 +71,16 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return output
 
 
-@op("stack")
+@op("stack", fresh=True)
 def stack(*data: Tensor, axis: int = 0, num_args: Positive) -> Tensor:
     """Join arrays of one shape along a new axis."""
     return torch.stack(data, axis)
+
+
+@stack.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> list[Entry]:
+    parts = graph.add_node("SliceChannel", grad, num_outputs=len(node.inputs), axis=node.values.axis, squeeze_axis=True)
+    return parts.outputs  # type: ignore[no-any-return]
 
 
 @stack.shapes
@@ -93,6 +108,16 @@ def split(data: Tensor, *, num_outputs: Positive, axis: int = 1, squeeze_axis: b
     if squeeze_axis:
         return data.unbind(axis)
     return data.split_with_sizes([data.shape[axis] // num_outputs] * num_outputs, axis)
+
+
+@split.gradient
+def _(graph: Builder, node: Node, *grads: Entry | None) -> Entry:
+    if None in grads:
+        shape, dtype = graph.spec(node.outputs[0])
+        grads = tuple(each or graph.add("_zeros", shape=shape, dtype=dtype) for each in grads)
+    if node.values.squeeze_axis:
+        return graph.add("stack", *grads, axis=node.values.axis)
+    return graph.add("Concat", *grads, dim=node.values.axis)
 
 
 @split.shapes

@@ -1,16 +1,20 @@
 """Matrix products."""
 
 import functools
-from typing import Literal
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.core.gpus import product
+from reglue.ops import multiplying
 from reglue.ops.attributes import Shape
-from reglue.ops.registry import op
-from reglue.ops.rules import Attrs, NotYet, Shapes, size_of
+from reglue.ops.derivatives import Builder, Entry, Node
+from reglue.ops.registry import Kernel, op
+from reglue.ops.rules import Attrs, NotYet, Shapes, Spec, size_of
 
 Storage = Literal["csr", "default", "row_sparse"]
 
@@ -32,11 +36,47 @@ def _check_storage(attrs: Attrs) -> None:
         raise Invalid(f"the product of dense arrays is dense, but forward_stype is {attrs.forward_stype!r}.")
 
 
+def _kernel(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
+    """For two floating-point matrices, or two stacks of them."""
+    lhs, rhs = (spec.shape or () for spec in inputs)
+    work = size_of(lhs[-2:]) * rhs[-2 if attrs.transpose_b else -1]
+    multiply: Kernel = torch.mm if len(lhs) == 2 else torch.matmul
+    multiply = multiplying.multiply if len(lhs) <= 3 and multiplying.is_large(inputs[0], work) else multiply
+    if attrs.transpose_a or attrs.transpose_b:
+        return lambda a, b, **out: multiply(a.mT if attrs.transpose_a else a, b.mT if attrs.transpose_b else b, **out)
+    return multiply
+
+
+def _gradient(name: str, graph: Builder, node: Node, grad: Entry) -> tuple[Entry, Entry]:
+    (a, b), flips_a, flips_b = node.inputs, node.values.transpose_a, node.values.transpose_b
+
+    def multiplied(lhs: Entry, transpose_a: bool, rhs: Entry, transpose_b: bool) -> Entry:
+        return graph.add(name, lhs, rhs, transpose_a=transpose_a, transpose_b=transpose_b)
+
+    for_a = multiplied(b, flips_b, grad, True) if flips_a else multiplied(grad, False, b, not flips_b)
+    return for_a, multiplied(grad, True, a, flips_a) if flips_b else multiplied(a, not flips_a, grad, False)
+
+
+def _facts(name: str, most_axes: float) -> dict[str, Any]:
+    def holds(attrs: Attrs, inputs: Sequence[Spec]) -> bool:
+        return all(2 <= len(shape or ()) <= most_axes and dtype and dtype.is_floating_point for shape, dtype in inputs)
+
+    return {
+        "widen": "half",
+        "saves": ["inputs"],
+        "fresh": True,
+        "specializer": lambda attrs, inputs: _kernel(attrs, inputs) if holds(attrs, inputs) else None,
+        "into": _kernel,
+        "gradient_rule": functools.partial(_gradient, name),
+        "rule_holds": holds,
+    }
+
+
 @op(
     "dot",
     aliases=["_sparse_dot"],
-    widen="half",
     makes_sparse=lambda attrs: attrs.forward_stype not in (None, "default"),
+    **_facts("dot", 2),
 )
 def dot(
     lhs: Tensor,
@@ -78,7 +118,7 @@ def product_shape(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool, name
     return (*check_batches(a[:-2], b[:-2]), rows, columns)
 
 
-@op("batch_dot", aliases=["_npx_batch_dot"], widen="half")
+@op("batch_dot", aliases=["_npx_batch_dot"], **_facts("batch_dot", math.inf))
 def batch_dot(
     lhs: Tensor,
     rhs: Tensor,

@@ -1,6 +1,6 @@
 """Operators that move, repeat or pad the elements of one array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -11,8 +11,9 @@ from reglue.core.modes import state
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Positive, Shape
-from reglue.ops.registry import op
-from reglue.ops.rules import Attrs, Shapes, axis_in, size_of
+from reglue.ops.derivatives import Builder, Entry, Node
+from reglue.ops.registry import Kernel, op
+from reglue.ops.rules import Attrs, Shapes, Spec, axis_in, size_of
 
 
 def _permuted(shapes: Shapes, order_for_rank: Callable[[int], Shape]) -> Shape:
@@ -30,6 +31,13 @@ def _permuted(shapes: Shapes, order_for_rank: Callable[[int], Shape]) -> Shape:
 def transpose(data: Tensor, *, axes: Shape = ()) -> Tensor:
     """Put the axes in the order ``axes``, by default in reverse."""
     return data.permute(axes or tuple(reversed(range(data.dim()))))
+
+
+@transpose.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Entry:
+    rank = len(graph.shape(grad))
+    axes = [axis % rank for axis in node.values.axes or range(rank)[::-1]]
+    return graph.add("transpose", grad, axes=tuple(map(axes.index, range(rank))))
 
 
 @transpose.shapes
@@ -210,6 +218,15 @@ def _broadcast_to_shape(source: Shape, shape: Shape) -> Shape:
 def broadcast_to(data: Tensor, *, shape: Shape = ()) -> Tensor:
     """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size."""
     return data.expand(_broadcast_to_shape(tuple(data.shape), shape))
+
+
+broadcast_to.gradient(lambda graph, node, grad: grad)
+
+
+@broadcast_to.specializes
+def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    shape = attrs.shape
+    return (lambda data: data.expand(shape)) if shape and min(shape) > 0 else None
 
 
 def _broadcast_axis_shape(source: Shape, axes: Shape, sizes: Shape) -> Shape:

@@ -82,7 +82,7 @@ class _Clip(NamedTuple):
     outputs=lambda attrs: (3 if attrs.mode == "lstm" else 2) if attrs.state_outputs else 1,
     output_names=("output", "state_output", "statecell_output"),
     no_gradient=["sequence_length"],
-    random=lambda attrs: attrs.p > 0 and attrs.num_layers > 1,
+    random=lambda attrs: attrs.p > 0 and attrs.num_layers > 1 and "training",
     widen="half",
 )
 def rnn(

@@ -10,8 +10,9 @@ from torch import Tensor
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.gradients import with_gradient
-from reglue.ops.registry import Kernel, op
+from reglue.ops.registry import Kernel, lookup, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, Spec, axis_in
 
 Reducer = Callable[[Tensor, Shape, bool], Tensor]  # takes the data, at least one axis, and whether to keep the axes
@@ -88,14 +89,40 @@ def _without_nan(reducer: Reducer, neutral: int) -> Reducer:
     return lambda data, axes, keepdims: reducer(data.masked_fill(data.isnan(), neutral), axes, keepdims)
 
 
-_declare("sum", total, "the sum", "sum_axis", "_sparse_sum")
-_declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers")
+_declare("sum", total, "the sum", "sum_axis", "_sparse_sum", fresh=True)
+_declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers", fresh=True)
 _declare("prod", product, "the product", widen="half")
 _declare("nansum", _without_nan(total, 0), "the sum of all but the NaNs")
 _declare("nanprod", _without_nan(product, 1), "the product of all but the NaNs", widen="half")
 _declare("max", extreme(torch.amax), "the largest element", "max_axis")
 _declare("min", extreme(torch.amin), "the smallest element", "min_axis")
 _declare("_square_sum", lambda data, axes, keepdims: total(data * data, axes, keepdims), "the sum of the squares")
+
+
+def _sum_gradient(graph: Builder, node: Node, grad: Entry) -> Entry:
+    shape = graph.shape(node.inputs[0])
+    kept = reduced_shape(shape, reduced_axes(len(shape), node.values.axis, node.values.exclude), True)
+    return graph.spread(graph.reshaped(grad, kept), shape)
+
+
+def _sum_into(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
+    shape = inputs[0].shape or ()
+    axes = reduced_axes(len(shape), attrs.axis, attrs.exclude)
+    if not axes:
+        return lambda data, out: out.copy_(data)
+    if len(axes) == len(shape):
+        return lambda data, out: torch.sum(data, axes, True, out=out.view((1,) * len(shape)))
+    return lambda data, out: torch.sum(data, axes, attrs.keepdims, out=out)
+
+
+lookup("sum").gradient(_sum_gradient)
+lookup("sum").into = _sum_into
+
+
+@lookup("mean").gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Entry:
+    share = rules.size_of(graph.shape(grad)) / rules.size_of(graph.shape(node.inputs[0]))
+    return _sum_gradient(graph, node, graph.scaled(grad, share))
 
 
 @op("norm", aliases=["_sparse_norm"], widen="integers")

@@ -9,6 +9,7 @@ from reglue.core.errors import Invalid, MXNetValueError
 from reglue.core.report import show_shape
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
+from reglue.ops.derivatives import reshaped_back
 from reglue.ops.registry import Kernel, Op, op
 from reglue.ops.rules import Attrs, Shapes, Spec, axis_in, size_of
 
@@ -97,6 +98,15 @@ def reshape(
     into the two sizes that follow. With ``reverse``, codes and axes are paired from the right.
     """
     return data.reshape(reshaped(tuple(data.shape), _codes(shape, target_shape, keep_highest), reverse))
+
+
+reshape.gradient(reshaped_back)
+
+
+@reshape.specializes
+def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    shape = attrs.shape
+    return (lambda data: data.reshape(shape)) if shape and min(shape) > 0 else None
 
 
 @reshape.shapes

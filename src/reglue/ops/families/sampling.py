@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from reglue.core import dtypes
+from reglue.core import dtypes, torch_private
 from reglue.core.devices import Context
 from reglue.core.errors import Invalid
 from reglue.ops import rules
@@ -36,7 +36,7 @@ def _normal(out: Tensor, stream: torch.Generator, mean: Parameter, deviation: Pa
 
 
 def _gamma(out: Tensor, stream: torch.Generator, alpha: Parameter, scale: Parameter) -> Tensor:
-    return torch._standard_gamma(out.zero_().add_(alpha), stream).mul_(scale)
+    return torch_private.standard_gamma(out.zero_().add_(alpha), stream).mul_(scale)
 
 
 def _exponential(out: Tensor, stream: torch.Generator, rate: Parameter) -> Tensor:

@@ -1,13 +1,16 @@
 """Softmax and its relatives."""
 
+import functools
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
@@ -30,7 +33,7 @@ def _dtype(types: DTypes, attrs: Attrs) -> torch.dtype | None:
     return dtype
 
 
-_SOFTMAX: dict[str, Any] = {"shape": _shape, "dtype": _dtype}
+_SOFTMAX: dict[str, Any] = {"shape": _shape, "dtype": _dtype, "rule_holds": lambda attrs, inputs: len(inputs) == 1}
 
 
 def _logits(data: Tensor, temperature: float | None, dtype: torch.dtype | None) -> Tensor:
@@ -82,6 +85,23 @@ def log_softmax(
     """Compute the logarithm of ``softmax`` without losing small probabilities."""
     result = torch.log_softmax(_logits(data, temperature, dtype), axis)
     return result if dtype is None else result.to(dtype)
+
+
+@op("_softmax_gradient", shape=rules.same_shape, fresh=True, internal=True)
+def softmax_gradient(grad: Tensor, output: Tensor, *, axis: int, of_log: bool) -> Tensor:
+    """Send ``grad`` through the softmax, or its logarithm, that gave ``output``."""
+    kernel = torch_private.log_softmax_gradient if of_log else torch_private.softmax_gradient
+    return kernel(grad, output, axis, output.dtype)  # type: ignore[no-any-return]
+
+
+def _gradient(of_log: bool, graph: Builder, node: Node, grad: Entry) -> Entry:
+    found = graph.add("_softmax_gradient", grad, *node.outputs, axis=node.values.axis, of_log=of_log)
+    temperature = node.values.temperature
+    return found if temperature in (None, 1) else graph.add("_div_scalar", found, scalar=temperature)
+
+
+softmax.gradient(functools.partial(_gradient, False))
+log_softmax.gradient(functools.partial(_gradient, True))
 
 
 @op("softmin", **_SOFTMAX)

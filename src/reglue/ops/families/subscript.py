@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
 from reglue.core.errors import Invalid, MXNetIndexError, MXNetValueError
 from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
@@ -134,7 +135,7 @@ def assign(data: Tensor, key: Key, indices: Sequence[Tensor], value: Tensor | fl
     """Write ``value`` into the selected elements of ``data``."""
     if isinstance(value, Tensor):
         value = value.to(data.device, data.dtype)
-        if torch._C._is_alias_of(value, data):  # type: ignore[attr-defined]
+        if torch_private.is_alias(value, data):
             value = value.clone()
     else:
         value = constant(value, data.dtype, data.device)

@@ -1,5 +1,6 @@
 """Functions of one value, applied to each element."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from reglue.ops import rules
+from reglue.ops.derivatives import Entry
 from reglue.ops.gradients import clamp, with_gradient
-from reglue.ops.registry import op
+from reglue.ops.registry import Kernel, lookup, op
 
 Unary = Callable[[Tensor], Tensor]
 
@@ -17,9 +19,8 @@ Unary = Callable[[Tensor], Tensor]
 def _declare(name: str, function: Unary, result: str, prefixes: str = "_sparse_", **facts: Any) -> None:
     aliases = [prefix + name for prefix in prefixes.split()]
     doc = f"Return, for each element, {result}."
-    record = op(name, aliases=aliases, shape=rules.same_shape, doc=doc, on_floats=function, **facts)(
-        lambda data: function(data)
-    )
+    facts |= {"shape": rules.same_shape, "on_floats": function, "elementwise": True}
+    record = op(name, aliases=aliases, doc=doc, **facts)(lambda data: function(data))
     record.specializes(lambda attrs, inputs: function)
 
 
@@ -112,7 +113,30 @@ _declare_real("gamma", _gamma, "the gamma function", "_npx_ _sparse_")
 _declare_real("gammaln", _log_gamma, "the logarithm of the gamma function's magnitude", "_npx_ _sparse_")
 
 
-@op("clip", aliases=["_npi_clip", "_sparse_clip"], shape=rules.same_shape)
+def _declare_gradient(name: str, rule: Callable[..., Entry], into: Kernel, in_place: Kernel | None = None) -> None:
+    """``rule`` takes the builder, the gradient, the input and the output. ``in_place`` needs only its output."""
+    record = lookup(name)
+    record.gradient(lambda graph, node, grad: rule(graph, grad, node.inputs[0], node.outputs[0]))
+    record.fresh, record.into, record.in_place = True, lambda attrs, inputs: into, in_place
+
+
+def _by_output(function: str) -> Callable[..., Entry]:
+    return lambda graph, grad, x, y: graph.add("_activation_gradient", grad, y, function=function)
+
+
+_declare_gradient("negative", lambda graph, grad, x, y: graph.scaled(grad, -1), torch.neg)
+_declare_gradient(
+    "square", lambda graph, grad, x, y: graph.times(graph.scaled(grad, 2), x), lambda x, out: torch.mul(x, x, out=out)
+)
+_declare_gradient("sqrt", lambda graph, grad, x, y: graph.over(graph.scaled(grad, 0.5), y), torch.sqrt)
+_declare_gradient("log", lambda graph, grad, x, y: graph.over(grad, x), torch.log)
+_declare_gradient("exp", lambda graph, grad, x, y: graph.times(grad, y), torch.exp, torch.exp_)
+_declare_gradient("relu", _by_output("relu"), functools.partial(torch.clamp_min, min=0), torch.relu_)
+_declare_gradient("sigmoid", _by_output("sigmoid"), torch.sigmoid, torch.sigmoid_)
+_declare_gradient("tanh", _by_output("tanh"), torch.tanh, torch.tanh_)
+
+
+@op("clip", aliases=["_npi_clip", "_sparse_clip"], shape=rules.same_shape, elementwise=True, fresh=True)
 def clip(data: Tensor, *, a_min: float, a_max: float) -> Tensor:
     """Limit each element to the range from ``a_min`` to ``a_max``."""
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
@@ -146,3 +170,6 @@ def quadratic(data: Tensor, *, a: float = 0.0, b: float = 0.0, c: float = 0.0) -
 def div_sqrt_dim(data: Tensor) -> Tensor:
     """Divide by the square root of the size of the last axis."""
     return data / math.sqrt(data.shape[-1])
+
+
+div_sqrt_dim.gradient(lambda graph, node, grad: graph.scaled(grad, graph.shape(grad)[-1] ** -0.5))

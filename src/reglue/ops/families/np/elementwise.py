@@ -36,7 +36,9 @@ GIVES_BOOL: dict[str, Any] = {"dtype": lambda types, attrs: torch.bool, "differe
 
 def _share(name: str, classic: str, input_name: str, *aliases: str) -> None:
     source, CLASSIC[name] = lookup(classic), classic
-    facts: dict[str, Any] = {key: getattr(source, key) for key in ("shape", "widen", "differentiable", "specializer")}
+    facts: dict[str, Any] = {
+        key: getattr(source, key) for key in ("shape", "widen", "differentiable", "specializer", "elementwise")
+    }
     op(name, aliases=aliases, doc=source.doc, **facts)(with_signature(lambda *x: source(*x), (input_name,)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
 from reglue.core.devices import Context
 from reglue.core.errors import Invalid, MXNetValueError
 from reglue.ops import rules
@@ -39,7 +40,7 @@ class _Noise:
         return self.inner_uniform().log_().neg_()
 
     def gamma(self, shape: Any) -> Tensor:
-        return torch._standard_gamma(self._empty.zero_().add_(shape), self._stream)
+        return torch_private.standard_gamma(self._empty.zero_().add_(shape), self._stream)
 
 
 def _drawn_shape(parameters: list[Shape], size: Shape | None, leading: bool) -> Shape:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -17,6 +17,7 @@ from reglue.graph.inference import Inference, node_error
 from reglue.graph.interpreter import specs_of
 from reglue.graph.node import Entry, Node
 from reglue.ops.registry import Run
+from reglue.passes.buffers import Target
 
 
 @functools.lru_cache(maxsize=64)
@@ -33,11 +34,24 @@ def define(source: str, name: str, scope: dict[str, Any]) -> Callable[..., Any]:
 class Emitted:
     """A graph as a function of its variables' tensors. Its text holds no name that a user or a file chose."""
 
-    def __init__(self, graph: Graph, specs: Inference, run: Run, tracked: Container[Entry] = ()) -> None:
-        """``tracked`` are the entries that may require a gradient."""
-        self.graph, self._specs = graph, specs
+    def __init__(
+        self,
+        graph: Graph,
+        specs: Inference,
+        run: Run,
+        tracked: Container[Entry] = (),
+        targets: Mapping[Node, Target] | None = None,
+        name: str = "plan",
+    ) -> None:
+        """``tracked`` are the entries that may require a gradient. ``targets`` say where some results go.
+
+        A function named ``backward`` takes its variables in one list, which it empties, so that they can die early.
+        """
+        self.graph, self._specs, self.targets = graph, specs, targets or {}
         self._names = {Entry(variable): f"x{number}" for number, variable in enumerate(graph.variables)}
-        self._lines = [f"def plan({', '.join(self._names.values())}):"]
+        variables, consumes = ", ".join(self._names.values()), name == "backward"
+        self._lines = [f"def {name}({'values' if consumes else variables}):"]
+        self._lines += [f"    {variables}, = values", "    values.clear()"] * consumes
         self._node_at: dict[int, Node] = {}
         self._kernels: dict[str, Node] = {}
         self._scope: dict[str, Any] = {}
@@ -45,12 +59,13 @@ class Emitted:
         for number, node in enumerate(graph.operators):
             self._emit(node, number, run, tracked)
             remaining.subtract(node.inputs)
-            finished = dict.fromkeys(e for e in (*node.inputs, *node.outputs) if e.node.call and remaining[e] <= 0)
+            finished = [e for e in dict.fromkeys((*node.inputs, *node.outputs)) if remaining[e] <= 0]
+            finished = [entry for entry in finished if consumes or entry.node.call]
             if finished:
                 self._lines.append(f"    del {', '.join(self._names[entry] for entry in finished)}")
         self._lines.append(f"    return [{', '.join(self._names[head] for head in graph.heads)}]")
         self._fast: Callable[..., Any] | None = None
-        self._function: Callable[..., list[Tensor]] = define("\n".join(self._lines), "plan", self._scope)
+        self._function: Callable[..., list[Tensor]] = define("\n".join(self._lines), name, self._scope)
 
     def _emit(self, node: Node, number: int, run: Run, tracked: Container[Entry]) -> None:
         call = node.call
@@ -65,7 +80,16 @@ class Emitted:
         self._names.update(zip(node.outputs, results))
         name = f"{re.sub(r'[^0-9a-z_]', '', call.op.title.lower()).strip('_')}_{number}"
         targets = ", ".join(results)
-        if all(spec.is_known for spec in inputs):
+        if (target := self.targets.get(node)) is not None:
+            if target.in_place:
+                name += "_in_place"
+                self._scope[name] = call.op.in_place
+                arguments.insert(0, arguments.pop(node.inputs.index(target.entry)))
+            else:
+                assert call.op.into is not None
+                self._scope[name] = call.op.into(call.attrs, inputs)
+                arguments.append(f"out={self._names[target.entry]}")
+        elif all(spec.is_known for spec in inputs):
             kernel = call.prepare(inputs).kernel
             self._scope[name] = functools.partial(kernel, run=run) if call.op.needs_run else kernel
             if len(results) == 1 and (call.op.splits or node.subgraphs):
@@ -111,8 +135,8 @@ class Emitted:
             shapes = [show_shape(self._specs[entry].shape) for entry in node.outputs]
             lines[number - 1] += f"  # {', '.join(shapes) if len(set(shapes)) > 1 else shapes[0]}"
         for name, node in self._kernels.items():
-            if node.op == "_fused":
-                lines += [f"# {name}", node.values.fused.source]
+            if code := getattr(node.values, "code", None):  # of a step, which has its own
+                lines += [f"# {name}", code.source]
         if note := getattr(self._fast, "note", None):
             lines.insert(0, f"# {note}")
         return "\n".join(lines)

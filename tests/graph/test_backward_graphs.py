@@ -1,17 +1,19 @@
-"""Emitted backward passes give what torch's tape gives for the same code run eagerly."""
+"""Backward graphs give what torch's tape gives for the same code run eagerly."""
 
+import gc
 import os
 import warnings
+import weakref
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import HealthCheck, event, given, seed, settings
 from hypothesis import strategies as st
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
-from reglue.backends.adjoint import code, fusion
+from reglue.compile import steps as stepping
+from reglue.passes import buffers
 
 SHAPES = [(4, 4), (4, 1), (4,), (1, 1), (2, 4, 4), (2, 1, 4)]
 WEIGHT, BIAS, INDEX = range(3)
@@ -43,18 +45,18 @@ STEPS = {
         a + extra[BIAS], F.tanh(extra[WEIGHT]), num_hidden=4, no_bias=True, flatten=False
     ),
     "lookup": lambda F, a, b, extra: a * F.Embedding(extra[INDEX], extra[WEIGHT], input_dim=4, output_dim=4),
+    "dot": lambda F, a, b, extra: F.dot(extra[WEIGHT], (a + extra[BIAS]).reshape((-1, 4)), True, True),
+    "batch_dot": lambda F, a, b, _: F.batch_dot(
+        (both := a + b).reshape((1, -1, 1)), both.reshape((1, -1, 1)), False, True
+    ),
+    "gelu": lambda F, a, b, _: F.LeakyReLU(a, act_type="gelu") - F.LeakyReLU(b, slope=0.1) * 3,
+    "warm softmax": lambda F, a, b, _: F.log_softmax(a, temperature=2),
+    "repeat": lambda F, a, b, _: F.broadcast_to(a.sum().reshape((1, 1)), shape=(4, 4)) * b,
     "no rule": lambda F, a, b, _: F.sin(a),
     "stop": lambda F, a, b, _: a + F.BlockGrad(b),
 }
 pytestmark = pytest.mark.usefixtures("device")
 positions = st.integers(0, 30)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def short_runs_are_fused_too():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fusion, "FEWEST_OPERATORS", 3)
-        yield
 
 
 def outcome(block, shapes, tracked, used, order):
@@ -77,7 +79,7 @@ def outcome(block, shapes, tracked, used, order):
 
 def fused_steps(block):
     plans = (plan for replay in block._compiler for plan in replay.recording.program.plans.values())
-    return [node for plan in plans for node in plan.emitted.graph.operators if node.op == "_fused"]
+    return [node for plan in plans for node in plan.emitted.graph.operators if node.op == "_step"]
 
 
 @seed(0)
@@ -96,7 +98,7 @@ def fused_steps(block):
     st.sampled_from([1, 1, 2]),
     st.booleans(),
 )
-def test_random_runs_of_operators(steps, shapes, tracked, more_outputs, used, order, in_place):
+def test_random_runs_of_operators(steps, shapes, tracked, more_outputs, used, order, as_if_large):
     def forward(F, *arrays):
         values = list(arrays[3:])
         for name, a, b in steps:
@@ -111,7 +113,9 @@ def test_random_runs_of_operators(steps, shapes, tracked, more_outputs, used, or
         return
     block.hybridize()
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
-        patch.setattr(code, "_LARGE", 1 if in_place else code._LARGE)
+        if as_if_large:
+            patch.setattr(buffers, "LARGE", 1)
+            patch.setattr(stepping, "LARGE", 1)
         warnings.simplefilter("ignore")  # of unused inputs
         for _ in range(2):
             for got, expected in zip(outcome(block, shapes, tracked, used, order), want, strict=True):
@@ -140,7 +144,9 @@ def test_a_layer_that_is_used_at_every_step_gets_one_product_for_its_gradient():
     block = Unrolled()
     planned(block, nd.ones((2, 6, 4)))
     (step,) = fused_steps(block)
-    assert step.values.fused.source.count(".t(), ") == 2
+    assert [
+        node.values.transpose_a for node in step.values.code.backward_code.graph.operators if node.op == "dot"
+    ].count(True) == 2
 
 
 def perceptron():
@@ -203,21 +209,62 @@ def test_gradient_that_its_maker_keeps_is_copied(kept_as):
     assert (kept[0] == 3).asnumpy().all() and (head == 1).asnumpy().all()
 
 
-@pytest.mark.parametrize("hold", [None, lambda g: g, torch.Tensor.detach, torch.Tensor.numpy, torch.to_dlpack])
-def test_buffer_takes_over_a_large_gradient_only_if_nothing_holds_it(hold):
-    x, held, addresses = nd.zeros(2**16), [], []
-    x.attach_grad()
+def squashed(F, a, b):
+    return F.tanh(F.exp(F.tanh(a * b + a) * 2) * b)
 
-    def watch(gradient):
-        addresses.append(gradient.data_ptr())
-        held.append(hold and hold(gradient))
 
-    x._tape.register_hook(watch)
-    with autograd.record():
-        y = x * 2
+def test_a_step_writes_gradients_straight_to_their_buffers():
+    block, x = perceptron()
+    y, by_tape = planned(block, x), []
+    block[0].weight.data()._tape.register_hook(by_tape.append)
     y.backward()
-    assert (x.grad._data.data_ptr() == addresses[0]) == (hold is None)
-    assert (x.grad == 2).asnumpy().all()
+    assert by_tape == [None] and block[0].weight.grad().asnumpy().any()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda f, x: (f(x, x * 2) + f(x * 3, x) * x.sin(), None),
+        lambda f, x: (f(x, x), None),
+        lambda f, x: (f(x, x.grad), None),
+        lambda f, x: (f(x, x * x.grad.reshape(-1)), None),
+        lambda f, x: (f(x, nd.ones(4, dtype="float64")) + x.sin(), x.grad),
+    ],
+    ids=["by several ways", "twice", "with its buffer", "with a view of its buffer", "its buffer as the head gradient"],
+)
+@pytest.mark.parametrize("grad_req", ["write", "add"])
+def test_a_variable_gets_its_whole_gradient_however_it_is_used(use, grad_req):
+    found = []
+    for active in (False, True):
+        block, x = gluon.nn.HybridLambda(squashed), nd.array([0.1, -0.2, 0.3, 0.4], dtype="float64")
+        block.hybridize(active)
+        x.attach_grad(grad_req)
+        for _ in range(3):
+            x.grad[:] = 0.5
+            with autograd.record():
+                y, head = use(block, x)
+            y.backward(head)
+        found.append(x.grad.asnumpy())
+    np.testing.assert_allclose(*found, rtol=1e-10)
+
+
+def test_a_step_keeps_nothing_alive():
+    block, x = gluon.nn.HybridLambda(lambda F, x: F.tanh(squashed(F, x, x)).reshape((2, 2))), nd.ones(4)
+    x.attach_grad()
+    gc.disable()
+    try:
+        y = planned(block, x)
+        kept = [weakref.ref(each) for each in y._tape.grad_fn.kept]
+        del y
+        assert kept and not any(each() is not None for each in kept)
+    finally:
+        gc.enable()
+
+
+def test_explain_shows_the_backward_graph():
+    block, x = perceptron()
+    planned(block, x).backward()
+    assert "def backward(" in (text := mx.debug.explain(block)) and "activation_gradient" in text
 
 
 def test_gradient_buffer_stays_writable_after_a_second_derivative_of_zero():

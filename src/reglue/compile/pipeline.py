@@ -1,0 +1,27 @@
+"""The passes of a plan, in order."""
+
+from collections.abc import Sequence
+
+from reglue.compile.steps import Passes, in_steps
+from reglue.passes.algebra import join_gradients, merge_terms, put_off_work
+from reglue.passes.canonical import canonical
+from reglue.passes.rewrite import Pass, drop_dead_nodes
+from reglue.passes.sequences import hoist_projections, merge_sibling_slices
+from reglue.passes.simplify import fold_constants, merge_common_subexpressions, simplify
+from reglue.passes.strides import stride_early
+
+_FIRST: Sequence[Pass] = [
+    drop_dead_nodes,
+    canonical,
+    simplify,
+    merge_common_subexpressions,
+    merge_sibling_slices,
+    hoist_projections,
+]
+PREDICTING: Sequence[Pass] = [*_FIRST, stride_early, fold_constants]
+TRAINING: Sequence[Pass] = [*_FIRST, fold_constants]  # for a call that is recorded
+BACKWARD: Sequence[Pass] = [join_gradients, simplify, put_off_work, merge_common_subexpressions, merge_terms]
+
+# These follow, unless a backend compiles the whole plan and makes such choices itself.
+PREDICTING_LAST: Sequence[Pass] = [merge_terms]
+TRAINING_LAST: Sequence[Pass] = [in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]

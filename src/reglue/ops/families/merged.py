@@ -1,0 +1,29 @@
+"""Sums that compute their second term on the way. Only rewrites make them."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reglue.ops import rules
+from reglue.ops.registry import Kernel, op
+from reglue.ops.rules import Attrs, Spec
+
+
+def _declare(name: str, function: Kernel, keyword: str, formula: str, **facts: Any) -> None:
+    def kernel(base: Tensor, *operands: Tensor, scale: float) -> Tensor:
+        return function(base, *operands, **{keyword: scale})  # type: ignore[no-any-return]
+
+    def lean(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel:
+        return function if attrs.scale == 1 else functools.partial(function, **{keyword: attrs.scale})
+
+    doc = f"``base + scale * {formula}``."
+    op(name, doc=doc, internal=True, fresh=True, specializer=lean, into=lean, **facts)(kernel)
+
+
+_declare("_add_scaled", torch.add, "alpha", "a", shape=rules.broadcast_shape, elementwise=True)
+_declare("_add_product", torch.addcmul, "value", "a * b", shape=rules.shape_of_first, elementwise=True)
+_declare("_add_quotient", torch.addcdiv, "value", "a / b", shape=rules.shape_of_first, elementwise=True)
+_declare("_add_dot", torch.addmm, "alpha", "a @ b", shape=rules.shape_of_first)
