@@ -1,5 +1,6 @@
 """Rewrites of floating-point arithmetic that save trips through memory. They are for graphs off torch's tape."""
 
+import functools
 from collections import defaultdict
 from typing import Any
 
@@ -7,13 +8,14 @@ import torch
 
 from reglue.graph.node import Entry, Node
 from reglue.ops.multiplying import LARGE
-from reglue.ops.rules import size_of
+from reglue.ops.rules import broadcast, size_of
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Replacement, Site, rewrite_pass, rule
 
 _SAFE_SCALES = 1e-6, 1e6  # a product of scales outside these could overflow where the factors did not
 _SMALL = 2**15  # elements, up to which a kernel's launch costs more than a copy
 _SWEEPS = 6  # each moves a scale or a broadcast by one node. They are only savings, so a long chain may stay as it is.
+_MERGING = ("broadcast_mul", "broadcast_div", "_mul_scalar", "dot")
 _ARITHMETIC = ("broadcast_add", "broadcast_sub", "broadcast_mul", "broadcast_div", "_mul_scalar")
 
 
@@ -48,7 +50,7 @@ def broadcast_late(site: Site, node: Node) -> Replacement:
     if tuple(narrow) == node.inputs:
         return None
     result, shape = Entry(node.replace(narrow)), _shape(site, Entry(node))
-    is_whole = torch.broadcast_shapes(*(_shape(site, entry) for entry in narrow)) == shape
+    is_whole = functools.reduce(broadcast, (_shape(site, entry) for entry in narrow)) == shape
     return result if is_whole else site.add("broadcast_to", result, shape=shape)
 
 
@@ -83,6 +85,7 @@ def join_shares(site: Site, total: Node) -> Replacement:
         terms.append(
             Entry(first.node.replace([site.add("Concat", *each, dim=0) for each in columns])) if others else first
         )
+    terms.sort(key=lambda entry: entry.node.op in _MERGING)  # the first is the only one that has to be computed alone
     result = terms[0]
     for term in terms[1:]:
         result = site.add("broadcast_add", result, term)
