@@ -8,6 +8,7 @@ import pytest
 import mxnet as mx
 from hybridize.helpers import close, sample, with_gradients
 from mxnet import autograd, gluon
+from reglue.backends.registry import Backend, register
 from reglue.graph.graph import Graph
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Decline, Setting, rewrite_pass, rule, run_passes
@@ -296,3 +297,14 @@ def test_negated_pick_is_one_kernel(settings, training):
 )
 def test_other_picks_stay(function):
     assert "pick" in planned(function, sample(3, 3), training=True)
+
+
+@pytest.mark.parametrize("joins", [("predicting",), ("training",), ("predicting", "training")])
+def test_a_backend_says_which_pipelines_it_joins(joins):
+    register(Backend("cancelling", passes=[rewrite_pass("cancel", cancel)], joins=joins))
+    net, x = gluon.nn.HybridLambda(lambda F, x: x.log().exp()), -mx.nd.ones(1)
+    net.hybridize(backend="cancelling")
+    net(x)
+    for mode, scope in {"predicting": autograd.predict_mode, "training": autograd.train_mode}.items():
+        with scope():
+            assert (net(x).asscalar() == -1) == (mode in joins)

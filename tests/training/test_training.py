@@ -214,3 +214,42 @@ def test_bound_module_survives_pickling():
     module.init_params(mx.init.One())
     again = pickle.loads(pickle.dumps(module))
     assert again.predict(mx.io.NDArrayIter(nd.array([[2, 3]]))).asscalar() == 5
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam", "rmsprop"])
+def test_a_planned_update_follows_every_change(name):
+    """A subclass with its own `update` takes the parameters one by one, and has no plan."""
+    stock = type(mx.optimizer.create(name))
+
+    class Unplanned(stock):
+        def update(self, *arguments):
+            super().update(*arguments)
+
+    def history(kind):
+        mx.random.seed(0)
+        net = gluon.nn.Dense(3, in_units=2)
+        net.initialize(mx.init.Uniform(1))
+        trainer = gluon.Trainer(net.collect_params(), kind(wd=0.1, **{"momentum": 0.5} if name == "sgd" else {}))
+        changes = [
+            lambda: trainer.set_learning_rate(0.2),
+            lambda: setattr(net.bias, "lr_mult", 3),
+            lambda: setattr(net.weight, "wd_mult", 0),
+            lambda: setattr(trainer.optimizer, "clip_gradient", 0.1),
+            lambda: setattr(net.bias, "grad_req", "null"),
+            lambda: setattr(net.bias, "grad_req", "write"),
+            lambda: net.weight.set_data(nd.ones((3, 2))),
+            lambda: net.initialize(force_reinit=True),
+            lambda: trainer._updaters[0].states.clear(),
+            lambda: net.cast("float64"),
+        ]
+        for number, change in enumerate(changes * 2):
+            change()
+            for _ in range(2):
+                with autograd.record():
+                    loss = net(nd.ones((4, 2), dtype=net.weight.dtype)).tanh()
+                loss.backward()
+                trainer.step(1 + number)
+                yield np.append(net.weight.data().asnumpy(), net.bias.data().asnumpy())
+        assert bool(trainer._updaters[0]._plans) == (kind is stock)
+
+    np.testing.assert_allclose(list(history(stock)), list(history(Unplanned)), rtol=1e-4, atol=1e-6)

@@ -107,6 +107,7 @@ class Builds:
     def _build(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Built | None:
         build = registry.find(backend).build
         assert build is not None
+        graph = Graph(graph.nodes, graph.heads)  # a build that held the key of ``builds`` would never be freed
         specs = infer(graph, dict(zip(graph.variables, specs_of(tensors))))
         try:
             built = build(graph, specs, {graph.variables[i]: tensors[i] for i in self._constants})
