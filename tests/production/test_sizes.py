@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import mxnet as mx
 from mxnet import autograd, nd
 from processes import last_line
-from reglue.array import tape
+from reglue.core import torch_private
 from reglue.core.storage import storage_of
 
 
@@ -134,8 +134,8 @@ def test_assignments_between_reads_have_the_gradients_of_copies(seed):
 
 
 def test_a_running_total_is_not_walked_again_at_each_step(monkeypatch):
-    visits, saved_fields = [], tape._saved_fields
-    monkeypatch.setattr(tape, "_saved_fields", lambda kind: visits.append(kind) or saved_fields(kind))
+    visits, saved_fields = [], torch_private.saved_fields
+    monkeypatch.setattr(torch_private, "saved_fields", lambda kind: visits.append(kind) or saved_fields(kind))
     x, total, terms = nd.ones(1), nd.zeros(1), []
     x.attach_grad()
     for _ in range(100):
