@@ -111,3 +111,12 @@ def test_an_array_made_under_inference_mode_is_like_any_other(maker, tmp_path):
         y = x * x
     y.backward()
     assert x.grad.asnumpy().tolist() == [6, 6]
+
+
+def test_the_default_dtype_is_not_used():
+    torch.set_default_dtype(torch.float64)
+    try:
+        boxes = nd.contrib.Proposal(nd.ones((1, 24, 2, 2)), nd.zeros((1, 48, 2, 2)), nd.array([[32, 32, 1]]))
+        assert boxes.dtype == gluon_program(True)().dtype == np.float32
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -21,7 +21,10 @@ def _anchors(like: Tensor, stride: int, scales: Numbers, ratios: Numbers) -> Ten
         width = math.floor(math.sqrt(math.floor(stride * stride / ratio)) + 0.5)
         sides += [(width * scale, math.floor(width * ratio + 0.5) * scale) for scale in scales]
     reach = (like.new_tensor(sides) - 1) / 2
-    y, x = (torch.arange(size, device=like.device) * stride + (stride - 1) / 2 for size in like.shape[2:])
+    y, x = (
+        torch.arange(size, dtype=torch.float32, device=like.device) * stride + (stride - 1) / 2
+        for size in like.shape[2:]
+    )
     centres = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1).unsqueeze(2)
     return torch.cat([centres - reach, centres + reach], -1)
 
