@@ -65,7 +65,7 @@ def join(source: Array, view: Array) -> None:
         arrays.append(ref(source))
     elif len(arrays) >= storage.crowd:
         arrays[:] = [each for each in arrays if each() is not None]
-        storage.crowd = 2 * len(arrays) + 16
+        storage.crowd = 2 * len(arrays) + 64
     arrays.append(ref(view))
 
 
