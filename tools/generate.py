@@ -13,6 +13,9 @@ from pathlib import Path
 
 import mxnet
 from mxnet import _functions, _methods
+from reglue.backends.onnx import lowering
+from reglue.export import source
+from reglue.export.signature import HEADS
 from reglue.ops import registry
 
 ROOT = Path(__file__).parents[1]
@@ -122,6 +125,7 @@ def public_path(spelling):
 
 
 def reference():
+    ways_out = {"py": {*source.written_operators(), *HEADS}, "onnx": {*lowering.lowered_operators(), *HEADS}}
     families = {}
     for op in registry.operators():
         if not op.internal:
@@ -131,22 +135,23 @@ def reference():
         f"<!-- {NOTICE} -->\n# Operators\n",
         "Each is a function of `mx.nd` and `mx.sym`. Inputs come before the `;` and attributes after it. A name with a",
         "leading underscore is in `_internal`, or is what `mx.np` writes to a graph. `help()` has the full text.",
+        "The last column has its [ways out](leaving.md). A `.pt2` takes those with `py`, and others that trace.",
     ]
     for family, ops in sorted(families.items(), key=lambda item: (item[0].startswith("NumPy"), item[0])):
         lines += [
             f"\n## {family.replace('_', ' ')}\n",
-            "| Operator | Arguments | What it does |",
+            "| Operator | Arguments | What it does | Ways out |",
         ]
-        lines.append("|---|---|---|")
+        lines.append("|---|---|---|---|")
         for op in sorted(ops, key=lambda op: op.name.lower()):
             inputs = ", ".join([*op.inputs, *([f"*{op.variadic}"] if op.variadic else [])])
             attributes = ", ".join(
                 f"{name}={default!r}" if is_literal(default) else name for name, (_, default) in op.attributes.items()
             )
+            arguments = f"{inputs}; {attributes}".removesuffix("; ") or "-"
+            ways = ", ".join(way for way, names in ways_out.items() if op.name in names)
             summary = " ".join(op.doc.partition("\n\n")[0].split()).replace("``", "`").replace("|", "\\|")
-            lines.append(
-                f"| `{public_path(op.name)}` | `{f'{inputs}; {attributes}'.removesuffix('; ') or '-'}` | {summary} |"
-            )
+            lines.append(f"| `{public_path(op.name)}` | `{arguments}` | {summary} | {ways} |")
     return "\n".join(lines) + "\n"
 
 

@@ -17,7 +17,7 @@ from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
 from reglue.ops.registry import Run, lookup
 
-LOWERED = set(lowering.lowered_operators())
+LOWERED = set(lowering.lowered_operators(in_regions=True))
 # Attributes that have no ONNX form, though the table of lowerings cannot tell without the shapes.
 REFUSED = ("holds nothing but padding", "differ in size")
 

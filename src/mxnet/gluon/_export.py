@@ -18,13 +18,15 @@ from reglue.core.devices import CPU
 from reglue.core.errors import MXNetError
 from reglue.core.modes import switched
 from reglue.core.source import Origin
+from reglue.export.signature import without_heads
+from reglue.export.source import to_source
 from reglue.formats import files
 from reglue.graph.graph import Graph, walk
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.families.subscript import Span
 from reglue.ops.registry import Run
-from reglue.ops.rules import is_known
+from reglue.ops.rules import Spec, is_known
 from reglue.passes.portable import portable
 from reglue.trace import tree
 from reglue.trace.arguments import Arguments
@@ -48,6 +50,10 @@ class Example(NamedTuple):
                 return None
             arrays.append((type(each), each._data.shape, each._data.dtype, each._ctx))
         return None if arguments.opaque else cls(arguments.structure, arrays)
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [Spec(tuple(shape), dtype) for _, shape, dtype, _ in self.arrays]
 
     def stand_ins(self) -> Arguments:
         ones = [cls._wrap(torch.ones(s, dtype=dtype, device=ctx.device), ctx) for cls, s, dtype, ctx in self.arrays]
@@ -188,6 +194,14 @@ def write(symbol: Symbol, arrays: dict[str, Any], path: str, epoch: int, remove_
         file.flush()
         utils.save(names[1], arrays)
     return names
+
+
+def write_source(frozen: Frozen, example: Any, path: files.Path) -> tuple[str, str]:
+    given, model = {str(x.name): spec for x, spec in zip(frozen.inputs, example.specs)}, frozen.model
+    stripped = without_heads(model.graph, {*given, *model.weights})
+    if heads := [*(node.name for node in stripped.replaced), *(entry.name for entry in stripped.dropped)]:
+        warnings.warn(f"The source has no training heads, so it gives no loss for {', '.join(heads)}.", stacklevel=4)
+    return to_source(Model(stripped.graph, model.weights), given, frozen.trainable).save(path)
 
 
 def warn_of_limits(block: Any, replay: Replay) -> None:

@@ -19,12 +19,12 @@ from reglue.array import dispatch
 from reglue.array.array import Array
 from reglue.backends.registry import Choice
 from reglue.compile.program import compiling_with
-from reglue.compile.to_torch import GraphModule
 from reglue.core import dtypes, settings
 from reglue.core.allocator import keep_freed_memory
 from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state, switched
+from reglue.export.module import GraphModule
 from reglue.formats.files import Path
 from reglue.formats.params import bare_name
 from reglue.graph.inference import infer
@@ -309,9 +309,19 @@ class HybridBlock(Block):
         weights = {name: array._data for name, array in (predicting.arrays | training.arrays).items()}
         trainable = predicting.trainable | training.trainable
         graphs = [each.symbol._graph for each in (predicting, training)]
+        inputs, example = [str(x.name) for x in predicting.inputs], self._last_call_made
         return GraphModule(
-            graphs, [str(x.name) for x in predicting.inputs], weights, trainable, predicting.out_format
+            graphs, inputs, weights, trainable, predicting.out_format, example.specs if example else ()
         ).eval()
+
+    @entry_point
+    def export_torch(self, path: Path) -> tuple[str, str]:
+        """Write the graph of the last call as PyTorch source, with a state dict beside it. Return both names.
+
+        ``path`` ends in ``.py``. The file needs only torch: its ``load()`` returns a trainable ``nn.Module``.
+        """
+        require(self._last_call_made is not None, f"{self.name} has no graph yet. Call it once, with arrays.")
+        return _export.write_source(self._as_frozen_graph(), self._last_call_made, path)
 
     @property
     def _cached_graph(self) -> Any:

@@ -11,9 +11,10 @@ from mxnet import ndarray, symbol
 from mxnet._checks import require
 from reglue.backends.onnx import lowering
 from reglue.compile.model import Model
-from reglue.compile.to_onnx import to_onnx
 from reglue.core import dtypes
 from reglue.core.errors import entry_point
+from reglue.export.onnx import onnx_model
+from reglue.export.signature import without_heads
 from reglue.formats import files
 from reglue.formats.params import bare_name
 from reglue.ops.registry import lookup
@@ -54,7 +55,8 @@ def export_model(
 
     The inputs are the variables without a value, in the symbol's order, less the labels of loss heads. With
     ``dynamic``, an axis that is None in ``dynamic_input_shapes`` takes any size. ``run_shape_inference`` stores the
-    shapes of the inner values too. ``input_type`` and ``input_shape`` are older names.
+    shapes of the inner values too. Weights over 2 GB go to a second file, whose name ends in ``.data``.
+    ``input_type`` and ``input_shape`` are older names.
     """
     import onnx
 
@@ -62,6 +64,8 @@ def export_model(
     require(isinstance(sym, symbol.Symbol), f"sym must be a Symbol or a file, but it is a {type(sym).__name__}.")
     model = Model(sym._graph, _weights(params))
     names, shapes = [node.name for node in model.inputs], input_shape or in_shapes or ()
+    if len(shapes) > len(names):  # the labels have shapes too
+        names = [node.name for node in model.graph.variables if node.name not in model.weights]
     types = in_types if input_type is None else input_type
     types = types if isinstance(types, list | tuple) else [types] * len(names)
     require(len(shapes) == len(types) == len(names), f"Give a shape and a type for each of the inputs {names[:8]}.")
@@ -70,11 +74,12 @@ def export_model(
     require(list(map(len, patterns)) == list(map(len, shapes)), "dynamic_input_shapes must have the axes of in_shapes.")
     given = {name: Spec(tuple(shape), dtypes.as_torch(dtype)) for name, shape, dtype in zip(names, shapes, types)}
     axes = {name: [axis for axis, size in enumerate(each) if size is None] for name, each in zip(names, patterns)}
-    result = to_onnx(model, given, axes)
+    model = Model(without_heads(model.graph, {*model.weights, *given}).graph, model.weights)
+    used = [node.name for node in model.graph.variables if node.name in given]
+    result = onnx_model(model, {name: given[name] for name in used}, {name: axes[name] for name in used})
     if run_shape_inference:
-        result = onnx.shape_inference.infer_shapes(result)
-    with files.replacing(onnx_file_path) as file:
-        file.write(result.SerializeToString())
+        result = result._replace(graph=onnx.shape_inference.infer_shapes(result.graph))
+    result.save(onnx_file_path)
     if verbose:
-        logging.info("Wrote %d ONNX nodes to %s", len(result.graph.node), onnx_file_path)
+        logging.info("Wrote %d ONNX nodes to %s", len(result.graph.graph.node), onnx_file_path)
     return onnx_file_path

@@ -57,7 +57,9 @@ def weight_bits() -> int:
 def objection(node: Node) -> str | None:
     if node.op == "_contrib_box_nms":
         return "its ONNX form rounds the overlaps differently"
-    return "its uses decide its shape" if has_open_shape(node) else lowering.objection(node)
+    if node.op == "Dropout" and node.values.mode == "always":
+        return "it is random in prediction too"
+    return "its uses decide its shape" if has_open_shape(node) else lowering.objection(node, in_regions=True)
 
 
 def worthwhile(region: Graph) -> bool:

@@ -26,14 +26,15 @@ def runtime() -> Any:
 
 
 def new_session(model: Any, optimized_path: str = "") -> Any:
-    """The graph that the runtime makes of the model is written to ``optimized_path``, if there is one."""
+    """``model`` may be a path. The graph that the runtime makes of it is written to ``optimized_path``, if any."""
     ort = runtime()
     options = ort.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 4
     options.optimized_model_filepath = optimized_path
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads starve torch's
-    session = ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    source = model if isinstance(model, str) else model.SerializeToString()
+    session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     cpu.leak_after_fork(session)
     return session
 

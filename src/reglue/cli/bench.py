@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from reglue.backends import registry
-from reglue.cli import models
+from reglue.cli import models, samples
 from reglue.cli.output import Outcome, one_line, table
 from reglue.core.progress import progress
+from reglue.export.check import largest_error
 
 _ROUNDS = 3  # the backends take turns, so that a busy moment does not fall on one alone
 
@@ -30,12 +31,12 @@ def main(arguments: Namespace) -> Outcome:
         torch.set_num_threads(arguments.threads)
     rows: dict[str, dict[str, Any]] = {}
     with models.loading(arguments) as loaded, progress("Timing", len(names) * (1 + arguments.runs), "calls") as bar:
-        batch, ready = loaded.samples(), {}
+        batch, ready = samples.made_up(loaded.model, loaded.inputs()), {}
         want = loaded.model.predictor(batch)()
         for name in names:
             try:
                 predict = loaded.model.predictor(batch, name)
-                rows[name] = {"first_call_ms": _milliseconds(predict), "error": models.largest_error(predict(), want)}
+                rows[name] = {"first_call_ms": _milliseconds(predict), "error": largest_error(predict(), want)}
                 rows[name]["note"], ready[name] = predict.note(), predict
             except Exception as error:  # one that cannot run is no reason to time none
                 rows[name] = {"note": one_line(error)}

@@ -8,34 +8,20 @@ from typing import Any
 
 from reglue.backends import registry
 from reglue.cli import drawing, models
+from reglue.cli.flops import flops, total
 from reglue.cli.models import Loaded
 from reglue.cli.output import Outcome, show_sizes, table
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.terminal import escaped
+from reglue.export.obstacles import WAYS, obstacles
+from reglue.export.sizes import Sizes
 from reglue.formats import files, records
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry
 from reglue.ops.rules import is_known
 
-_COUNTED = ("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN", "dot", "batch_dot")
 _SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG"}
-
-
-def flops(node: Node, specs: Inference) -> int | None:
-    """Two for each multiply-add of a convolution, a product or a recurrent layer. None if a shape is unknown."""
-    if node.op not in _COUNTED:
-        return 0
-    shapes = [specs[entry].shape for entry in (*node.inputs[:2], Entry(node))]
-    if not all(map(is_known, shapes)):
-        return None
-    data, weight, output = (shape or () for shape in shapes)
-    if node.op == "RNN":
-        return 2 * data[0] * data[1] * weight[0]
-    if node.op in ("dot", "batch_dot"):
-        return 2 * math.prod(output) * data[-1 if not node.values.transpose_a else 0 if node.op == "dot" else -2]
-    return 2 * math.prod(data if node.op == "Deconvolution" else output) * math.prod(weight[1:])
 
 
 def _taken(graph: Graph, name: str) -> dict[str, Any]:
@@ -70,9 +56,6 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
         shape, dtype = specs[entry]
         return {"name": entry.name, "shape": shape, "dtype": dtype and dtypes.name_of(dtype)}
 
-    def total(counts: list[int | None]) -> int | None:
-        return None if None in counts else sum(filter(None, counts))
-
     layers: list[dict[str, Any]] = []
     for node in graph.operators:
         own = {entry.node for entry in node.inputs} & uncounted
@@ -86,9 +69,13 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
                 "operator": node.op,
                 "shapes": outputs,
                 "parameters": count,
-                "flops": flops(node, specs),
+                "flops": flops(node, Sizes(graph, specs)),
             }
         )
+    blocking = {
+        way: obstacles(loaded.for_export()[0].model.graph, way, [*model.weights, *(v.name for v in model.parameters)])
+        for way in WAYS
+    }
     fields: dict[str, Any] = {
         "graph": loaded.graph_file,
         "weights": loaded.weights_file,
@@ -97,13 +84,21 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
         "layers": layers,
         **{key: total([layer[key] for layer in layers]) for key in ("parameters", "flops")},
         "backends": {name: _taken(graph, name) for name in models.cpu_backends()},
+        "ways_out": {way: [each._asdict() for each in found] for way, found in blocking.items()},
     }
     facts = [("graph", loaded.graph_file), ("weights", loaded.weights_file or "none found")]
     for kind in ("input", "output"):
         facts += [(kind, f"{x['name']}  {show_sizes(x['shape'])} {x['dtype'] or ''}") for x in fields[f"{kind}s"]]
     for label, count in (("parameters", fields["parameters"]), ("FLOPs", fields["flops"])):
-        facts.append((label, "unknown: give the shapes with --input" if count is None else f"{count:,}"))
+        advice = (
+            "register the operators with --import"
+            if obstacles(graph) and loaded.given
+            else "give the shapes with --input"
+        )
+        facts.append((label, f"unknown: {advice}" if count is None else f"{count:,}"))
     facts += [(name, _describe_taken(taken, len(layers))) for name, taken in fields["backends"].items()]
+    for way, found in blocking.items():
+        facts += [(f"to {way}", text) for text in [f"blocked by {each}" for each in found] or ["no operator blocks it"]]
     if page:
         with files.replacing(page) as file:
             file.write(drawing.page(graph, specs, inputs, facts).encode(errors="backslashreplace"))
@@ -162,8 +157,10 @@ def _records(path: str) -> Outcome:
 
 def main(arguments: Namespace) -> Outcome:
     if arguments.model.endswith((".params", ".nd", ".rec")):
-        if arguments.html or arguments.input or arguments.params:
-            raise MXNetValueError(f"--html, --input and --params need a graph, but {arguments.model} has none.")
+        if arguments.html or arguments.input or arguments.params or arguments.output or arguments.imports:
+            raise MXNetValueError(
+                f"--html, --input, --output, --import and --params need a graph, but {arguments.model} has none."
+            )
         return (_records if arguments.model.endswith(".rec") else _arrays)(arguments.model)
-    with models.loading(arguments, needs_weights=False) as loaded:
+    with models.loading(arguments, needs_weights=False, must_run=False) as loaded:
         return _model(loaded, arguments.html)

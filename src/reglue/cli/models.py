@@ -1,11 +1,13 @@
 """Finding, loading and saving the model that a command names."""
 
 import contextlib
+import importlib.util
 import os
 import re
+import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,7 +18,10 @@ from reglue.core import dtypes
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetValueError, suggestion
 from reglue.core.modes import state, switched
-from reglue.formats import files, params, symbol_json
+from reglue.export.obstacles import listed, obstacles
+from reglue.export.signature import Stripped, cut, without_heads
+from reglue.formats import bundles, files, params, symbol_json
+from reglue.graph.graph import Graph
 from reglue.graph.node import Entry
 from reglue.ops.rules import Spec, is_known
 
@@ -28,8 +33,8 @@ def cpu_backends() -> list[str]:
     return [name for name in registry.names() if name not in ("MKLDNN", "cuda_graphs")]
 
 
-def stored_arrays(path: str) -> dict[str, params.Stored]:
-    with files.reading(path) as file:
+def stored_arrays(path: str, opener: Callable[[], Any] | None = None) -> dict[str, params.Stored]:
+    with opener() if opener else files.reading(path) as file:
         arrays, names = params.read(file, path)
     return dict(zip(names or map(str, range(len(arrays))), arrays))
 
@@ -43,71 +48,127 @@ def _dense(array: params.Stored) -> Tensor:
     return array.data
 
 
+def _weights_in(arrays: Mapping[str, params.Stored]) -> dict[str, Tensor]:
+    return {params.bare_name(name): _dense(array) for name, array in arrays.items()}
+
+
 def read_weights(path: str) -> dict[str, Tensor]:
-    return {params.bare_name(name): _dense(array) for name, array in stored_arrays(path).items()}
+    return _weights_in(stored_arrays(path))
 
 
-def _latest_weights(prefix: str) -> str | None:
-    folder, stem = os.path.split(prefix)
-    found = (re.fullmatch(rf"{re.escape(stem)}(?:-(\d+))?\.params", name) for name in os.listdir(folder or "."))
+def _latest_weights(prefix: str, members: bundles.Members) -> str | None:
+    found = (re.fullmatch(rf"{re.escape(prefix)}(?:-(\d+))?\.params", name) for name in members)
     latest = max(filter(None, found), key=lambda each: int(each[1] or -1), default=None)
-    return os.path.join(folder, latest[0]) if latest else None
+    return latest[0] if latest else None
 
 
 class Loaded(NamedTuple):
     model: Model
     graph_file: str
     weights_file: str | None
-    given: dict[str, Spec]  # by --input
+    given: dict[str, Spec]  # by --input, or by the shape file of a folder or an archive
 
     def inputs(self) -> dict[str, Spec]:
-        """The shape and dtype of every input, from the command line or else from the file."""
+        """The shape and dtype of every input, from the command line and in its order, or else from the file."""
         specs = self.model.specs(self.given)
         found = {node.name: specs[Entry(node)] for node in self.model.inputs}
         if unknown := [name for name, spec in found.items() if not is_known(spec.shape)]:
             raise MXNetValueError(f"Give the shape of {unknown[0]}, as in --input {unknown[0]}=1,3,224,224.")
-        return found
+        return {name: found[name] for name in (*self.given, *found) if name in found}
 
-    def samples(self, batch_factor: int = 1) -> dict[str, Tensor]:
-        """Random inputs that are the same each time. One that goes to an embedding holds indices."""
-        generator, batch = torch.Generator().manual_seed(0), {}
-        limits = {n.inputs[0].name: n.values.input_dim for n in self.model.graph.operators if n.op == "Embedding"}
-        for name, (shape, dtype) in self.inputs().items():
-            sizes = [size * (1 if axis else batch_factor) for axis, size in enumerate(shape or ())]
-            values = torch.rand(sizes, generator=generator)
-            whole = name in limits or not (dtype and dtype.is_floating_point)
-            batch[name] = ((values * limits.get(name, 2)).floor() if whole else values).to(dtype)
-        return batch
+    def with_graph(self, graph: Graph) -> "Loaded":
+        """The same weights and inputs, less those that a part of the graph does not need."""
+        dropped = {v.name for v in self.model.graph.variables} - {v.name for v in graph.variables}
+        given = {name: spec for name, spec in self.given.items() if name not in dropped}
+        return self._replace(model=Model(graph, self.model.weights), given=given)
+
+    def for_export(self) -> tuple["Loaded", Stripped]:
+        stripped = without_heads(self.model.graph, {*self.model.weights, *self.given})
+        return self.with_graph(stripped.graph), stripped
+
+
+def _import(path: str) -> None:
+    """Run a user's file, for the operators that it registers. As a script does, it finds the modules beside it."""
+    spec = importlib.util.spec_from_file_location(f"_imported_{len(sys.modules)}", path)
+    if spec is None or spec.loader is None or not os.path.isfile(path):
+        raise MXNetValueError(f"--import needs a .py file, but there is none at {path}.")
+    sys.path.append(os.path.dirname(os.path.abspath(path)))
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[spec.name])
+    except Exception as error:
+        raise MXNetValueError(f"{path} failed: {type(error).__name__}: {error}") from error
+
+
+def _bundled_graph(named: str, members: bundles.Members) -> str:
+    graphs = sorted(name for name in members if name.endswith("symbol.json"))
+    if len(graphs) != 1:
+        advice = f": {', '.join(map(os.path.basename, graphs[:5]))}. Name one, unpacked." if graphs else "."
+        raise MXNetValueError(f"{named} must hold one {_GRAPH} file, but it holds {len(graphs)}{advice}")
+    return graphs[0]
+
+
+def _read(arguments: Namespace, needs_weights: bool) -> tuple[str, bytes, str | None, dict[str, Tensor], Any]:
+    """Return the graph's name and content, the weights' name and content, and the inputs that a file lists."""
+    named = arguments.model
+    is_prefix = os.path.exists(named + _GRAPH)
+    if not is_prefix and (os.path.isdir(named) or named.lower().endswith(bundles.ARCHIVES)):
+        with bundles.opened(named) as members:
+            graph_file = _bundled_graph(named, members)
+            prefix = re.sub(r"-?symbol\.json$", "", graph_file)
+            lone = [name for name in members if name.endswith(".params")]
+            weights_file = arguments.params or _latest_weights(prefix, members) or (lone[0] if len(lone) == 1 else None)
+            opener = None if arguments.params else members.get(weights_file or "")
+            weights = _weights_in(stored_arrays(weights_file, opener)) if weights_file else {}
+            content = bundles.read_text(members, graph_file)
+            shapes = {} if arguments.input else bundles.input_shapes(members, prefix)
+    else:
+        prefix = re.sub(r"(-symbol\.json|\.json|(-\d+)?\.params)$", "", named)
+        graph_file = named if named.endswith(".json") else prefix + _GRAPH
+        folder = os.path.dirname(graph_file)
+        nearby = bundles.in_folder(folder) if os.path.isdir(folder or ".") else {}
+        if not os.path.exists(graph_file):
+            advice = suggestion(graph_file, (name for name in nearby if name.endswith(".json")))
+            raise MXNetValueError(f"There is no file {graph_file}.{advice}")
+        latest = _latest_weights(os.path.join(folder, os.path.basename(prefix)), nearby)
+        weights_file = arguments.params or (named if named.endswith(".params") else latest)
+        content, shapes = files.read_bytes(graph_file, "JSON"), {}
+        weights = read_weights(weights_file) if weights_file else {}
+    if weights_file is None and needs_weights:
+        raise MXNetValueError(f"There is no {prefix}-NNNN.params. Name the weights with --params.")
+    return graph_file, content, weights_file, weights, shapes
+
+
+def require_registered(graph: Graph) -> None:
+    if unknown := obstacles(graph):
+        advice = "Register custom operators with --import FILE, or cut the graph before them with --output LAYER."
+        raise MXNetValueError(f"The model cannot run. {listed(unknown)}. {advice}")
 
 
 @contextlib.contextmanager
-def loading(arguments: Namespace, needs_weights: bool = True) -> Iterator[Loaded]:
+def loading(arguments: Namespace, needs_weights: bool = True, must_run: bool = True) -> Iterator[Loaded]:
     """Yield the model, in the mode of shapes that its file was written in."""
-    named = arguments.model
-    prefix = re.sub(r"(-symbol\.json|\.json|(-\d+)?\.params)$", "", named)
-    graph_file = named if named.endswith(".json") else prefix + _GRAPH
-    if not os.path.exists(graph_file):
-        folder = os.path.dirname(graph_file)
-        nearby = (
-            [os.path.join(folder, name) for name in os.listdir(folder or ".")] if os.path.isdir(folder or ".") else []
-        )
-        raise MXNetValueError(
-            f"There is no file {graph_file}.{suggestion(graph_file, (x for x in nearby if x.endswith('.json')))}"
-        )
-    weights_file = arguments.params or (named if named.endswith(".params") else _latest_weights(prefix))
-    if weights_file is None and needs_weights:
-        raise MXNetValueError(f"There is no {prefix}-NNNN.params. Name the weights with --params.")
-    content = files.read_bytes(graph_file, "JSON")
+    for path in arguments.imports:
+        _import(path)
+    graph_file, content, weights_file, weights, shapes = _read(arguments, needs_weights)
     with switched(np_shape=b'"is_np_shape"' in content):
-        given = {name: Spec(shape, dtypes.as_torch(dtype) if dtype else None) for name, shape, dtype in arguments.input}
-        weights = read_weights(weights_file) if weights_file else {}
-        model = Model(symbol_json.loads(content, graph_file), {k: v for k, v in weights.items() if k not in given})
+        graph = symbol_json.loads(content, graph_file, stand_ins=True)
+        data = {node.name for node in graph.variables if "label" not in node.name} - weights.keys()
+        stated = arguments.input or [(name, *spec) for name, spec in shapes.items() if name in data]
+        given = {name: Spec(shape, dtypes.as_torch(dtype) if dtype else None) for name, shape, dtype in stated}
+        loaded = Loaded(
+            Model(graph, {k: v for k, v in weights.items() if k not in given}), graph_file, weights_file, given
+        )
+        loaded = loaded.with_graph(cut(loaded.model.graph, arguments.output)) if arguments.output else loaded
+        model = loaded.model
         missing = [node.name for node in model.inputs if node in model.parameters and node.name not in given]
         if weights_file and missing:
             raise MXNetValueError(
                 f"{weights_file} lacks {', '.join(missing[:3])}. Are these the weights of {graph_file}?"
             )
-        yield Loaded(model, graph_file, weights_file, given)
+        if must_run:
+            require_registered(model.graph)
+        yield loaded
 
 
 def checkpoint_names(out: str, source: Loaded) -> tuple[str, str]:
@@ -124,22 +185,3 @@ def save(model: Model, names: Sequence[str]) -> None:
     with files.replacing(names[0]) as graph, files.replacing(names[1]) as weights:
         graph.write(symbol_json.dumps(model.graph).encode())
         params.write(weights, arrays, [f"{kinds[name]}:{name}" for name in model.weights], state.np_shape)
-
-
-def largest_error(got: Sequence[Tensor], want: Sequence[Tensor]) -> float:
-    """The largest difference in any array, over that array's largest value. A mismatch of any other kind is 1."""
-    errors = [0.0]
-    for ours, theirs in zip(got, want, strict=True):
-        if ours.shape != theirs.shape:
-            return 1.0
-        ours, theirs = ours.double(), theirs.double()
-        if ours.numel():
-            same = (ours == theirs) | (ours.isnan() & theirs.isnan())
-            scale = float(theirs.nan_to_num(0, 0, 0).abs().max()) or 1.0
-            errors.append(float(((ours - theirs).abs() / scale).masked_fill(same, 0).nan_to_num(1, 1).max()))
-    return max(errors)
-
-
-def excess(error: float, tolerance: float | None) -> str | None:
-    tolerance = 1e-4 if tolerance is None else tolerance
-    return f"the largest error, {error:.1e}, is over the tolerance of {tolerance:g}." if error > tolerance else None

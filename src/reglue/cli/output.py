@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from reglue.core.terminal import escaped
 
 FAILED, CHECK_FAILED, INTERRUPTED = 1, 3, 130  # and argparse exits with 2
+_LONGEST_LINE = 1000
 
 
 class Outcome(NamedTuple):
@@ -25,7 +26,8 @@ def printable(text: str) -> str:
 def one_line(message: object) -> str:
     first, *rows = (" ".join(line.split()) for line in str(message).strip().splitlines() or [""])
     rows = [row for row in rows if not row.startswith("at ")]  # the line would be the command's own
-    return printable(f"{first} ({'; '.join(rows)})" if rows else first)
+    line = printable(f"{first} ({'; '.join(rows)})" if rows else first)
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -65,6 +65,11 @@ def best_threshold(histogram: Histogram, unsigned: bool, levels: int = 255) -> t
     return max(float(threshold), least), float(divergence)
 
 
+def clipped_range(histogram: Histogram, threshold: float) -> Range:
+    low, high = histogram[2:4]
+    return max(min(low, 0.0), -threshold), min(high, threshold)
+
+
 def observe(model: Model, batch: Batch, see: Callable[[Entry, Tensor], None]) -> None:
     """Run node by node, and show each value."""
     graph, inputs = model.ready_for(batch)

@@ -36,11 +36,12 @@ class Model:
     @property
     def labels(self) -> set[Node]:
         """The variables that only loss heads read, and which prediction therefore does not need."""
-        ignored, needed = set[Node](), {head.node for head in self.graph.heads}
-        for node in self.graph.operators:
-            for name, entry in zip(node.call.input_names if node.call else (), node.inputs):
-                (ignored if name == "label" and node.op.endswith("Output") else needed).add(entry.node)
-        return {node for node in ignored - needed if node.call is None}
+        needed = {head.node for head in self.graph.heads}
+        for node in reversed(self.graph.operators):
+            for name, entry in zip(node.call.input_names if node.call and node in needed else (), node.inputs):
+                if not (name == "label" and node.op.endswith("Output")):
+                    needed.add(entry.node)
+        return set(self.graph.variables) - needed
 
     @cached_property
     def parameters(self) -> set[Node]:

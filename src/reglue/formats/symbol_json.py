@@ -5,10 +5,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from reglue.core.errors import Invalid
 from reglue.core.modes import state
 from reglue.core.source import Origin
 from reglue.formats import fused, text, upgrades
 from reglue.formats.files import Malformed, parsing
+from reglue.formats.stand_ins import stand_in
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node, declared_spec
 from reglue.ops.call import MAX_OUTPUTS, bind
@@ -57,8 +59,11 @@ def _encode(graph: Graph) -> dict[str, Any]:
     }
 
 
-def loads(content: str | bytes, source: str | None = None) -> Graph:
-    """Read a graph of any age. ``source`` names the file, in errors now and in those of its nodes later."""
+def loads(content: str | bytes, source: str | None = None, stand_ins: bool = False) -> Graph:
+    """Read a graph of any age. ``source`` names the file, in errors now and in those of its nodes later.
+
+    With ``stand_ins``, an operator that is not registered is no error.
+    """
     raw = content.encode(errors="replace") if isinstance(content, str) else content
     with parsing(source or "the symbol JSON", raw, "JSON"):
         try:
@@ -69,7 +74,7 @@ def loads(content: str | bytes, source: str | None = None) -> Graph:
             ) from None
         except ValueError as error:
             raise Malformed(f"it is cut short or not JSON ({error})") from None
-        graph = _Decoder(_version(fields), Origin(file=source)).graph(fields, 0)
+        graph = _Decoder(_version(fields), Origin(file=source), stand_ins).graph(fields, 0)
     if state.np_shape and "is_np_shape" not in (fields.get("attrs") or ()):  # then its unknown sizes are 0, not -1
         for variable in graph.variables:
             if "__shape__" in variable.attrs:
@@ -104,27 +109,56 @@ def _entry(item: Any, outputs: Sequence[Sequence[Entry]]) -> Entry:
     raise Malformed(f"{item!r:.80} is not an output of an earlier node")
 
 
+def _outputs_in_use(fields: Any) -> dict[int, int]:
+    """For each node, how many outputs it must have."""
+    counts: dict[int, int] = {}
+    taken = (each.get("inputs") for each in _list(fields, "nodes") if isinstance(each, dict))
+    for items in (*taken, _list(fields, "heads")):
+        for item in items if isinstance(items, list) else ():
+            match item:
+                case [int(node), int(output), *_]:
+                    counts[node] = max(counts.get(node, 1), output + 1)
+    return counts
+
+
+def _is_registered(spelling: str, attrs: dict[str, str]) -> bool:
+    try:
+        if (op := upgrades.operator(spelling)).name == "Custom":
+            bind(op, {key: value for key, value in attrs.items() if upgrades.is_setting(op, key)})
+    except Invalid:
+        return False
+    return True
+
+
 class _Decoder:
-    def __init__(self, version: int, origin: Origin) -> None:
-        self._version, self._origin = version, origin
+    def __init__(self, version: int, origin: Origin, stand_ins: bool) -> None:
+        self._version, self._origin, self._stand_ins = version, origin, stand_ins
         self._outputs_left = MAX_OUTPUTS
 
     def graph(self, fields: Any, depth: int) -> Graph:
         if depth > MAX_NESTING:
             raise Malformed(f"subgraphs nest more than {MAX_NESTING} deep")
         outputs: list[Sequence[Entry]] = []
+        counts = _outputs_in_use(fields) if self._stand_ins else {}
         for each in _list(fields, "nodes"):
             if not (isinstance(each, dict) and isinstance(each.get("op"), str) and isinstance(each.get("name"), str)):
                 raise Malformed(f"node {len(outputs)} lacks an op or a name")
             try:
-                outputs.append(self._node(each, outputs, depth))
+                outputs.append(self._node(each, outputs, depth, counts.get(len(outputs), 1)))
             except Exception as error:  # an operator's own code may trip over any attribute
                 raise Malformed(f"in node {each['name']!r:.100} ({each['op']:.100}), {error}") from None
         if not (heads := [_entry(head, outputs) for head in _list(fields, "heads")]):
             raise Malformed("the graph has no outputs")
         return Graph.of(heads)
 
-    def _node(self, fields: dict[str, Any], outputs: Sequence[Sequence[Entry]], depth: int) -> Sequence[Entry]:
+    def _count(self, outputs: int) -> None:
+        self._outputs_left -= outputs
+        if self._outputs_left < 0:
+            raise Malformed(f"the graph passes the limit of {MAX_OUTPUTS} outputs")
+
+    def _node(
+        self, fields: dict[str, Any], outputs: Sequence[Sequence[Entry]], depth: int, used: int
+    ) -> Sequence[Entry]:
         name, spelling = fields["name"], fields["op"]
         notes = _strings(fields, "attr")
         attrs = upgrades.with_underscores({**_strings(fields, "param"), **notes, **_strings(fields, "attrs")})
@@ -134,6 +168,9 @@ class _Decoder:
         subgraphs = tuple(self.graph(each, depth + 1) for each in fields.get("subgraphs", ()))
         if fused.is_fused(spelling):
             return fused.expand(name, attrs, inputs, subgraphs, self._origin)
+        if self._stand_ins and not _is_registered(spelling, attrs):
+            self._count(used)
+            return stand_in(spelling, name, inputs, attrs, used, self._origin).outputs
         op = upgrades.operator(spelling)
         moved = upgrades.settings(op, attrs, notes if "param" in fields else {}, self._version)
         given: dict[str, Any] = {key: value for key, value in attrs.items() if upgrades.is_setting(op, key)}
@@ -147,9 +184,7 @@ class _Decoder:
         if self._version < 900:
             inputs += upgrades.omitted_states(op, given, name, len(inputs))
         call = bind(op, given, len(inputs))
-        self._outputs_left -= call.output_count
-        if self._outputs_left < 0:
-            raise Malformed(f"the graph passes the limit of {MAX_OUTPUTS} outputs")
+        self._count(call.output_count)
         node = Node(call, name, inputs, attrs, self._origin)
         upgrades.annotate_inputs(node, moved, self._version)
         return fused.without_requantize(node).outputs

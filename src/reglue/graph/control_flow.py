@@ -25,29 +25,29 @@ from reglue.ops.rules import Attrs, Shapes, Slots, Spec
 T = TypeVar("T")
 
 
-def _wiring(attrs: Attrs) -> list[Shape]:
+def wiring(attrs: Attrs) -> list[Shape]:
     """For each subgraph, the input of the node that each of its variables takes."""
     if hasattr(attrs, "remain_locs"):
         places = attrs.in_data_locs + attrs.in_state_locs + attrs.remain_locs
-        wiring = [tuple(sorted(range(len(places)), key=places.__getitem__))]
+        routes = [tuple(sorted(range(len(places)), key=places.__getitem__))]
     elif hasattr(attrs, "func_input_locs"):
-        wiring = [attrs.cond_input_locs, attrs.func_input_locs]
+        routes = [attrs.cond_input_locs, attrs.func_input_locs]
     else:
-        wiring = [attrs.cond_input_locs, attrs.then_input_locs, attrs.else_input_locs]
-    count = attrs.num_args - len(wiring)
-    if [len(graph.variables) for graph in attrs.subgraphs] != list(map(len, wiring)) or not all(
-        0 <= place < count <= sum(map(len, wiring)) for places in wiring for place in places
+        routes = [attrs.cond_input_locs, attrs.then_input_locs, attrs.else_input_locs]
+    count = attrs.num_args - len(routes)
+    if [len(graph.variables) for graph in attrs.subgraphs] != list(map(len, routes)) or not all(
+        0 <= place < count <= sum(map(len, routes)) for places in routes for place in places
     ):
         raise Invalid("its attributes do not fit its subgraphs.")
-    return wiring
+    return routes
 
 
 def _input_names(attrs: Attrs) -> list[str]:
-    return [f"input{i}" for i in range(attrs.num_args - len(_wiring(attrs)))]
+    return [f"input{i}" for i in range(attrs.num_args - len(wiring(attrs)))]
 
 
 def _mutated(attrs: Attrs) -> list[str]:
-    pairs = zip(attrs.subgraphs, _wiring(attrs))
+    pairs = zip(attrs.subgraphs, wiring(attrs))
     return [f"input{i}" for graph, places in pairs for i, v in zip(places, graph.variables) if v in graph.auxiliary]
 
 
@@ -66,7 +66,7 @@ def subgraph_inputs(node: Node, inputs: Sequence[Spec]) -> list[list[Spec]]:
     """Return the specs of each subgraph's variables, from those of the node's inputs."""
     sliced = len(getattr(node.values, "in_data_locs", ()))
     given = [Spec(_row(spec.shape), spec.dtype) if i < sliced else spec for i, spec in enumerate(inputs)]
-    return [_pick(given, places) for places in _wiring(node.values)]
+    return [_pick(given, places) for places in wiring(node.values)]
 
 
 def _agreed(slots: Slots[Any], a: Any, b: Any) -> Any:
@@ -113,7 +113,7 @@ def _infer_foreach(slots: Slots[Any], attrs: Attrs) -> list[Any]:
             raise Invalid(f"the data must all have one length, but they have {sorted(lengths)}.")
         steps = max(lengths, default=-1)
     states = range(sliced, sliced + len(attrs.in_state_locs))
-    return _infer_loop(slots, attrs.subgraphs[0], _wiring(attrs)[0], states, steps, sliced)
+    return _infer_loop(slots, attrs.subgraphs[0], wiring(attrs)[0], states, steps, sliced)
 
 
 def _stacked(
@@ -211,9 +211,9 @@ def while_loop(
 
 
 def _infer_cond(slots: Slots[Any], attrs: Attrs) -> list[Any]:
-    wiring = _wiring(attrs)
-    _infer_branch(slots, attrs.subgraphs[0], wiring[0])
-    then, otherwise = (_infer_branch(slots, attrs.subgraphs[i], wiring[i], slots.outputs) for i in (1, 2))
+    routes = wiring(attrs)
+    _infer_branch(slots, attrs.subgraphs[0], routes[0])
+    then, otherwise = (_infer_branch(slots, attrs.subgraphs[i], routes[i], slots.outputs) for i in (1, 2))
     return [_agreed(slots, a, b) for a, b in zip(then, otherwise)]
 
 

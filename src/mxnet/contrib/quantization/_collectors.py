@@ -79,8 +79,8 @@ def _get_optimal_thresholds(
     """Return the best range for each histogram."""
     ranges = {}
     for name, histogram in hist_dict.items():
-        low, high, threshold, divergence = _get_optimal_threshold(histogram, quantized_dtype, num_quantized_bins)
-        ranges[name] = max(min(low, 0.0), -threshold), min(high, threshold)
+        *_, threshold, divergence = _get_optimal_threshold(histogram, quantized_dtype, num_quantized_bins)
+        ranges[name] = calibration.clipped_range(histogram, threshold)
         if logger is not None:
             logger.debug("%s is clipped at %g, with divergence %g", name, threshold, divergence)
     return ranges

@@ -1,5 +1,33 @@
 """Lowering graphs to ONNX. Each module registers the operators of one family."""
 
-from reglue.backends.onnx import arithmetic, detection, gathering, integers, layers, moves, numpy, sequences
+from reglue.backends.onnx import (
+    arithmetic,
+    control_flow,
+    detection,
+    gathering,
+    images,
+    integers,
+    layers,
+    moves,
+    numpy,
+    regions,
+    sampling,
+    sequences,
+    warping,
+)
 
-__all__ = ["arithmetic", "detection", "gathering", "integers", "layers", "moves", "numpy", "sequences"]
+__all__ = [
+    "arithmetic",
+    "control_flow",
+    "detection",
+    "gathering",
+    "images",
+    "integers",
+    "layers",
+    "moves",
+    "numpy",
+    "regions",
+    "sampling",
+    "sequences",
+    "warping",
+]

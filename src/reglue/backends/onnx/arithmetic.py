@@ -22,22 +22,22 @@ def _times(factor: float, op_type: str = "Identity") -> Unary:
     return lambda b, x: b.add("Mul", b.add(op_type, x), b.constant(factor))
 
 
-def _odd(b: Builder, x: str, magnitude: Callable[[str], str]) -> str:
+def odd(b: Builder, x: str, magnitude: Callable[[str], str]) -> str:
     return b.add("Mul", b.add("Sign", x), magnitude(b.add("Abs", x)))
 
 
-def _round(b: Builder, x: str) -> str:
+def round_half_away(b: Builder, x: str) -> str:
     def nearest(size: str) -> str:
         whole = b.add("Floor", size)
         return b.add(
             "Add", whole, b.cast(b.add("GreaterOrEqual", b.add("Sub", size, whole), b.constant(0.5)), b.dtype())
         )
 
-    return _odd(b, x, nearest)
+    return odd(b, x, nearest)
 
 
 def _cube_root(b: Builder, x: str) -> str:
-    root = _odd(b, x, lambda size: b.add("Pow", size, b.constant(1 / 3)))
+    root = odd(b, x, lambda size: b.add("Pow", size, b.constant(1 / 3)))
     return b.add("Where", b.add("Less", b.constant(0), b.add("Abs", x)), root, x)
 
 
@@ -81,9 +81,9 @@ _UNARY: dict[str, str | Unary] = {
     "expm1": lambda b, x: _precisely(b, x, lambda wide, one: b.add("Sub", b.add("Exp", wide), one)),
     "degrees": _times(180 / math.pi),
     "radians": _times(math.pi / 180),
-    "round": _round,
+    "round": round_half_away,
     "rint": lambda b, x: b.add("Ceil", b.add("Sub", x, b.constant(0.5))),
-    **dict.fromkeys(("trunc", "fix"), lambda b, x: _odd(b, x, lambda size: b.add("Floor", size))),
+    **dict.fromkeys(("trunc", "fix"), lambda b, x: odd(b, x, lambda size: b.add("Floor", size))),
     "logical_not": lambda b, x: b.cast(b.add("Not", b.cast(x, torch.bool)), b.dtype()),
 }
 _ROUNDING = ("ceil", "floor", "round", "rint", "trunc", "fix")
@@ -121,6 +121,27 @@ def divide_by_root_of_size(b: Builder, attrs: Attrs, data: str) -> str:
 @lowers("MakeLoss", "make_loss", "LinearRegressionOutput", "MAERegressionOutput", "SVMOutput")
 def identity(b: Builder, attrs: Attrs, data: str, *others: str) -> str:
     return data
+
+
+@lowers("smooth_l1", unless=lambda attrs: not attrs.scalar and "its scalar is 0", in_regions=False)
+def smooth_l1(b: Builder, attrs: Attrs, data: str) -> str:
+    size, edge = b.add("Abs", data), 1 / attrs.scalar**2
+    parabola = b.add("Mul", b.add("Mul", data, data), b.constant(0.5 / edge))
+    return b.add("Where", b.add("Greater", size, b.constant(edge)), b.add("Sub", size, b.constant(edge / 2)), parabola)
+
+
+@lowers("amp_multicast", in_regions=False)
+def cast_all(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+    targets = [b.specs[entry].dtype or torch.float32 for entry in b.node.outputs]
+    return [b.cast(each, target, b.dtype(position)) for position, (each, target) in enumerate(zip(inputs, targets))]
+
+
+@lowers("moments", in_regions=False)
+def moments(b: Builder, attrs: Attrs, data: str) -> list[str]:
+    axes = reduced_axes(b.rank(), attrs.axes)
+    centred = b.add("Sub", data, reduce(b, "ReduceMean", data, axes))
+    both = data, b.add("Mul", centred, centred)
+    return [without_scalar(b, reduce(b, "ReduceMean", each, axes, attrs.keepdims)) for each in both]
 
 
 @lowers("Cast", "amp_cast")

@@ -1,14 +1,15 @@
 """ONNX forms of the operators that choose elements by their positions or their order."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from reglue.backends.onnx import extremes
-from reglue.backends.onnx.arithmetic import without_scalar
+from reglue.backends.onnx.arithmetic import reduce, without_scalar
 from reglue.backends.onnx.lowering import Builder, Size, lowers
-from reglue.backends.onnx.moves import Bounds, sliced
+from reglue.backends.onnx.moves import Bounds, slice_box, sliced
 from reglue.ops.families.subscript import ARRAY, Span, spelled_out
 from reglue.ops.rules import Attrs
 
@@ -82,12 +83,48 @@ def argsort(b: Builder, attrs: Attrs, data: str) -> str:
     return _best(b, attrs, data)[1]
 
 
-@lowers("topk", unless=lambda attrs: attrs.ret_typ == "mask" and "it returns a mask")
+@lowers("topk")
 def topk(b: Builder, attrs: Attrs, data: str) -> Any:
     both = _best(b, attrs, data, attrs.k)
+    if attrs.ret_typ == "mask":
+        lines, chosen = b.reshape(data, [-1]) if attrs.axis is None else data, b.cast(both[1], torch.int64)
+        zeros, ones = (b.add("Expand", b.constant(n), b.add("Shape", like)) for n, like in enumerate((lines, chosen)))
+        return b.reshape(b.add("ScatterElements", zeros, chosen, ones, axis=attrs.axis or 0), b.sizes())
     return {"value": both[0], "indices": both[1], "both": both}[attrs.ret_typ]
 
 
 @lowers("sort")
 def sort(b: Builder, attrs: Attrs, data: str) -> str:
     return _best(b, attrs, data)[0]
+
+
+@lowers("batch_take", in_regions=False)
+def batch_take(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+    chosen = b.reshape(_positions(b, indices, b.sizes()[-1], "clip"), [-1, 1])
+    return b.reshape(b.add("GatherElements", b.add("Flatten", data, axis=-1), chosen, axis=1), b.sizes(1))
+
+
+@lowers("_contrib_index_copy", in_regions=False)
+def index_copy(b: Builder, attrs: Attrs, old: str, indices: str, new: str) -> str:
+    return b.add("ScatterND", old, b.reshape(b.cast(indices, torch.int64), [-1, 1]), new)
+
+
+@lowers("scatter_nd", "_scatter_set_nd", in_regions=False)
+def scatter_nd(b: Builder, attrs: Attrs, *inputs: str) -> str:
+    """As in MXNet, a negative index steps back from the place that the other indices give."""
+    *base, values, indices = inputs
+    count, shape = b.fixed(-1, 0), attrs.shape
+    strides = b.integers([math.prod(shape[axis + 1 : count]) for axis in range(count)])
+    last = b.add("Transpose", b.cast(indices, torch.int64), perm=[*range(1, b.rank(-1)), 0])
+    places = reduce(b, "ReduceSum", b.add("Mul", last, strides), [b.rank(-1) - 1])
+    whole = base[0] if base else b.add("Expand", b.constant(0), b.integers(shape))
+    return b.reshape(b.add("ScatterND", b.reshape(whole, [-1, *shape[count:]]), places, values), shape)
+
+
+@lowers("_slice_assign", "_slice_assign_scalar", in_regions=False)
+def slice_assign(b: Builder, attrs: Attrs, data: str, *value: str) -> str:
+    """Number the elements, and slice the numbers to learn where the values go."""
+    numbers = b.reshape(b.count_to(b.product(b.sizes())), b.sizes())
+    places = b.reshape(slice_box(b, attrs, numbers), [-1])
+    values = b.reshape(value[0], [-1]) if value else b.add("Expand", b.constant(attrs.scalar), b.add("Shape", places))
+    return b.reshape(b.add("ScatterElements", b.reshape(data, [-1]), places, values), b.sizes())

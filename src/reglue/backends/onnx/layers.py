@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from reglue.backends.onnx import extremes, integers
-from reglue.backends.onnx.arithmetic import reduce, relu
+from reglue.backends.onnx import extremes, integers, sampling
+from reglue.backends.onnx.arithmetic import odd, reduce, relu
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.ops.families.activation import slope_shape
@@ -89,6 +89,12 @@ def batch_norm(b: Builder, attrs: Attrs, data: str, *statistics: str) -> str:
 
 @lowers("LayerNorm", unless=_three_outputs)
 def layer_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
+    if b.target.opset < 17:
+        axes = [attrs.axis % b.rank()]
+        centred = b.add("Sub", data, reduce(b, "ReduceMean", data, axes))
+        variance = reduce(b, "ReduceMean", b.add("Mul", centred, centred), axes)
+        normal = b.add("Div", centred, b.add("Sqrt", b.add("Add", variance, b.constant(attrs.eps))))
+        return b.add("Add", b.add("Mul", normal, _along(b, affine[0], attrs.axis)), _along(b, affine[1], attrs.axis))
     return _on_axis(b, data, attrs.axis, -1, lambda x: b.add("LayerNormalization", x, *affine, epsilon=attrs.eps))
 
 
@@ -118,8 +124,6 @@ def local_response_norm(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 def _unusual_pooling(attrs: Attrs) -> str | None:
-    if attrs.pool_type == "lp" or (attrs.pool_type == "sum" and not attrs.global_pool):
-        return f"its pool_type is {attrs.pool_type}"
     if not attrs.global_pool and any(pad >= size for pad, size in zip(attrs.pad, attrs.kernel)):
         return "its padding is as wide as its window"
     return _channels_last(attrs)
@@ -136,8 +140,24 @@ def _overhang(b: Builder, attrs: Attrs, window: Window, axis: int) -> int:
     return extra
 
 
+def _norms(b: Builder, attrs: Attrs, data: str, power: int) -> str:
+    """ONNX's LpPool takes magnitudes first. MXNet kept the signs of odd powers."""
+    total = data if power == 1 else b.add("Pow", data, b.constant(power))
+    if attrs.global_pool:
+        total = reduce(b, "ReduceSum", total, range(2, b.rank()))
+    else:
+        window = Window.of(attrs.kernel, attrs.stride[: b.rank() - 2], (), attrs.pad[: b.rank() - 2])
+        ends = [pad + _overhang(b, attrs, window, axis) for axis, pad in enumerate(window.pad)]
+        padded = b.add("Pad", total, b.integers([0, 0, *window.pad, 0, 0, *ends]))
+        means = b.add("AveragePool", padded, kernel_shape=window.kernel, strides=window.stride)
+        total = b.add("Mul", means, b.constant(math.prod(window.kernel)))
+    return total if power == 1 else odd(b, total, lambda size: b.add("Pow", size, b.constant(1 / power)))
+
+
 @lowers("Pooling", unless=_unusual_pooling)
 def pooling(b: Builder, attrs: Attrs, data: str) -> str:
+    if attrs.pool_type == "lp" or (attrs.pool_type == "sum" and not attrs.global_pool):
+        return _norms(b, attrs, data, attrs.p_value if attrs.pool_type == "lp" else 1)
     kind, rank = "Max" if attrs.pool_type == "max" else "Average", len(attrs.kernel)
     if attrs.global_pool:
         if attrs.pool_type == "sum":
@@ -166,11 +186,23 @@ def quantized_pooling(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
     return integers.within_range(b, lambda data: pooling(b, attrs, data), *inputs)
 
 
+def _shares(b: Builder, size: Size, count: int) -> str:
+    """For each of ``count`` adaptive windows, the share that each of ``size`` pixels has in its mean."""
+    windows, pixels = b.integers([[each] for each in range(count)]), b.add("Mul", b.count_to(size), b.integers(count))
+    starts = b.add("Mul", windows, b.scalar(size))
+    after_start = b.add("Greater", b.add("Add", pixels, b.integers(count)), starts)
+    inside = b.cast(b.add("And", after_start, b.add("Less", pixels, b.add("Add", starts, b.scalar(size)))), b.dtype())
+    return b.add("Div", inside, reduce(b, "ReduceSum", inside, [1]))
+
+
 @lowers("_contrib_AdaptiveAvgPooling2D")
 def adaptive_pooling(b: Builder, attrs: Attrs, data: str) -> str:
     if set(attrs.output_size) <= {1}:
         return b.add("GlobalAveragePool", data)
     # Averaging along an axis is a product with a matrix.
+    if b.varies(0, 2) or b.varies(0, 3):
+        weights = [_shares(b, b.sizes()[axis], b.weight_shape(None)[axis]) for axis in (2, 3)]
+        return b.add("MatMul", weights[0], b.add("MatMul", data, b.add("Transpose", weights[1])))
     rows, columns = (
         torch.adaptive_avg_pool1d(torch.eye(b.fixed(0, axis), dtype=b.dtype()), b.weight_shape(None)[axis])
         for axis in (2, 3)
@@ -272,6 +304,6 @@ def logistic_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
     return extremes.sigmoid(b, data)
 
 
-@lowers("Dropout", unless=lambda attrs: attrs.mode == "always" and "it is random in prediction too")
+@lowers("Dropout")
 def dropout(b: Builder, attrs: Attrs, data: str) -> str:
-    return data
+    return sampling.dropped(b, attrs, data) if attrs.mode == "always" and attrs.p else data

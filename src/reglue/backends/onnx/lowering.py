@@ -2,8 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -12,8 +12,9 @@ from torch import Tensor
 from reglue.backends.registry import Unsupported
 from reglue.core import dtypes
 from reglue.core.devices import CPU
+from reglue.graph.control_flow import subgraph_inputs
 from reglue.graph.graph import Graph
-from reglue.graph.inference import Inference, has_open_shape, sized
+from reglue.graph.inference import Inference, has_open_shape, infer, sized
 from reglue.graph.node import Entry, Node
 from reglue.ops.attributes import Shape
 from reglue.ops.registry import Run, lookup
@@ -21,10 +22,12 @@ from reglue.ops.rules import Attrs
 
 OPSET = 17
 _IR_VERSION = 8
+_LARGE = 1024  # elements
 Size = int | str  # a number, or the name of an int64 value of shape (1,)
 _ON_SIZES = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.floordiv}
 # The ONNX operators that make NaN or an infinity of ordinary numbers, and those that never give one.
 _LEAVE_FINITE = {
+    "If", "Loop",
     "Acos", "Acosh", "Asin", "Atanh", "Cosh", "Div", "Exp", "Log", "LRN", "Mod", "Pow", "Reciprocal", "ReduceProd",
     "Sinh", "Sqrt",
 }  # fmt: skip
@@ -34,35 +37,45 @@ _GIVE_FINITE = {
 }  # fmt: skip
 
 
+class FixedAxis(Unsupported):
+    """A form needs a size as a number, and that size is dynamic."""
+
+
 class Lowering(NamedTuple):
     build: Callable[..., str | Sequence[str]]
     objection: Callable[[Attrs], str | None]
+    in_regions: bool
 
 
 _lowerings: dict[str, Lowering] = {}
 
 
-def lowers(*ops: str, unless: Callable[[Attrs], Any] = lambda attrs: None) -> Callable[[Any], Any]:
+def lowers(
+    *ops: str, unless: Callable[[Attrs], Any] = lambda attrs: None, in_regions: bool = True
+) -> Callable[[Any], Any]:
     """Register a function of the builder, the attributes and the input names, which returns the output names.
 
-    ``unless`` returns a reason when the attributes rule the lowering out.
+    ``unless`` returns a reason when the attributes rule the lowering out. A form that is not ``in_regions`` is only
+    for files, as it is random, or rounds or checks otherwise than the kernel, or is no faster.
     """
 
     def register(build: Callable[..., str | Sequence[str]]) -> Any:
         for op in ops:
-            _lowerings[lookup(op).name] = Lowering(build, lambda attrs: str(unless(attrs) or "") or None)
+            _lowerings[lookup(op).name] = Lowering(build, lambda attrs: str(unless(attrs) or "") or None, in_regions)
         return build
 
     return register
 
 
-def lowered_operators() -> list[str]:
-    return sorted(_lowerings)
+def lowered_operators(in_regions: bool = False) -> list[str]:
+    return sorted(name for name, each in _lowerings.items() if each.in_regions or not in_regions)
 
 
-def objection(node: Node) -> str | None:
+def objection(node: Node, in_regions: bool = False) -> str | None:
     """Return why a node cannot be lowered, or None if it can."""
     lowering = _lowerings.get(node.op)
+    if lowering and in_regions and not lowering.in_regions:
+        return "its ONNX form is only for files"
     return "it has no ONNX form" if lowering is None else lowering.objection(node.values)
 
 
@@ -75,16 +88,34 @@ class Target(NamedTuple):
     finite_inputs: bool = False  # whoever runs the model sees to it that no input holds NaN or an infinity
     has_exact_sigmoid: bool = False
     has_exact_exp: bool = True
+    opset: int = OPSET  # 13 at the least
+
+
+class Sizes(Protocol):
+    """How the sizes in a file change with its dynamic axes."""
+
+    def varies(self, entry: Entry, axis: int) -> bool: ...
+
+    def source(self, node: Node, axis: int) -> int | tuple[Entry, int]:
+        """For a size that a node leaves to its uses: the number, or an axis of an earlier value that has it."""
+
+    def within(self, node: Node, number: int) -> "Sizes": ...
+
+
+def _with_inner(node: Any) -> Iterator[Any]:
+    """An ONNX node, and those of its subgraphs."""
+    yield node
+    for inner in (each for attribute in node.attribute for each in attribute.g.node):
+        yield from _with_inner(inner)
 
 
 class Builder:
     """Turns a graph into an ONNX model, one node at a time. A lowering handles the names of values."""
 
-    def __init__(self, specs: Inference, target: Target, open_size: Callable[..., Size] | None = None) -> None:
-        """``open_size(builder, axis)`` gives a size that the node leaves for its uses to decide."""
+    def __init__(self, specs: Inference, target: Target, variation: Sizes | None = None) -> None:
         import onnx  # on first use, as it is slow to import
 
-        self._onnx, self.specs, self.target, self.open_size = onnx, specs, target, open_size
+        self._onnx, self.specs, self.target, self.variation = onnx, specs, target, variation
         self._nodes: list[Any] = []
         self._values: dict[str, Tensor] = {}
         self._count = 0
@@ -191,16 +222,34 @@ class Builder:
     def fixed(self, position: int | None, axis: int) -> int:
         """A size as a number. The model then holds for this size only."""
         entry = self._entry(position)
+        if self.varies(position, axis):
+            raise FixedAxis(f"its ONNX form needs axis {axis} to have one size, but it is dynamic")
         if self.names.get(entry) not in self._values:
             self.pinned.append((self.node, entry, axis))
         return self.weight_shape(position)[axis]
+
+    def varies(self, position: int | None, axis: int) -> bool:
+        """Is a size known to change with a dynamic axis of the file?"""
+        return self.variation is not None and self.variation.varies(self._entry(position), axis)
+
+    def open_sizes(self) -> list[Size]:
+        """The sizes of a node that makes an array, some of which its uses may decide."""
+        if self.variation is None:
+            return list(self.weight_shape(None))
+        sources = (self.variation.source(self.node, axis) for axis in range(self.rank(None)))
+        return [each if isinstance(each, int) else self.size_of(self.names[each[0]], each[1]) for each in sources]
+
+    def size_of(self, name: str, axis: int) -> str:
+        if self.target.opset < 15:
+            return self.add("Gather", self.add("Shape", name), self.integers([axis]))
+        return self.add("Shape", name, start=axis, end=axis + 1)
 
     def sizes(self, position: int = 0) -> list[Size]:
         """The sizes of an input, whatever they are when the model runs."""
         name, shape = self.names[self._entry(position)], self.weight_shape(position)
         if name in self._values or not self.target.dynamic:
             return list(shape)
-        return [self.add("Shape", name, start=axis, end=axis + 1) for axis in range(len(shape))]
+        return [self.size_of(name, axis) for axis in range(len(shape))]
 
     def vector(self, sizes: Sequence[Size]) -> str:
         if all(isinstance(size, int) for size in sizes):
@@ -230,11 +279,45 @@ class Builder:
 
     def lower(self, graph: Graph, constants: Mapping[Node, Tensor]) -> None:
         """Raises ``Unsupported``, and then ``node`` is the culprit."""
-        self.graph = graph
         for node in graph.variables:
             self.names[Entry(node)] = self.tensor(constants[node]) if node in constants else self._fresh()
             if node not in constants and not self.target.finite_inputs:
                 self._unsure.add(self.names[Entry(node)])
+        self._lower_operators(graph)
+
+    def inlined(self, number: int, inputs: Sequence[str]) -> list[str]:
+        """Lower one of the node's subgraphs on these values of its variables, and return its outputs."""
+        outer = self.graph, self.node, self.specs, self.variation, self.names
+        body, given = self.node.subgraphs[number], subgraph_inputs(self.node, [self.specs[e] for e in self.node.inputs])
+        self.specs = infer(body, dict(zip(body.variables, given[number])))
+        self.variation = self.variation and self.variation.within(self.node, number)
+        self.names = dict(zip(map(Entry, body.variables), inputs))
+        self._lower_operators(body)
+        outputs = [self.names[head] for head in body.heads]
+        self.graph, self.node, self.specs, self.variation, self.names = outer
+        return outputs
+
+    def subgraph(
+        self,
+        takes: Sequence[tuple[torch.dtype, int]],
+        gives: Sequence[torch.dtype],
+        build: Callable[..., Sequence[str]],
+    ) -> Any:
+        """The body of a Loop or a branch of an If. ``takes`` has the dtype and the rank of each input of ``build``."""
+        outer, self._nodes = self._nodes, []
+        inputs, describe = [self._fresh() for _ in takes], self._onnx.helper.make_tensor_value_info
+        self._unsure.update(inputs)
+        outputs = [self.add("Identity", each) for each in build(*inputs)]
+        nodes, self._nodes = self._live(self._nodes, set(outputs)), outer
+        return self._onnx.helper.make_graph(
+            nodes,
+            self._fresh(),
+            [describe(name, self.element_type(dtype), [None] * rank) for name, (dtype, rank) in zip(inputs, takes)],
+            [describe(name, self.element_type(dtype), None) for name, dtype in zip(outputs, gives, strict=True)],
+        )
+
+    def _lower_operators(self, graph: Graph) -> None:
+        self.graph = graph
         folded = self._fold(graph)
         for node in graph.operators:
             if node in folded:
@@ -260,10 +343,10 @@ class Builder:
             assert call is not None
             values = [self._values.get(self.names.get(entry, "")) for entry in node.inputs]
             tensors = [value for value in values if value is not None]
-            if len(tensors) < len(values) or call.random or call.op.runs_python:
+            if len(tensors) < len(values) or call.random or call.op.runs_python or node.subgraphs:
                 continue
             if has_open_shape(node):
-                if self.open_size is not None:
+                if self.variation is not None:
                     continue
                 call = sized(node, self.specs).call or call
             results = call.run(tensors, Run(CPU, False))
@@ -271,20 +354,36 @@ class Builder:
             folded.add(node)
         return folded
 
-    def model(self, inputs: Mapping[Node, tuple[str, Any]], outputs: Sequence[tuple[str, Any]]) -> Any:
-        """Each input and output has a name and a list of sizes, in which a string is a size that varies."""
+    @staticmethod
+    def _live(nodes: Sequence[Any], needed: set[str]) -> list[Any]:
+        """Return the nodes that lead to ``needed``, which gains the values that they take."""
+        live = []
+        for node in reversed(nodes):
+            if not needed.isdisjoint(node.output):
+                needed.update(name for inner in _with_inner(node) for name in inner.input)
+                live.append(node)
+        return live[::-1]
+
+    def model(
+        self,
+        inputs: Mapping[Node, tuple[str, Any]],
+        outputs: Sequence[tuple[str, Any]],
+        apart: dict[str, Tensor] | None = None,
+    ) -> Any:
+        """Each input and output has a name and a list of sizes, in which a string is a size that varies.
+
+        If there is ``apart``, it receives the large constants, and the model has them as further inputs.
+        """
         helper, heads = self._onnx.helper, self.graph.heads
         ends = [helper.make_node("Identity", [self.names[head]], [name]) for head, (name, _) in zip(heads, outputs)]
-        needed, live = {name for name, _ in outputs}, []
+        needed = {name for name, _ in outputs}
         renamed = {self.names[Entry(node)]: name for node, (name, _) in inputs.items()}
         for node in self.graph.variables:
             if node not in inputs and not node.name.startswith("_") and node.name not in {*needed, *renamed.values()}:
                 renamed[self.names[Entry(node)]] = node.name
-        for node in reversed([*self._nodes, *ends]):
-            if not needed.isdisjoint(node.output):
-                needed.update(node.input)
-                node.input[:] = [renamed.get(name, name) for name in node.input]
-                live.append(node)
+        live = self._live([*self._nodes, *ends], needed)
+        for node in (inner for each in live for inner in _with_inner(each)):
+            node.input[:] = [renamed.get(name, name) for name in node.input]
 
         def described(entry: Entry, name: str, sizes: Any) -> Any:
             return helper.make_tensor_value_info(
@@ -294,13 +393,18 @@ class Builder:
         given = [described(Entry(node), *each) for node, each in inputs.items()]
         results = [described(head, *each) for head, each in zip(heads, outputs)]
         model = helper.make_model(
-            helper.make_graph(live[::-1], "reglue", given, results),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            helper.make_graph(live, "reglue", given, results),
+            opset_imports=[helper.make_opsetid("", self.target.opset)],
             ir_version=_IR_VERSION,
             producer_name="reglue",
         )
         for name, value in self._values.items():
-            if name in needed:
+            if name in needed and apart is not None and value.numel() >= _LARGE:
+                apart[name := renamed.get(name, name)] = value
+                model.graph.input.append(
+                    helper.make_tensor_value_info(name, self.element_type(value.dtype), value.shape)
+                )
+            elif name in needed:
                 self.element_type(value.dtype)
                 model.graph.initializer.append(
                     self._onnx.numpy_helper.from_array(dtypes.to_numpy(value), renamed.get(name, name))

@@ -209,9 +209,8 @@ def filled_like(b: Builder, attrs: Attrs, data: str) -> str:
 @lowers("_zeros", "_zeros_without_dtype", "_ones", "_full")
 def filled(b: Builder, attrs: Attrs) -> str:
     """With all its sizes given, such a node is a constant, and never comes here."""
-    assert b.open_size is not None
     value = b.constant(attrs.value if b.node.op == "_full" else int(b.node.op.endswith("_ones")), b.dtype(None))
-    return b.add("Expand", value, b.vector([b.open_size(b, axis) for axis in range(b.rank(None))]))
+    return b.add("Expand", value, b.vector(b.open_sizes()))
 
 
 @lowers("_arange", "_linspace", "_eye", unless=lambda a: getattr(a, "infer_range", False) and "its range is inferred")

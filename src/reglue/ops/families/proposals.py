@@ -14,13 +14,18 @@ from reglue.ops.rules import Attrs, Shapes, size_of
 Numbers = tuple[float, ...]
 
 
-def _anchors(like: Tensor, stride: int, scales: Numbers, ratios: Numbers) -> Tensor:
-    """Corner boxes of shape (height, width, anchors, 4)."""
+def anchor_sides(stride: int, scales: Numbers, ratios: Numbers) -> list[tuple[float, float]]:
+    """The width and the height of each anchor."""
     sides = []
     for ratio in ratios:
         width = math.floor(math.sqrt(math.floor(stride * stride / ratio)) + 0.5)
         sides += [(width * scale, math.floor(width * ratio + 0.5) * scale) for scale in scales]
-    reach = (like.new_tensor(sides) - 1) / 2
+    return sides
+
+
+def _anchors(like: Tensor, stride: int, scales: Numbers, ratios: Numbers) -> Tensor:
+    """Corner boxes of shape (height, width, anchors, 4)."""
+    reach = (like.new_tensor(anchor_sides(stride, scales, ratios)) - 1) / 2
     y, x = (
         torch.arange(size, dtype=torch.float32, device=like.device) * stride + (stride - 1) / 2
         for size in like.shape[2:]

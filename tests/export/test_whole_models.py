@@ -132,7 +132,7 @@ def test_operator_without_an_onnx_form_is_named_with_its_line(tmp_path):
 def test_size_that_cannot_be_dynamic_is_refused(tmp_path):
     data = mx.sym.var("data")
     for symbol, says in (
-        (mx.sym.contrib.AdaptiveAvgPooling2D(data, output_size=2), "needs axis 2 to have one size"),
+        (mx.sym.squeeze(data), "needs axis 2 to have one size"),
         (data.reshape((1, 16)), "does not take other sizes"),
     ):
         with pytest.raises(mx.MXNetError, match=says):
