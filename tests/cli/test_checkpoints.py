@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import mxnet as mx
 from export.helpers import (
     DATA,
     S,
@@ -180,3 +181,14 @@ def test_a_bad_archive_is_refused_by_its_cause(name, members, tmp_path, monkeypa
     assert "does not list inputs" in said(members | {"model-shapes.json": b'[{"name": "data", "shape": "big"}]'})
     monkeypatch.setattr(bundles, "MAX_BYTES", 10_000)
     assert "over the limit" in said(members | {"zeros": bytes(20_000)})
+
+
+def test_the_page_leaves_out_what_only_prepares_weights(tmp_path):
+    net = mx.gluon.nn.HybridSequential()
+    net.add(mx.gluon.rnn.LSTM(2), mx.gluon.nn.Swish(), mx.gluon.nn.PReLU())
+    net.initialize()
+    net(mx.nd.ones((1, 1, 1)))
+    graph, _ = net.export(tmp_path / "a")
+    assert command("inspect", graph, "--html", tmp_path / "a.html") == 0
+    titles = re.findall(r'class="op"[^>]*>([^<]*)', (tmp_path / "a.html").read_text())
+    assert titles[:2] == ["input", "RNN"] and titles.count("input") == 1

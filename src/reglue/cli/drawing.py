@@ -22,7 +22,7 @@ th { text-align: left; padding-right: 16px; color: #566072; font-weight: normal;
 rect { fill: #f1f3f6; stroke: #8a94a6 }
 .layer rect { fill: #d9e8fb } .norm rect { fill: #e2f2dc } .pool rect { fill: #fdeccf } .input rect { fill: #fff }
 .output rect { stroke: #1c2330; stroke-width: 2.5 } g:hover rect { stroke: #1558b0; stroke-width: 2.5 }
-text { font-size: 11px; text-anchor: middle; fill: #3d4757 }
+text { font: 11px monospace; text-anchor: middle; fill: #3d4757 }
 text.op { font-size: 13px; font-weight: 600; fill: #1c2330 }
 path { fill: none; stroke: #8a94a6; marker-end: url(#arrow) } marker path { fill: #8a94a6; marker-end: none }
 """
@@ -42,13 +42,23 @@ def _places(nodes: Sequence[Node]) -> dict[Node, tuple[int, int]]:
     return places
 
 
-def _short(text: str) -> str:
-    return escape(text if len(text) <= 30 else f"…{text[-29:]}")
+def _short(text: str, room: int = 30) -> str:
+    """In a font of fixed width, the number of letters tells what fits."""
+    return escape(text if len(text) <= room else f"…{text[1 - room :]}")
+
+
+def _drawn(graph: Graph, inputs: Sequence[Node]) -> list[Node]:
+    """The inputs, what follows from them, and the outputs. The rest only prepares weights and constants."""
+    found, outputs = dict.fromkeys(inputs), {head.node for head in graph.heads}
+    for node in graph.operators:
+        if node in outputs or not inputs or any(entry.node in found for entry in node.inputs):
+            found[node] = None
+    return list(found)
 
 
 def page(graph: Graph, specs: Inference, inputs: Sequence[Node], facts: Sequence[tuple[str, str]]) -> str:
     """Weights are left out of the drawing. A node's tooltip lists them, with its attributes."""
-    places = _places([*inputs, *graph.operators])
+    places = _places(_drawn(graph, inputs))
     corners = {node: (_MARGIN + column * _COLUMN, _MARGIN + row * _ROW) for node, (column, row) in places.items()}
     edges, boxes, outputs = [], [], {head.node for head in graph.heads}
     for node, (x, y) in corners.items():
@@ -70,9 +80,9 @@ def page(graph: Graph, specs: Inference, inputs: Sequence[Node], facts: Sequence
         boxes.append(
             f'<g class="{kind}{" output" * (node in outputs)}" transform="translate({x} {y})"><title>{tooltip}</title>'
             f'<rect width="{_WIDTH}" height="{_HEIGHT}" rx="6"/>'
-            f'<text class="op" x="{_WIDTH // 2}" y="17">{_short(title)}</text>'
+            f'<text class="op" x="{_WIDTH // 2}" y="17">{_short(title.removeprefix("_contrib_"), 25)}</text>'
             f'<text x="{_WIDTH // 2}" y="31">{_short(node.name)}</text>'
-            f'<text x="{_WIDTH // 2}" y="45">{show_sizes(specs[Entry(node)].shape)}</text></g>'
+            f'<text x="{_WIDTH // 2}" y="45">{_short(show_sizes(specs[Entry(node)].shape))}</text></g>'
         )
     width, height = (
         max((corner[i] for corner in corners.values()), default=0) + size for i, size in enumerate((_COLUMN, _ROW))

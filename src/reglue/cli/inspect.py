@@ -47,8 +47,14 @@ def _describe_taken(taken: dict[str, Any], total: int) -> str:
 def _model(loaded: Loaded, page: str | None) -> Outcome:
     model, graph = loaded.model, loaded.model.graph
     specs = model.specs(loaded.given)
+    # Without weights, a Gluon parameter is known by its annotations.
+    unstored = (
+        {v for v in graph.variables if v in model.parameters or "__lr_mult__" in v.attrs}
+        if not model.weights
+        else model.parameters
+    )
     uncounted = {
-        v for v in graph.variables if v.name in model.weights or (v in model.parameters and v.name not in loaded.given)
+        v for v in graph.variables if v.name in model.weights or (v in unstored and v.name not in loaded.given)
     }
     inputs = [node for node in model.inputs if node not in uncounted]
 

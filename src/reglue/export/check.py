@@ -71,7 +71,7 @@ def _is_random(node: Node) -> bool:
     """In prediction."""
     if node.op == "Dropout":
         return bool(node.values.mode == "always" and node.values.p)
-    return node.call is not None and node.call.random and node.op not in ("RNN", "LeakyReLU", "Custom")
+    return node.call is not None and bool(node.call.random) and node.op not in ("RNN", "LeakyReLU", "Custom")
 
 
 def _after(graph: Graph, test: Callable[[Node], bool]) -> list[int]:

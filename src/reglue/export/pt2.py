@@ -1,5 +1,6 @@
 """A model as a program of ``torch.export``. It is the export of the model's PyTorch source."""
 
+import builtins
 import contextlib
 import io
 import logging
@@ -13,6 +14,7 @@ from reglue.core.errors import MXNetError
 from reglue.export import source
 from reglue.export.signature import output_names, trainable
 from reglue.export.sizes import Axes, FixedSize, Variation
+from reglue.export.source.printing import identifier
 from reglue.graph.node import Node
 from reglue.ops.rules import Spec
 
@@ -41,11 +43,13 @@ def quietly() -> Iterator[None]:
 def _name_outputs(program: torch.export.ExportedProgram, names: list[str]) -> None:
     """The outputs of a program are called after the nodes that make them."""
     nodes = {node.name: node for node in program.graph.nodes}
+    taken = {*nodes, *dir(builtins), "torch", "self"}
     specs = [each for each in program.graph_signature.output_specs if each.kind.name == "USER_OUTPUT"]
-    for spec, name in zip(specs, names):
-        if (node := nodes.get(spec.arg.name)) and node.op != "placeholder":
-            node._rename(name)
-            program.graph_signature.replace_all_uses(spec.arg.name, node.name)
+    for old, name in zip([spec.arg.name for spec in specs], names):
+        if (node := nodes.pop(old, None)) and node.op != "placeholder":
+            node.name = identifier(name, taken - {old})
+            taken.add(node.name)
+            program.graph_signature.replace_all_uses(old, node.name)
     program.graph_module.recompile()
 
 

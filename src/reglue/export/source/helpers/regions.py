@@ -31,9 +31,7 @@ def read_bins(
 
 def count_to_largest(counts: Tensor) -> Tensor:
     """0, 1, 2 and so on, for as many as the largest of `counts`, and at least once."""
-    largest = counts.max().long().clamp(min=1).item()
-    torch._check(largest >= 1)
-    return torch.arange(largest, device=counts.device)
+    return torch.arange(counts.max().long().clamp(min=1).item(), device=counts.device)
 
 
 def bin_pixels(start: Tensor, low: Tensor, high: Tensor, size: int) -> tuple[Tensor, Tensor]:
