@@ -122,6 +122,11 @@ def is_max_pool(row):
     return node_of(row).op == "Pooling" and node_of(row).values.pool_type == "max" and not row.attrs.get("global_pool")
 
 
+def is_lossy_in_files(row):
+    is_old = tuple(map(int, onnxruntime.runtime().__version__.split(".")[:2])) < (1, 28)
+    return is_max_pool(row) or (is_old and (node_of(row).op == "erf" or row.attrs.get("act_type") == "prelu"))
+
+
 TABLE = [row for row in ROWS if data_of(row) and all(x.dtype != np.float64 for x in row.inputs.values())]
 
 
@@ -142,7 +147,7 @@ def test_row_at_extreme_values(row):
                 assert_means_the_same(run(values), graph, values, elementwise, spreads=False)
             for run in inner_regions:
                 assert_means_the_same(run(as_quotients(values, names)), graph, values, elementwise, op in SPREADING)
-            if not is_max_pool(row) or np.isfinite(values[names[0]]).all():
+            if not is_lossy_in_files(row) or np.isfinite(values[names[0]]).all():
                 assert_means_the_same(file(values), graph, values, elementwise, op in SPREADING)
 
 

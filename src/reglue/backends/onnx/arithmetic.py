@@ -62,11 +62,12 @@ def _precisely(b: Builder, x: str, steps: Callable[[str, str], str]) -> str:
     return b.add("Where", tiny, x, b.cast(steps(wide, b.constant(1, torch.float64)), b.dtype()))
 
 
-_SAME_NAME = "Abs Ceil Cos Cosh Erf Floor Log Reciprocal Sin Sinh Softsign Sqrt Tan Tanh"
+_SAME_NAME = "Abs Ceil Cos Cosh Floor Log Reciprocal Sin Sinh Softsign Sqrt Tan Tanh"
 _UNARY: dict[str, str | Unary] = {
     **{op_type.lower(): op_type for op_type in _SAME_NAME.split()},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "negative": "Neg",
+    "erf": extremes.erf,
     "exp": extremes.exp,
     "relu": relu,
     "sigmoid": extremes.sigmoid,
@@ -242,7 +243,9 @@ def reduction(b: Builder, attrs: Attrs, data: str) -> str:
 @lowers("norm")
 def norm(b: Builder, attrs: Attrs, data: str) -> str:
     data, axes = b.cast(data, b.dtype(None), b.dtype()), reduced_axes(b.rank(), attrs.axis)
-    return without_scalar(b, reduce(b, f"ReduceL{attrs.ord}", data, axes, attrs.keepdims))
+    if attrs.ord == 1:  # OpenVINO 2025.4 ignores the axes of ReduceL1
+        return without_scalar(b, reduce(b, "ReduceSum", b.add("Abs", data), axes, attrs.keepdims))
+    return without_scalar(b, reduce(b, "ReduceL2", data, axes, attrs.keepdims))
 
 
 @lowers("argmax", "argmin")

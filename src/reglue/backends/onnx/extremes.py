@@ -28,6 +28,24 @@ def extreme(b: Builder, op_type: str, data: str, **attrs: Any) -> str:
     return b.add("Where", b.add("Greater", kind, one), b.constant(torch.nan), result)
 
 
+def _may_bring_extremes_to_region(b: Builder, data: str) -> bool:
+    """A file keeps the bare operator, which runtimes fuse and their newer versions get right."""
+    return b.target.finite_inputs and not b.is_finite(data)
+
+
+def erf(b: Builder, data: str) -> str:
+    """ONNX Runtime 1.26 gives -1 for NaN."""
+    result = b.add("Erf", data)
+    return b.add("Where", b.add("IsNaN", data), data, result) if _may_bring_extremes_to_region(b, data) else result
+
+
+def prelu(b: Builder, data: str, slopes: str) -> str:
+    """ONNX Runtime 1.26 gives NaN for infinity."""
+    if _may_bring_extremes_to_region(b, data):
+        return b.add("Where", b.add("Greater", data, b.constant(0)), data, b.add("Mul", data, slopes))
+    return b.add("PRelu", data, slopes)
+
+
 def flag(b: Builder, truth: str) -> str:
     return b.cast(truth, torch.float32)
 

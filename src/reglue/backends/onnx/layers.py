@@ -258,9 +258,9 @@ def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
     if gamma:
         slopes = tuple(b.fixed(1, axis) for axis in range(b.rank(1)))
         if b.rank() > 1 and slopes in ((1,), b.weight_shape(0)[1:2]):
-            return b.add("PRelu", data, _along(b, gamma[0], 1))
+            return extremes.prelu(b, data, _along(b, gamma[0], 1))
         shape = slope_shape(slopes, tuple(b.fixed(0, axis) for axis in range(b.rank())))
-        return b.add("PRelu", data, b.reshape(gamma[0], shape))
+        return extremes.prelu(b, data, b.reshape(gamma[0], shape))
     if attrs.act_type == "gelu":
         gate = b.add("Add", b.add("Erf", b.add("Div", data, b.constant(math.sqrt(2)))), b.constant(1))
         return b.add("Mul", b.add("Mul", data, gate), b.constant(0.5))
