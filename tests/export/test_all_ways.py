@@ -95,10 +95,25 @@ def test_int8_checkpoint(way, tmp_path):
     prefix, weights = checkpoint(tmp_path, symbol, data=(1, 2, 5, 5))
     np.save(tmp_path / "x.npy", data := uniform(8, 2, 5, 5))
     assert command("quantize", prefix, tmp_path / "small", "--calibration", tmp_path / "x.npy") == 0
-    status = command("convert", tmp_path / "small", path := tmp_path / f"small{way}", "--input", "data=1,2,5,5")
-    assert status == (way == ".py")
-    if not status:
-        np.testing.assert_allclose(run_all(path, data=data)[0], predict(symbol, weights, data=data), rtol=0.05)
+    path = tmp_path / f"small{way}"
+    assert command("convert", tmp_path / "small", path, "--input", "data=1,2,5,5") == 0
+    np.testing.assert_allclose(run_all(path, data=data)[0], predict(symbol, weights, data=data), rtol=0.05)
+
+
+@pytest.mark.parametrize(("way", "steps"), [(".onnx", 6), (".pt2", 4)])
+def test_the_batch_of_a_time_major_model_is_its_second_axis(way, steps, tmp_path):
+    symbol, _ = mx.rnn.FusedRNNCell(3).unroll(4, DATA, layout="TNC", merge_outputs=True)
+    path, weights = converted(tmp_path, way, symbol, data=(4, 1, 3))
+    assert_same(path, symbol, weights, data=uniform(steps, 3, 3))
+
+
+def test_a_batch_that_cannot_be_dynamic_is_fixed_and_the_command_says_so(tmp_path, capsys):
+    symbol = S.contrib.foreach(lambda row, total: (row, total + row), DATA, S.zeros(1))[1]
+    path, weights = converted(tmp_path, ".pt2", symbol, data=(3,))
+    assert "takes only this batch size" in capsys.readouterr().out
+    assert_same(path, symbol, weights, data=uniform(3))
+    assert command("convert", tmp_path / "model", path, "--input", "data=3", "--dynamic", "data=0") == 1
+    assert "axis 0 of data must have one size" in capsys.readouterr().err
 
 
 def test_a_pt2_keeps_the_names_and_the_order_of_its_inputs_and_outputs(tmp_path):

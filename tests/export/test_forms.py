@@ -14,6 +14,7 @@ from reglue.backends import onnxruntime
 from reglue.backends.onnx import lowering
 from reglue.compile.model import Model
 from reglue.export import source
+from reglue.export.obstacles import obstacles
 from reglue.export.onnx import to_onnx
 from reglue.export.pt2 import to_pt2
 from reglue.export.sizes import FixedSize, every_axis
@@ -40,7 +41,11 @@ def rows_for(operators, objection):
 
 
 SOURCE_ROWS = rows_for(set(source.written_operators()), source.objection)
-ONNX_ROWS = rows_for(FILES_ONLY, lowering.objection)
+ONNX_ROWS = rows_for(FILES_ONLY, lowering.objection) + [
+    row  # which a region declines, and a file spells in another way
+    for row in rows_for({"Convolution", "Deconvolution", "Pooling", "take"}, lambda node: not lowering.objection(node))
+    if not obstacles(modes.symbol_of(row)._graph, ".onnx")
+]
 
 
 def each_of(rows):

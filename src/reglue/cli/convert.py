@@ -26,7 +26,7 @@ from reglue.export import check, pt2
 from reglue.export.obstacles import WAYS, listed, obstacles
 from reglue.export.onnx import onnx_model
 from reglue.export.signature import Stripped, trainable
-from reglue.export.sizes import Axes, FixedSize, Variation, batch_axes
+from reglue.export.sizes import Axes, FixedSize, Variation, batch_choices
 from reglue.export.source import to_source
 from reglue.formats import files, safetensors
 
@@ -37,6 +37,10 @@ _OPTIONS: dict[str, Sequence[str]] = {
     **dict.fromkeys(("opset", "float16"), (".onnx",)),
     **dict.fromkeys(("fixed_batch", "dynamic", "samples", "mean", "std"), (".onnx", ".pt2", ".py")),
 }
+
+
+class _Failure(Exception):
+    """The converted model does not run."""
 
 
 def _onnx(loaded: Loaded, axes: Axes, arguments: Namespace, path: str) -> Runner:
@@ -80,31 +84,41 @@ def _removed(stripped: Stripped) -> list[str]:
     return notes + [f"These outputs need a label, and were removed: {', '.join(dropped[:8])}."] * bool(dropped)
 
 
-def _dynamic_axes(loaded: Loaded, arguments: Namespace) -> tuple[Axes, list[str]]:
-    inputs = loaded.inputs()
-    batch = {} if arguments.fixed_batch else batch_axes(loaded.model, inputs)
-    axes = {name: set(each) for name, each in batch.items()}
+def _axes_to_try(loaded: Loaded, arguments: Namespace) -> list[Axes]:
+    """Each has what --dynamic asks for. Of the batch axes, a format takes as many as it can."""
+    inputs, asked = loaded.inputs(), dict[str, set[int]]()
     for name, wanted in arguments.dynamic or ():
         if name not in inputs:
             raise MXNetValueError(f"--dynamic names no input, {name!r}.{suggestion(name, inputs)}")
         if max(wanted) >= (rank := len(inputs[name].shape or ())):
             raise MXNetValueError(f"--dynamic names axis {max(wanted)} of {name}, which has {rank} axes.")
-        axes.setdefault(name, set()).update(wanted)
-    is_said = batch or arguments.fixed_batch or not inputs
-    return {name: sorted(each) for name, each in axes.items()}, [] if is_said else [
-        "The graph takes only this batch size."
+        asked.setdefault(name, set()).update(wanted)
+    choices = [{}] if arguments.fixed_batch else batch_choices(loaded.model, inputs)
+    return [
+        {name: sorted({*batch.get(name, ()), *asked.get(name, ())}) for name in {**batch, **asked}} for batch in choices
     ]
+
+
+def _written(loaded: Loaded, arguments: Namespace, extension: str, path: str) -> tuple[Runner, Axes, list[str]]:
+    *generous, last = _axes_to_try(loaded, arguments)
+    for axes in generous:
+        with contextlib.suppress(FixedSize):
+            return _WRITERS[extension](loaded, axes, arguments, path), axes, []
+    cause = f"A {extension} of this graph" if generous else "The graph"
+    notes = [] if arguments.fixed_batch else [f"{cause} takes only this batch size."]
+    return _WRITERS[extension](loaded, last, arguments, path), last, notes
 
 
 def _checked(loaded: Loaded, run: Runner, batch: Mapping[str, Tensor], backend: str, tolerance: float) -> check.Verdict:
     def converted() -> Sequence[Tensor]:
-        return run(batch)
+        try:
+            return run(batch)
+        except Exception as error:  # the runtimes' errors have no base class of their own
+            raise _Failure(error) from error
 
-    original = loaded.model.predictor(batch, backend)
-    original()  # if the inputs do not suit the model, that is no fault of the conversion
     try:
-        return check.compare(loaded.model.graph, converted, original, tolerance)
-    except Exception as error:  # the runtimes' errors have no base class of their own
+        return check.compare(loaded.model.graph, converted, loaded.model.predictor(batch, backend), tolerance)
+    except _Failure as error:
         shapes = ", ".join(str(tuple(each.shape)) for each in batch.values())
         return check.Verdict(1, f"the result fails on inputs of {shapes}: {error}")
 
@@ -114,10 +128,7 @@ def _model(loaded: Loaded, arguments: Namespace, extension: str) -> Outcome:
     model, out = loaded.model, arguments.out
     if blocking := obstacles(model.graph, extension, list(model.weights)):
         raise MXNetValueError(f"Cannot write {out}. {listed(blocking)}. --output LAYER cuts the graph before that.")
-    inputs, (axes, notes) = loaded.inputs(), _dynamic_axes(loaded, arguments)
-    variation = Variation(model, inputs, axes)
-    variation.require(variation.wanted)
-    batches, tolerance = samples.for_checking(arguments, loaded, variation.examples()), arguments.tolerance
+    inputs, tolerance = loaded.inputs(), arguments.tolerance
     if tolerance is None:
         tolerance = max(check.usual_tolerance(model, inputs), check.HALF_TOLERANCE * arguments.float16)
     # An int8 original is what the integer kernels give, and not torch's imitation of them.
@@ -127,12 +138,10 @@ def _model(loaded: Loaded, arguments: Namespace, extension: str) -> Outcome:
         files.reporting("write", out),
         tempfile.TemporaryDirectory(dir=None if os.path.exists(out) else folder or ".") as scratch,
     ):
-        try:
-            run = _WRITERS[extension](loaded, axes, arguments, os.path.join(scratch, name))
-        except FixedSize as error:
-            raise MXNetValueError(
-                f"Try {'fewer --dynamic axes' if arguments.dynamic else '--fixed-batch'}. {error}"
-            ) from None
+        run, axes, notes = _written(loaded, arguments, extension, os.path.join(scratch, name))
+        variation = Variation(model, inputs, axes)
+        variation.require(variation.wanted)
+        batches = samples.for_checking(arguments, loaded, variation.examples())
         verdict = check.combined([_checked(loaded, run, batch, backend, tolerance) for batch in batches])
         written = {os.path.join(folder, x.name): x for x in sorted(os.scandir(scratch), key=lambda x: x.name != name)}
         size = sum(each.stat().st_size for each in written.values())

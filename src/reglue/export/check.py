@@ -132,7 +132,7 @@ def _compare_draws(got: Tensor, want: Tensor, tolerance: float) -> Verdict:
 
 def compare(graph: Graph, converted: Outputs, original: Outputs, tolerance: float) -> Verdict:
     """Each function runs its model on the same inputs."""
-    got, want = converted(), original()
+    want, got = original(), converted()
     for head, ours, theirs in zip(graph.heads, got, want, strict=True):
         if theirs.isnan().any() or (theirs.numel() and not theirs.isfinite().any()):
             problem = f"the original gives NaN or nothing finite in {head.name}, so the result cannot be checked."

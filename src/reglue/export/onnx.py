@@ -18,9 +18,11 @@ from reglue.core.report import operator_error
 from reglue.export.half import in_float16
 from reglue.export.signature import output_names
 from reglue.export.sizes import Axes, FixedSize, Variation
+from reglue.export.spelling import for_onnx
 from reglue.formats import files
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import Spec
+from reglue.passes.rewrite import Setting
 
 OLDEST_OPSET = 11
 _OLDEST_BUILT = 13  # ONNX's own converter makes the opsets before this, and those after OPSET
@@ -119,6 +121,7 @@ def onnx_model(
         raise MXNetValueError(f"The opset must be from {OLDEST_OPSET} to {newest}, but it is {opset}.")
     by_name = {node.name: node for node in model.graph.variables}
     names = output_names(model.graph.heads, by_name)
+    model = Model(for_onnx(model.graph, Setting()), model.weights)
     model = Model(in_float16(model.graph, model.specs(given)), model.weights) if float16 else model
     graph, variation = model.graph, Variation(model, given, dynamic)
     sizes, specs = variation.sizes, variation.sizes.specs

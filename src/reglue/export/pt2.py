@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import io
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 
@@ -65,6 +66,10 @@ def to_pt2(model: Model, given: Mapping[str, Spec], dynamic: Axes) -> torch.expo
             program = torch.export.export(written.module(), examples, dynamic_shapes=axes)
     except Exception as error:  # its errors have no base class of their own
         reason = " ".join(str(error).split())[:_LONGEST_REASON]
+        if fixed := re.match(r"Constraints violated \(L\['(\w+)'\]\.size\(\)\[(\d+)", reason):
+            raise FixedSize(
+                f"In a .pt2, axis {fixed[2]} of {fixed[1]} must have one size, as a loop's length must."
+            ) from None
         borrowed = sorted({node.op for node in written.kernels.values()})
         cause = f" These have no PyTorch form: {', '.join(borrowed[:8])}." if borrowed else ""
         kind = FixedSize if variation.wanted else MXNetError

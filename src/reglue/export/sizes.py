@@ -1,6 +1,5 @@
 """Which sizes in a graph follow which axes of its inputs, learned by inferring it at several sizes."""
 
-import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
@@ -110,6 +109,10 @@ class Variation:
     def free(self) -> list[Axis]:
         return [each for each in self.wanted if any(each in axes for axes, _, _ in self._trials)]
 
+    @property
+    def is_free(self) -> bool:
+        return self.free == self.wanted
+
     def require(self, axes: Collection[Axis]) -> None:
         for name, axis in axes:
             if (name, axis) not in self.free:
@@ -123,9 +126,10 @@ class Variation:
     def examples(self) -> list[dict[str, Spec]]:
         """A few sets of inputs in which, between them, every free axis has another size."""
         found, seen = [], set[Axis]()
-        for axes, inputs, _ in self._trials:
+        modest: list[Change] = [lambda size: size + (1 if size < 16 else 32), *_CHANGES]  # which is quick to run
+        for axes, _, _ in self._trials:
             if not seen.issuperset(axes):
-                found.append(inputs)
+                found.append(self._changed(axes, 1, modest)[0][0])
                 seen.update(axes)
         return found
 
@@ -138,14 +142,18 @@ def every_axis(given: Mapping[str, Spec]) -> Axes:
     return {name: range(len(spec.shape or ())) for name, spec in given.items()}
 
 
-def batch_axes(model: Model, given: Mapping[str, Spec]) -> Axes:
-    """The first axis of each input, or in a time-major model with states the second. Empty if neither is free."""
-    for position in (0, 1):
-        axes = {name: [min(position, len(shape) - 1)] for name, (shape, _) in given.items() if shape}
-        variation = Variation(model, given, axes)
-        with contextlib.suppress(FixedSize):
-            variation.require(variation.wanted)
-            return axes
-        if len(given) == 1:  # the second axis of a lone input holds channels or features
-            break
-    return {}
+def batch_choices(model: Model, given: Mapping[str, Spec]) -> list[Axes]:
+    """The axes that may count as the batch, the most generous choice first. The last choice has none.
+
+    It is the first axis of each input. If that is time, or is fixed as in the states of an RNN, it is the second.
+    """
+    first, second = (
+        {name: {min(axis, len(shape) - 1)} for name, (shape, _) in given.items() if shape} for axis in (0, 1)
+    )
+    along_first, along_second = Variation(model, given, first), Variation(model, given, second)
+    loops = [node for node in model.graph.operators if node.op in ("RNN", "_foreach")]
+    if along_first.is_free:
+        if any(along_first.sizes.varies(node.inputs[0], 0) for node in loops) and along_second.is_free:
+            return [{name: first[name] | second[name] for name in first}, second, {}]
+        return [first, {}]
+    return [second, {}] if len(given) > 1 and along_second.is_free else [{}]

@@ -1,8 +1,10 @@
 """ONNX forms of the operators that pool regions of interest."""
 
+import itertools
+
 import torch
 
-from reglue.backends.onnx.arithmetic import round_half_away
+from reglue.backends.onnx.arithmetic import reduce, round_half_away
 from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.ops.rules import Attrs
@@ -84,3 +86,53 @@ def position_sensitive_pooling(b: Builder, attrs: Attrs, data: str, rois: str) -
     count = b.add("Max", b.add("Mul", b.add("Sub", *ys[::-1]), b.add("Sub", *xs[::-1])), b.integers(1))
     means = b.add("Div", b.add("Sub", *map(up_to, ys[::-1])), b.reshape(b.cast(count, torch.float64), [0, 0, 0, 1]))
     return _where_present(b, images, b.cast(b.add("Transpose", means, perm=[0, 3, 1, 2]), b.dtype()))
+
+
+@lowers("_contrib_DeformablePSROIPooling", in_regions=False)
+def deformable_pooling(b: Builder, attrs: Attrs, data: str, rois: str, *shifts: str) -> str:
+    """The axes are region, class, row, column, sample row and sample column."""
+    (images, boxes), (batch, _, *extent), size, groups = (
+        _fields(b, rois),
+        b.sizes(),
+        attrs.pooled_size,
+        attrs.group_size,
+    )
+    classes, scale, one = b.fixed(2, 1) // 2 if shifts else 1, b.constant(attrs.spatial_scale), b.constant(1)
+    bins, points = torch.arange(size), torch.arange(attrs.sample_per_part) / attrs.sample_per_part
+    boxes, part = (
+        b.reshape(round_half_away(b, boxes), [-1, 4, 1, 1, 1, 1, 1]),
+        b.integers(bins * (attrs.part_size or size) // size),
+    )
+    by_bin = [b.add("Gather", b.add("Gather", each, part, axis=2), part, axis=3) for each in shifts]
+    taps, inside = [], []
+    for column, limit, places in (
+        (1, extent[0], bins[:, None, None, None] + points[:, None]),
+        (0, extent[1], bins[:, None, None] + points),
+    ):
+        first, last = (b.add("Gather", boxes, b.integers(column + far), axis=1) for far in (0, 2))
+        start, shares = b.add("Mul", first, scale), b.constant(places / size)
+        for each in by_bin:
+            shift = b.add("Gather", b.reshape(each, [0, classes, 2, size, size, 1, 1]), b.integers(column), axis=2)
+            shares = b.add("Add", shares, b.add("Mul", shift, b.constant(attrs.trans_std)))
+        side = b.add("Max", b.add("Sub", b.add("Mul", b.add("Add", last, one), scale), start), b.constant(0.1))
+        place, end = b.add("Add", start, b.add("Mul", shares, side)), b.cast(b.scalar(limit), b.dtype())
+        inside.append(b.add("And", b.add("GreaterOrEqual", place, b.constant(0)), b.add("LessOrEqual", place, end)))
+        place = b.add("Clip", b.add("Sub", place, b.constant(0.5)), b.constant(0), b.add("Sub", end, one))
+        beyond = b.add("Sub", place, b.add("Floor", place))
+        pixels = (b.cast(b.add(op_type, place), torch.int64) for op_type in ("Floor", "Ceil"))
+        taps.append(list(zip(pixels, (b.add("Sub", one, beyond), beyond))))
+    channels, group = attrs.output_dim // classes, bins * groups // size
+    table = b.reshape(
+        b.add("Transpose", b.reshape(data, [batch, classes, channels, -1]), perm=[0, 1, 3, 2]), [-1, channels]
+    )
+    within = (torch.arange(classes)[:, None, None] * groups + group[:, None]) * groups + group
+    planes = b.add("Mul", b.reshape(_present(b, images), [-1, 1, 1, 1, 1, 1]), b.integers(classes * groups**2))
+    planes = b.add("Mul", b.add("Add", planes, b.integers(within[..., None, None])), b.scalar(extent[0]))
+    counted = b.cast(b.add("And", *inside), b.dtype())
+    share, corners = b.add("Div", counted, b.add("Max", reduce(b, "ReduceSum", counted, [4, 5]), one)), []
+    for (y, y_weight), (x, x_weight) in itertools.product(*taps):
+        rows = b.add("Gather", table, b.add("Add", b.add("Mul", b.add("Add", planes, y), b.scalar(extent[1])), x))
+        weight = b.add("Unsqueeze", b.add("Mul", b.add("Mul", y_weight, x_weight), share), b.integers([6]))
+        corners.append(reduce(b, "ReduceSum", b.add("Mul", rows, weight), [4, 5], keepdims=False))
+    pooled = b.add("Transpose", b.add("Sum", *corners), perm=[0, 1, 4, 2, 3])
+    return _where_present(b, images, b.reshape(pooled, [-1, attrs.output_dim, size, size]))

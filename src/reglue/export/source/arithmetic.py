@@ -227,3 +227,14 @@ def multinomial(w: Writer, attrs: Attrs, data: str) -> str:
     drawn = f"torch.multinomial({data}.reshape(-1, {data}.shape[-1]), {math.prod(attrs.shape)}, replacement=True)"
     sizes = [*(f"{data}.shape[{axis}]" for axis in range(w.rank() - 1)), *attrs.shape] or [1]
     return w.cast(call(f"{w.let(drawn)}.reshape", *sizes), w.dtype(None), torch.int64)
+
+
+@writes("_contrib_quantize_v2")
+def quantize(w: Writer, attrs: Attrs, data: str) -> str:
+    ends = attrs.min_calib_range, attrs.max_calib_range
+    return call("quantize", data, w.dtype(None), ends=(None if None in ends else ends, None))
+
+
+@writes("_contrib_dequantize")
+def dequantize(w: Writer, attrs: Attrs, *inputs: str) -> str:
+    return call("dequantize", *inputs)

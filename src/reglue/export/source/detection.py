@@ -126,3 +126,10 @@ def deformable_convolution(w: Writer, attrs: Attrs, data: str, offset: str, *oth
     settings = window_settings(attrs) | {"bias": (len(weights) > 1, True), "dtype": dtype_of(weights[0])}
     constructor = call("DeformConv2d", w.shape()[1], attrs.num_filter, alike(attrs.kernel), **settings)
     return call(w.layer(constructor, **affine(weights, 2 + len(mask))), data, offset, *mask)
+
+
+@writes("_contrib_DeformablePSROIPooling")
+def deformable_pooling(w: Writer, attrs: Attrs, data: str, rois: str, *shifts: str) -> str:
+    sizes = attrs.pooled_size, attrs.spatial_scale, attrs.group_size, attrs.sample_per_part
+    moved = f"{shifts[0]} * {attrs.trans_std}" if shifts else f"{rois}.new_zeros(1, 2, 1, 1)"
+    return call("deform_ps_roi_pool", data, rois, moved, *sizes)

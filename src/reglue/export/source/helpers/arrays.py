@@ -77,3 +77,18 @@ def resize_image(image: Tensor, size: int | tuple[int, int], mode: str) -> Tenso
     if not image.is_floating_point():
         resized = (resized + 0.5).floor().clamp(torch.iinfo(image.dtype).min, torch.iinfo(image.dtype).max)
     return resized.type_as(image).detach()
+
+
+def quantize(x: Tensor, dtype: torch.dtype, ends: tuple[float, float] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Round to 8 bits over a range, by default that of `x`. Return the integers and the range that they stand for."""
+    low, high = (x.detach().float().new_tensor(ends) if ends else torch.stack(x.detach().float().aminmax())).split(1)
+    reach, limits = low.abs().maximum(high.abs()), torch.iinfo(dtype)
+    steps = round_half_away(x.float() * (reach.new_tensor(limits.max + 0.5) / reach[0])).nan_to_num(0)
+    return steps.clamp(-limits.max * (limits.min < 0), limits.max).to(dtype), *(
+        (-reach, reach) if limits.min else (low, high)
+    )
+
+
+def dequantize(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The floats that integers stand for, in the range that `quantize` gave."""
+    return x.float() * (low.abs().maximum(high.abs()).reshape(()) / (torch.iinfo(x.dtype).max + 0.5))

@@ -90,3 +90,35 @@ def roi_align(
     (ys, y_weights), (xs, x_weights) = axes
     weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
     return read_bins(x, rois, ys, xs, weights, size if position_sensitive else (1, 1))
+
+
+def deform_ps_roi_pool(
+    x: Tensor, rois: Tensor, shifts: Tensor, size: int, scale: float, groups: int, samples: int
+) -> Tensor:
+    """Like `ps_roi_pool`, from bilinear samples. `shifts` moves each part of a region by a share (x, y) of its size."""
+    (batch, _, height, width), classes = x.shape, shifts.shape[1] // 2
+    index, boxes = torch.arange(size, device=x.device), round_half_away(rois[:, 1:].detach().float())
+    part, group = index * shifts.shape[2] // size, index * groups // size
+    # The axes are region, class, row, column, sample row and sample column.
+    shifts = shifts[:, :, part[:, None], part].unflatten(1, (classes, 2))[..., None, None]
+    points, taps, inside = torch.arange(samples, device=x.device) / samples, [], []
+    for axis, limit, places in (
+        (1, height, index[:, None, None, None] + points[:, None]),
+        (0, width, index[:, None, None] + points),
+    ):
+        start, end = ((boxes[:, axis + 2 * far] + far).reshape(-1, 1, 1, 1, 1, 1) * scale for far in (0, 1))
+        places = start - 0.5 + (places / size + shifts[:, :, axis]) * (end - start).clamp(min=0.1)
+        inside.append((places >= -0.5) & (places <= limit - 0.5))
+        places = places.clamp(0, limit - 1)
+        low = places.detach().floor()
+        taps.append([(low.long(), low + 1 - places), ((low.long() + 1).clamp(max=limit - 1), places - low)])
+    table = x.unflatten(1, (classes, -1, groups * groups)).movedim(2, -1).flatten(0, -2)
+    images = rois[:, 0].long().clamp(0, batch - 1)[:, None] * classes + torch.arange(classes, device=x.device)
+    planes = ((images[..., None, None] * groups + group[:, None]) * groups + group)[..., None, None]
+    counted = inside[0] & inside[1]
+    share = counted / counted.sum((4, 5), keepdim=True).clamp(min=1)
+    corners = [
+        table[(planes * height + y) * width + z] * (a * b * share)[..., None] for y, a in taps[0] for z, b in taps[1]
+    ]
+    exists = (rois[:, 0] > -1) & (rois[:, 0] < batch)
+    return torch.stack(corners).sum((0, 5, 6)).movedim(-1, 2).flatten(1, 2).type_as(x) * exists[:, None, None, None]
