@@ -137,3 +137,9 @@ def test_a_failure_of_torch_export_is_one_short_line(tmp_path):
     done = subprocess.run(words, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "fill_element_0index" in done.stderr
     assert len(done.stderr.splitlines()) == 1 and len(done.stderr) < 500
+
+
+def test_an_input_that_is_a_setting_has_no_batch_axis(tmp_path):
+    symbol = S.contrib.cond(S.var("flag") > 0.5, lambda: DATA * 2, lambda: DATA - 1)
+    path, weights = converted(tmp_path, ".onnx", symbol, data=(1, 3), flag=(1,))
+    assert_same(path, symbol, weights, data=uniform(4, 3), flag=np.float32([1]))

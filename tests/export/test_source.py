@@ -112,3 +112,11 @@ def test_bare_weights_come_with_a_warning_of_the_gammas_that_are_ignored(tmp_pat
     prefix, _ = checkpoint(tmp_path, S.BatchNorm(DATA, name="bn"), data=(1, 3))
     assert command("convert", prefix, tmp_path / "a.npz") == 0
     assert "bn_gamma (fix_gamma)" in capsys.readouterr().err
+
+
+def test_inputs_keep_their_names_and_a_frozen_weight_is_tied_to_its_layer(tmp_path):
+    weight = S.var("w", shape=(2, 2), lr_mult=0)
+    symbol = S.FullyConnected(S.dot(S.var("type") + S.var("inner__x_x"), weight), weight, num_hidden=2, no_bias=True)
+    model = loaded(converted(tmp_path, ".py", symbol, type=(1, 2), inner__x_x=(1, 2))[0])
+    assert model(inner__x_x=torch.ones(3, 2), type=torch.ones(3, 2)).shape == (3, 2)
+    assert [each.requires_grad for each in model.parameters()] == [False] and not list(model.buffers())

@@ -77,11 +77,13 @@ _WRITERS = {".onnx": _onnx, ".pt2": _pt2, ".py": _source}
 
 
 def _removed(stripped: Stripped) -> list[str]:
-    replaced, dropped = [f"{node.name} ({node.op})" for node in stripped.replaced], [x.name for x in stripped.dropped]
-    notes = [f"Training heads and their labels were removed, so these only predict: {', '.join(replaced[:8])}."] * bool(
-        replaced
-    )
-    return notes + [f"These outputs need a label, and were removed: {', '.join(dropped[:8])}."] * bool(dropped)
+    lists = {
+        "Training heads and their labels were removed, so these only predict": [
+            f"{node.name} ({node.op})" for node in stripped.replaced
+        ],
+        "These outputs need a label, and were removed": [entry.name for entry in stripped.dropped],
+    }
+    return [f"{what}: {', '.join(names)}." for what, names in lists.items() if names]
 
 
 def _axes_to_try(loaded: Loaded, arguments: Namespace) -> list[Axes]:

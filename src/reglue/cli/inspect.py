@@ -104,7 +104,12 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
         facts.append((label, f"unknown: {advice}" if count is None else f"{count:,}"))
     facts += [(name, _describe_taken(taken, len(layers))) for name, taken in fields["backends"].items()]
     for way, found in blocking.items():
-        facts += [(f"to {way}", text) for text in [f"blocked by {each}" for each in found] or ["no operator blocks it"]]
+        texts = [f"blocked by {each}" for each in found]
+        if way == ".pt2" and (
+            traced := [each.operator for each in blocking[".py"] if each.layers not in [x.layers for x in found]]
+        ):
+            texts.append(f"torch.export may fail on the kernels of {', '.join(traced)}")
+        facts += [(f"to {way}", text) for text in texts or ["no operator blocks it"]]
     if page:
         with files.replacing(page) as file:
             file.write(drawing.page(graph, specs, inputs, facts).encode(errors="backslashreplace"))

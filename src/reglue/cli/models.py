@@ -101,7 +101,7 @@ def _import(path: str) -> None:
 
 
 def _bundled_graph(named: str, members: bundles.Members) -> str:
-    graphs = sorted(name for name in members if name.endswith("symbol.json"))
+    graphs = bundles.graphs_in(members)
     if len(graphs) != 1:
         advice = f": {', '.join(map(os.path.basename, graphs[:5]))}. Name one, unpacked." if graphs else "."
         raise MXNetValueError(f"{named} must hold one {_GRAPH} file, but it holds {len(graphs)}{advice}")

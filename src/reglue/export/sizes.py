@@ -79,6 +79,15 @@ class Variation:
         self.wanted = [(name, axis) for name in wanted for axis in wanted[name]]
         self.refusal = ""  # why the model refused the first other size that was tried
 
+    def _inferred(self, inputs: Mapping[str, Spec]) -> Inference:
+        """Inference leaves it to the run to refuse a condition of several elements."""
+        sizes = Sizes(self._model.graph, self._model.specs(inputs))
+        for node in self._model.graph.operators:
+            test = sizes.within(node, 0) if node.op in ("_cond", "_while_loop") else None
+            if test and max(test.specs[test.graph.heads[0]].shape or (1,)) > 1:
+                raise MXNetError(f"The condition of {node.name} would have several elements.")
+        return sizes.specs
+
     def _changed(
         self, axes: Collection[Axis], count: int, changes: Sequence[Change] = _CHANGES
     ) -> list[tuple[dict[str, Spec], Inference]]:
@@ -90,7 +99,7 @@ class Variation:
             }
             if len(found) < count and all((inputs[name].shape or ())[axis] > 0 for name, axis in axes):
                 try:
-                    found.append((inputs, self._model.specs(inputs)))
+                    found.append((inputs, self._inferred(inputs)))
                 except MXNetError as error:
                     self.refusal = self.refusal or str(error)
         return found
@@ -156,4 +165,7 @@ def batch_choices(model: Model, given: Mapping[str, Spec]) -> list[Axes]:
         if any(along_first.sizes.varies(node.inputs[0], 0) for node in loops) and along_second.is_free:
             return [{name: first[name] | second[name] for name in first}, second, {}]
         return [first, {}]
-    return [second, {}] if len(given) > 1 and along_second.is_free else [{}]
+    if len(given) > 1 and along_second.is_free:
+        return [second, {}]
+    some = {name: {axis} for name, axis in along_first.free}  # the others may be settings, and not samples
+    return [some, {}] if some and Variation(model, given, some).is_free else [{}]

@@ -1,6 +1,6 @@
 """The files of a model in a folder, a SageMaker ``model.tar.gz`` or a model server's ``.mar``.
 
-Members are read where they lie. Nothing is unpacked or run, and links are not followed.
+Members are read where they lie. Nothing is unpacked or run, and an archive's links are not followed.
 """
 
 import functools
@@ -36,7 +36,7 @@ class _BoundedHeader(tarfile.TarInfo):
         return header
 
 
-def _listed(file: Any, path: str, stack: ExitStack) -> Iterator[tuple[str, int, Callable[[], Any] | None]]:
+def _listed(file: Any, stack: ExitStack) -> Iterator[tuple[str, int, Callable[[], Any] | None]]:
     is_zip = file.read(2) == b"PK"
     file.seek(0)
     if is_zip:
@@ -51,7 +51,7 @@ def _listed(file: Any, path: str, stack: ExitStack) -> Iterator[tuple[str, int, 
 
 def _archived(file: Any, path: str, stack: ExitStack) -> Members:
     members, total = {}, 0
-    for count, (name, size, opener) in enumerate(_listed(file, path, stack), 1):
+    for count, (name, size, opener) in enumerate(_listed(file, stack), 1):
         if count > MAX_MEMBERS or (total := total + size) > MAX_BYTES:
             raise MXNetValueError(f"{path} is over the limit of {MAX_MEMBERS:,} members or {MAX_BYTES:,} bytes.")
         if opener:
@@ -72,6 +72,13 @@ def in_folder(path: str, depth: int = 0) -> Members:
     return members
 
 
+def graphs_in(members: Members) -> list[str]:
+    """macOS stores a file's attributes under its name with a prefix."""
+    return sorted(
+        name for name in members if name.endswith("symbol.json") and not os.path.basename(name).startswith("._")
+    )
+
+
 @contextmanager
 def opened(path: str) -> Iterator[Members]:
     """Yield the members of an archive or a folder. SageMaker's built-in algorithms put a second archive inside."""
@@ -79,12 +86,13 @@ def opened(path: str) -> Iterator[Members]:
         with ExitStack() as stack:
             if os.path.isdir(path):
                 members = in_folder(path)
-                members = members if any(name.endswith("symbol.json") for name in members) else in_folder(path, 2)
+                members = members if graphs_in(members) else in_folder(path, 2)
             else:
                 members = _archived(stack.enter_context(files.reading(path)), path, stack)
-            if inner := next((name for name in members if re.search(r"/model_algo-\d+$", name)), None):
+            inner = next((name for name in members if re.search(r"/model_algo-\d+$", name)), None)
+            if inner and not graphs_in(members):
                 members |= _archived(stack.enter_context(members[inner]()), inner, stack)
-            yield {name: opener for name, opener in members.items() if not os.path.basename(name).startswith("._")}
+            yield members
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         reason = str(error).splitlines()[0].rstrip(":.")
         raise MXNetValueError(f"Cannot load {path}: it is damaged or not an archive ({reason}).") from None

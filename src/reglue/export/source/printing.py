@@ -37,8 +37,8 @@ def identifier(title: str, taken: Collection[str], longest: int = _LONGEST_NAME)
 
 
 def _reserved() -> set[str]:
-    """What a variable must not hide. ``input`` is a usual name for an input, and our code never calls it."""
-    return {*dir(builtins), *library.names(), "self", "l", "I", "O"} - {"input", "id"}
+    """What a variable must not hide, and the names that linters refuse."""
+    return {*library.names(), "self", "inner", "slice", "sum", "super", "l", "I", "O"}
 
 
 def _text(expression: ast.expr, bare: bool = False) -> str:
@@ -80,8 +80,7 @@ class Printer:
     def __init__(self, w: Writer) -> None:
         self._w = w
         self._classes: dict[str, str] = {}  # the name of each class, by its body
-        self._first_paths: dict[Hashable, str] = {}
-        self._ties: list[str] = []
+        self._holders: dict[Hashable, list[tuple[str, bool]]] = {}  # of each array: a path, and whether it is a buffer
         self.state: dict[str, Tensor] = {}
 
     def _nested(self, scope: Scope, members: Mapping[str, ast.expr]) -> tuple[list[Step], list[ast.expr]]:
@@ -125,8 +124,12 @@ class Printer:
             if free and not is_titled and value not in returned and (last.get(value, 0) - index <= _NEAR or index < 0):
                 busy[chosen := free[0]] = last.get(value, len(steps))
             else:
-                avoided, longest = (taken, _LONGEST_NAME) if is_titled else ({*taken, *busy}, _LONGEST_VARIABLE)
-                taken.add(chosen := identifier(self._w.titles[value], avoided, longest))
+                avoided, longest = (
+                    (taken, _LONGEST_NAME) if is_titled else ({*taken, *busy, *dir(builtins)}, _LONGEST_VARIABLE)
+                )
+                title = self._w.titles[value]
+                is_fit = is_titled and re.fullmatch(r"[A-Za-z]\w*", title, re.ASCII) and not keyword.iskeyword(title)
+                taken.add(chosen := title if is_fit and title not in taken else identifier(title, avoided, longest))
             names[value] = ast.Name(chosen)
             return chosen
 
@@ -150,7 +153,7 @@ class Printer:
         if member.scope is not None:
             body = self._body(member.scope, [*path, attribute])
             title = identifier("_".join([*path[-1:], attribute]), (), _LONGEST_VARIABLE).title().replace("_", "")
-            taken = {*self._classes.values(), *_reserved(), "Model"}
+            taken = {*self._classes.values(), *_reserved(), *dir(builtins), "Model"}
             constructor = f"{self._classes.setdefault(body, identifier(title, taken))}()"
         if member.kind in ("buffer", "constant"):
             kept = ", persistent=False" * (member.kind == "constant")
@@ -164,8 +167,13 @@ class Printer:
             yield from (f"        self.{attribute}.{slot}.requires_grad_(False)" for slot in member.frozen)
         for slot, (identity, value) in member.arrays.items():
             self.state[key := ".".join([*path, attribute, *[slot] * bool(slot)])] = value
-            if (first := self._first_paths.setdefault(identity, key)) != key:
-                self._ties.append(f"        self.{key} = self.{first}")
+            self._holders.setdefault(identity, []).append((key, member.kind == "buffer"))
+
+    def _ties(self) -> Iterator[str]:
+        for holders in self._holders.values():
+            # A parameter can take the place of a buffer, but not the other way round.
+            first, *others = (path for path, _ in sorted(holders, key=lambda each: each[1]))
+            yield from (f"        self.{path} = self.{first}" for path in others)
 
     def _body(self, scope: Scope, path: Sequence[str]) -> str:
         attributes: dict[str, str] = {}
@@ -176,7 +184,7 @@ class Printer:
                     attributes[name] = identifier(self._w.members[name].name, taken)
                     taken.add(attributes[name])
         made = [line for name, attribute in attributes.items() for line in self._declarations(name, attribute, path)]
-        made += [] if path else self._ties
+        made += [] if path else self._ties()
         start = ["    def __init__(self):", "        super().__init__()", *made, ""] if made else []
         members = {name: parsed(f"self.{attribute}") for name, attribute in attributes.items()}
         return "\n".join([*start, *self._forward(scope, members, not path)])

@@ -262,7 +262,7 @@ class Writer:
                 self._steps[-1].failure = _refusal(node, reason)
                 found = outputs
             else:
-                self.kernels[kernel := f"kernel{len(self.kernels)}"] = node
+                self.kernels[kernel := f"_kernel{len(self.kernels)}"] = node
                 found = call(kernel, "self.training", *inputs)
         if isinstance(found, str) and len(outputs) > 1:
             self.assign(literal(outputs), found)
