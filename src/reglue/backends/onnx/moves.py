@@ -8,6 +8,7 @@ import torch
 from reglue.backends.onnx.arithmetic import swapped
 from reglue.backends.onnx.lowering import Builder, Size, lowers
 from reglue.backends.registry import Unsupported
+from reglue.backends.reshapes import by_classic_codes
 from reglue.ops.rules import Attrs
 
 END = 2**62
@@ -99,22 +100,7 @@ def reshape(b: Builder, attrs: Attrs, data: str) -> str:
         )
     if min(attrs.shape) >= -1 and not attrs.reverse:  # the codes that ONNX knows
         return b.reshape(data, attrs.shape)
-    order = -1 if attrs.reverse else 1
-    source, codes = iter(b.sizes()[::order]), iter(attrs.shape[::order])
-    sizes: list[Size] = []
-    for code in codes:
-        if code == -2:
-            sizes += source
-            continue
-        whole = next(source, 1)
-        if code == -3:
-            sizes.append(b.calculate("Mul", whole, next(source)))
-        elif code == -4:
-            pair = next(codes), next(codes)
-            sizes += [b.calculate("Div", whole, other) if each == -1 else each for each, other in (pair, pair[::-1])]
-        else:
-            sizes.append(code or whole)
-    return b.reshape(data, sizes[::order])
+    return b.reshape(data, by_classic_codes(b.sizes(), attrs.shape, attrs.reverse, b.calculate))
 
 
 @lowers("reshape_like")

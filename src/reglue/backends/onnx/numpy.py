@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from reglue.backends.onnx import arithmetic, extremes, moves
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import Builder, lowers
 from reglue.backends.registry import Unsupported
+from reglue.backends.reshapes import by_numpy_codes
 from reglue.ops.families.np.elementwise import SHARED_BINARY, UFUNCS
 from reglue.ops.families.np.reductions import axes_of
 from reglue.ops.rules import Attrs
@@ -103,21 +104,7 @@ def reshape(b: Builder, attrs: Attrs, data: str) -> str:
 
 @lowers("_npx_reshape", unless=lambda attrs: 0 in attrs.newshape and "it gives an empty array")
 def reshape_by_codes(b: Builder, attrs: Attrs, data: str) -> str:
-    order = -1 if attrs.reverse else 1
-    source, codes = iter(b.sizes()[::order]), iter(attrs.newshape[::order])
-    sizes: list[Size] = []
-    for code in codes:
-        whole = next(source, None)
-        if code >= -1:
-            sizes.append(code)
-        elif whole is not None and code == -6:
-            pair = next(codes), next(codes)
-            sizes += [b.calculate("Div", whole, other) if each == -1 else each for each, other in (pair, pair[::-1])]
-        elif whole is not None and code != -3:
-            sizes += (
-                [whole, *source] if code == -4 else [b.calculate("Mul", whole, next(source)) if code == -5 else whole]
-            )
-    return b.reshape(data, sizes[::order])
+    return b.reshape(data, by_numpy_codes(b.sizes(), attrs.newshape, attrs.reverse, b.calculate))
 
 
 lowers("_np_copy")(arithmetic.identity)

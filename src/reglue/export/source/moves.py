@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from reglue.backends.registry import Unsupported
+from reglue.backends.reshapes import Size, by_classic_codes
 from reglue.export.source.writer import Writer, alike, call, literal, writes
 from reglue.ops.rules import Attrs
 
-Size = int | str
 Bounds = tuple[Size | None, Size | None, int | None]
 
 
@@ -122,8 +122,8 @@ def reshaped(data: str, sizes: Sequence[Size]) -> str:
     return call(f"{data}.reshape", *(sizes or ["()"]))
 
 
-def divided(whole: Size, first: int, second: int) -> list[Size]:
-    return [f"{whole} // {other}" if each == -1 else each for each, other in ((first, second), (second, first))]
+def calculated(operation: str, a: Size, b: Size) -> Size:
+    return f"{a} {'*' if operation == 'Mul' else '//'} {b}"
 
 
 @writes("Reshape")
@@ -134,19 +134,7 @@ def reshape(w: Writer, attrs: Attrs, data: str) -> str:
         return call(f"{data}.flatten", *[kept] * bool(kept))
     if all(code > 0 or code == -1 for code in codes):
         data = w.before("Reshape")
-    order = -1 if attrs.reverse else 1
-    source, remaining = iter(sizes_of(w, data)[::order]), iter(codes[::order])
-    sizes: list[Size] = []
-    for code in remaining:
-        if code == -2:
-            sizes += source
-            continue
-        whole = next(source, 1)
-        if code == -3:
-            sizes.append(f"{whole} * {next(source)}")
-        else:
-            sizes += divided(whole, next(remaining), next(remaining)) if code == -4 else [code or whole]
-    return reshaped(data, sizes[::order])
+    return reshaped(data, by_classic_codes(sizes_of(w, data), codes, attrs.reverse, calculated))
 
 
 @writes("reshape_like")

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from reglue.backends.registry import Unsupported
+from reglue.backends.reshapes import by_numpy_codes
 from reglue.export.source import arithmetic, moves
-from reglue.export.source.moves import Size
 from reglue.export.source.writer import Writer, alike, call, literal, writes
 from reglue.ops.families.np.elementwise import SHARED_BINARY, UFUNCS
 from reglue.ops.families.np.reductions import axes_of
@@ -91,18 +91,9 @@ def reshape(w: Writer, attrs: Attrs, data: str) -> str:
 
 @writes("_npx_reshape")
 def reshape_by_codes(w: Writer, attrs: Attrs, data: str) -> str:
-    order = -1 if attrs.reverse else 1
-    source, codes = iter(moves.sizes_of(w, data)[::order]), iter(attrs.newshape[::order])
-    sizes: list[Size] = []
-    for code in codes:
-        whole = next(source, None)
-        if code >= -1:
-            sizes.append(code)
-        elif whole is not None and code == -6:
-            sizes += moves.divided(whole, next(codes), next(codes))
-        elif whole is not None and code != -3:
-            sizes += [whole, *source] if code == -4 else [f"{whole} * {next(source)}" if code == -5 else whole]
-    return moves.reshaped(data, sizes[::order])
+    return moves.reshaped(
+        data, by_numpy_codes(moves.sizes_of(w, data), attrs.newshape, attrs.reverse, moves.calculated)
+    )
 
 
 @writes("_npi_concatenate")
