@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import autograd, gluon, nd
 from reglue.backends import regions
 
 
@@ -74,3 +74,15 @@ def test_a_bound_weight_that_belongs_to_torch():
     executor.forward()
     weight += 1
     np.testing.assert_equal(executor.forward()[0].asnumpy(), [[2, 2]])
+
+
+def test_a_trainer_steps_while_another_thread_serves(served):
+    weight, predict = served
+    trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1})
+    for steps in (1, 2, 3):  # the later ones replay a planned update
+        with autograd.record():
+            loss = -weight.data()
+        loss.backward()
+        serve_during(lambda: trainer.step(1), predict)
+        assert [predict() for _ in range(3)] == [[[4 * steps] * 4]] * 3
+    assert [each.note for each in regions.builds.values()] == [None]
