@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from mxnet.gluon import Block, HybridBlock, SymbolBlock
 from mxnet.gluon._compiler import Compiler
 from mxnet.symbol import Symbol
+from reglue import tune
 from reglue.backends import regions
 from reglue.core import dtypes
 from reglue.core.errors import MXNetValueError, entry_point, suggestion
@@ -84,6 +85,10 @@ def _regions(graph: Graph) -> Iterator[str]:
 
 def _recording(recording: Recording) -> Iterator[str]:
     program = recording.program
+    if program.fused is not None:
+        yield from _section(
+            "fused for prediction, while its weights stay as they are:", _regions(program.fused.partitioned)
+        )
     yield from _section("depends on:", _conditions(recording))
     yield from _section("regions:", _regions(program.partitioned))
     yield from _section("left out of regions:", program.remarks)
@@ -116,6 +121,10 @@ def explain(block: Block) -> str:
                 state += f", backend {compiler.backend.name}"
             name = ".".join(filter(None, [block.name or type(block).__name__, path]))
             lines += [f"{name} ({type(each).__name__}): {state}", *_section("", _compiler(compiler))[1:]]
+    if lines:
+        lines += _section(
+            "kernels that this process has chosen:", (f"{key}: {each}" for key, each in tune.chosen.items())
+        )
     waiting = "has not been called since it was hybridized" if getattr(block, "_active", False) else "is not hybridized"
     kind = "SymbolBlock" if isinstance(block, SymbolBlock) else block.name
     return Text("\n".join(lines) or f"{kind} {waiting}, so it has no traces.")

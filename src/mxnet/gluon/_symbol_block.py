@@ -13,7 +13,7 @@ from mxnet.gluon import _export, _loading
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.symbol._inference import split_variables
-from reglue.backends.fastest import default_for
+from reglue.compile.fastest import default_for
 from reglue.compile.program import compiling_with
 from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError, entry_point, suggestion

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reglue.array.array import Array
 from reglue.core import gpus, torch_private
+from reglue.core.allocator import keep_freed_memory
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
@@ -131,6 +132,7 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
         raise MXNetValueError(f"grad_req must be 'write', 'add' or 'null', but it is {grad_req!r}.")
     array._tape = array._leaf = array._history = None
     array._severed = False
+    storage_of(array._data)  # so that kernels can tell that its writes are counted
     if grad_req != "null" and buffer is not None:
         data = array._data.stand_in() if array._is_sparse else array._data  # type: ignore[attr-defined]
         array._tape = tensor = (data.data if data.is_floating_point() else data.double()).requires_grad_()
@@ -292,6 +294,7 @@ def _differentiate(
 ) -> Sequence[Tensor | None]:
     global _era
     leave_trace("runs a backward pass")
+    keep_freed_memory()
     gradients: Sequence[Tensor | None] = ()
     modes = state.recording, state.training, state.loss_scale, state.backward
     state.recording, state.training = create_graph, train_mode

@@ -23,10 +23,6 @@ from reglue.ops.registry import Run
 from reglue.passes.rewrite import Setting
 from reglue.passes.strides import stride_early
 
-_HEAVY = (
-    *("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "RNN"),
-    *("batch_dot", "dot", "_np_dot", "_npi_matmul"),
-)
 Function = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 _threaded: WeakSet[Any] = WeakSet()
 
@@ -63,7 +59,7 @@ def objection(node: Node) -> str | None:
 
 
 def worthwhile(region: Graph) -> bool:
-    return any(node.op in _HEAVY for node in region.operators)
+    return any(node.call is not None and node.call.op.multiplies for node in region.operators)
 
 
 class Lowered(NamedTuple):
@@ -74,7 +70,6 @@ class Lowered(NamedTuple):
 
 def on_finite_inputs(function: Function, graph: Graph, constants: Mapping[Node, Tensor]) -> Function:
     """Leave a call with NaN or an infinity in it to torch. One sum of the inputs costs less than care in each layer."""
-    graph = Graph(graph.nodes, graph.heads)  # a build is kept while its graph lives, so it must not hold that one
 
     def run(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         if all(math.isfinite(each.sum()) for each in tensors if each.is_floating_point()):

@@ -154,12 +154,12 @@ def _refusal(graph: Graph, specs: Inference) -> str | None:
 def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
     """What OpenVINO cannot do goes to ONNX Runtime."""
     try:
-        return _build(graph, specs, constants)
+        return build_or_refuse(graph, specs, constants)
     except Unsupported as reason:
         return onnxruntime.build(graph, specs, constants)._replace(note=f"runs in ONNX Runtime, not OpenVINO: {reason}")
 
 
-def _build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
+def build_or_refuse(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
     if reason := _refusal(graph, specs):
         raise Unsupported(reason)
     _require_own_threads()

@@ -1,6 +1,5 @@
 """The node that stands for a fused region. It keeps its plain subgraph, and is built on its first run."""
 
-import operator
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +9,10 @@ from torch import Tensor
 
 from reglue.backends import registry
 from reglue.backends.registry import Built, Unsupported, fixed_axes
+from reglue.core.caches import Latest
 from reglue.core.forking import Activity, new_lock
 from reglue.core.modes import state
-from reglue.core.storage import Storage, latest_write, storage_of
+from reglue.core.storage import Watch
 from reglue.graph.graph import Graph
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
@@ -23,7 +23,6 @@ from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, Slots
 
 _BUILDS_KEPT = 4
-_VERSION = operator.attrgetter("version")
 _runtimes = Activity()
 
 
@@ -34,35 +33,22 @@ class Builds:
         """Of the region's ``count`` inputs, those at ``constants`` are weights."""
         self._lock = new_lock()
         self._constants, self._others = constants, sorted(set(range(count)) - set(constants))
-        self._weights: Sequence[Tensor] = ()
-        self._storages: list[Storage] = []
-        self._stamp: Any = None
-        self._seen: Any = None
+        self._weights = Watch(constants)
         self._just_changed = False
         self._pid = os.getpid()
-        self._built: dict[Any, Built | None] = {}
+        self._built: Latest[Any, Built | None] = Latest(_BUILDS_KEPT)
         self.note: str | None = None  # where the last build runs, if not where it was meant to
 
     def data(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         return [tensors[i] for i in self._others]
 
-    def _weights_changed(self, tensors: Sequence[Tensor]) -> bool:
-        """This runs on every call, over hundreds of weights, so the loops are left to ``map``."""
-        weights = list(map(tensors.__getitem__, self._constants))
-        replaced = self._stamp is None or not all(map(operator.is_, weights, self._weights))
-        if replaced:
-            self._weights, self._storages = weights, list(map(storage_of, weights))
-        seen, self._seen = self._seen, latest_write[0]
-        if seen is self._seen and not replaced:
-            return False
-        before, self._stamp = self._stamp, list(map(_VERSION, self._storages))
-        return replaced or before != self._stamp
-
     def _inherit(self) -> None:
         if _runtimes.was_at_rest:
-            self._built = {key: built for key, built in self._built.items() if built is None or built.survives_fork}
+            for key in [key for key, built in self._built.items() if built is not None and not built.survives_fork]:
+                del self._built[key]
         else:
-            self._built, self._stamp = {}, None
+            self._built.clear()
+            self._weights = Watch(self._constants)
         self._pid = os.getpid()
 
     def run(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Sequence[Tensor] | None:
@@ -85,8 +71,8 @@ class Builds:
         with self._lock:
             if self._pid != os.getpid():
                 self._inherit()
-            first = self._stamp is None
-            changed, changed_before = self._weights_changed(tensors), self._just_changed
+            first = self._weights.versions is None
+            changed, changed_before = self._weights.changed(tensors), self._just_changed
             self._just_changed = changed and not first
             if changed:
                 self._built.clear()
@@ -95,14 +81,11 @@ class Builds:
             for key in (loose, exact):
                 if key in self._built:
                     return self._built[key]
-            if not all(storage.holds_still for storage in self._storages):
+            if not all(storage.holds_still for storage in self._weights.storages):
                 self.note = "runs in torch: a weight is being written, or another library shares it"
                 return None
             built = self._build(backend, graph, tensors)
-            if len(self._built) >= _BUILDS_KEPT:
-                del self._built[next(iter(self._built))]
-            self._built[loose if built and built.any_size else exact] = built
-            return built
+            return self._built.keep(loose if built and built.any_size else exact, built)
 
     def _build(self, backend: str, graph: Graph, tensors: Sequence[Tensor]) -> Built | None:
         build = registry.find(backend).build

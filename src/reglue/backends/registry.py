@@ -50,6 +50,7 @@ class Backend:
     # Makes a faster function of a whole emitted one, given the node behind each kernel that it calls.
     compile: Callable[[Any, dict[str, Node]], Callable[..., Any]] | None = None
     options: Sequence[str] = ()  # the keywords that its passes read from ``Setting.options``
+    builder: Callable[[Mapping[str, Any]], str] | None = None  # names the backend that builds regions for such options
     # The pipelines that it joins. Its passes must keep gradients for "training", in which regions never run.
     joins: Sequence[Literal["predicting", "training"]] = ("predicting",)
 
@@ -98,6 +99,7 @@ class Choice:
         graph = run_passes(graph, backend.passes, setting)
         if backend.build is None:
             return graph
+        backend = find(backend.builder(self.options)) if backend.builder else backend
         live = set(graph.pruned().nodes)
 
         def supported(node: Node) -> bool:

@@ -44,6 +44,7 @@ def _import_failure() -> str | None:
 
 def _machine() -> dict[str, Any]:
     torch = importlib.import_module("torch")
+    store = importlib.import_module("reglue.tune.store")
     features = torch.cpu.get_capabilities()
     return {
         "cpu": features.get("cpu_name") or platform.processor(),
@@ -51,6 +52,8 @@ def _machine() -> dict[str, Any]:
         "threads": f"{torch.get_num_threads()} of {os.cpu_count()}",
         "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
         "int8 weight bits": importlib.import_module("reglue.backends.cpu").weight_bits(),
+        "tuning folder": str(store.folder()),
+        "tuned": [f"{key}: {choice.variant}" for key, choice in store.kept()],
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reglue.compile.steps import Passes, in_steps
 from reglue.passes.algebra import join_gradients, merge_terms, put_off_work
 from reglue.passes.canonical import canonical
+from reglue.passes.layout import lay_out
 from reglue.passes.rewrite import Pass, drop_dead_nodes
 from reglue.passes.sequences import hoist_projections, merge_sibling_slices
 from reglue.passes.simplify import fold_constants, merge_common_subexpressions, simplify
@@ -24,4 +25,4 @@ BACKWARD: Sequence[Pass] = [join_gradients, simplify, put_off_work, merge_common
 
 # These follow, unless a backend compiles the whole plan and makes such choices itself.
 PREDICTING_LAST: Sequence[Pass] = [merge_terms]
-TRAINING_LAST: Sequence[Pass] = [in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]
+TRAINING_LAST: Sequence[Pass] = [lay_out, in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]

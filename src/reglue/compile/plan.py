@@ -1,5 +1,6 @@
 """A graph made ready for one set of input shapes. Every check is made here, once."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -14,10 +15,11 @@ from reglue.compile import pipeline
 from reglue.graph.differentiate import Flow
 from reglue.graph.graph import Graph
 from reglue.graph.inference import sized
+from reglue.graph.work import work_of
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run
 from reglue.passes.buffers import reusable
-from reglue.passes.rewrite import Setting, drop_dead_nodes, run_passes
+from reglue.passes.rewrite import Pass, Setting, drop_dead_nodes, run_passes
 
 
 def checked(graph: Graph, setting: Setting) -> Graph:
@@ -28,7 +30,10 @@ def checked(graph: Graph, setting: Setting) -> Graph:
 
 
 class Plan:
-    def __init__(self, graph: Graph, setting: Setting, backend: Backend | None = None) -> None:
+    def __init__(
+        self, graph: Graph, setting: Setting, backend: Backend | None = None, more: Sequence[Pass] = ()
+    ) -> None:
+        """``more`` are passes that follow the usual ones."""
         self.setting, whole = setting, backend and backend.compile
         graph = checked(graph, setting)
         self.graph = emitted = run_passes(
@@ -45,7 +50,7 @@ class Plan:
             self.differentiates_integers = any(dtype and not dtype.is_floating_point for dtype in types)
         if not (whole or self.differentiates_integers):
             last = pipeline.TRAINING_LAST if setting.recording else pipeline.PREDICTING_LAST
-            emitted = run_passes(emitted, last, setting)
+            emitted = run_passes(emitted, [*last, *more], setting)
         specs, flowing = setting.specs(emitted), Flow(emitted, setting.tracked).flowing if setting.recording else ()
         targets = None if whole else reusable(emitted, specs, on_tape=setting.recording)
         self.emitted = Emitted(emitted, specs, Run(setting.ctx, setting.training), flowing, targets)
@@ -54,13 +59,23 @@ class Plan:
         self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]
         self._needs_copy: list[bool] | None = None
 
-    def __call__(self, tensors: Sequence[Tensor], classes: Sequence[type[A]]) -> list[A]:
+    @functools.cached_property
+    def work(self) -> float:
+        return work_of(self.graph, self.setting.specs(self.graph))
+
+    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Return the outputs, each contiguous and in memory of its own."""
         results = self.emitted(tensors)
         if self._needs_copy is None:  # which outputs are views is the same on every run
             self._needs_copy = repeated_memory(results, [*tensors, *self._constants])
+        for number, copy in enumerate(self._needs_copy):
+            result = results[number]
+            results[number] = result.clone(memory_format=torch.contiguous_format) if copy else result.contiguous()
+        return results
+
+    def __call__(self, tensors: Sequence[Tensor], classes: Sequence[type[A]]) -> list[A]:
         ctx, outputs = self.setting.ctx, []
-        for result, copy, cls, masks in zip(results, self._needs_copy, classes, self._masks):
-            result = result.clone(memory_format=torch.contiguous_format) if copy else result.contiguous()
+        for result, cls, masks in zip(self.run(tensors), classes, self._masks):
             array = cls._wrap(result.detach() if result.requires_grad else result, ctx)
             if masks[0]:
                 self._put_on_tape(array, result, *masks, tensors)

@@ -9,14 +9,16 @@ from torch import Tensor
 from reglue.array import tape
 from reglue.array.array import A
 from reglue.array.sparse import SparseArray, any_sparse
-from reglue.backends.fastest import default_for
 from reglue.backends.regions import inline_regions
 from reglue.backends.registry import Choice, find
+from reglue.compile.fastest import default_for
+from reglue.compile.heat import Heat
 from reglue.compile.plan import Plan, checked
 from reglue.core import settings
+from reglue.core.allocator import keep_freed_memory
+from reglue.core.caches import Latest
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError
-from reglue.core.forking import new_lock
 from reglue.core.modes import state
 from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
 from reglue.graph.graph import Graph
@@ -42,10 +44,11 @@ class Program:
         self.remarks: list[str] = []
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
         self._backend = find(backend.name) if backend else None
-        self.plans: dict[Any, Plan] = {}
+        self.plans: Latest[Any, Plan] = Latest(_PLANS_KEPT)
+        self._heat = None if backend else Heat.of(graph)
+        self.fused: Program | None = None  # what predicts while the graph is hot
         self._makes_sparse = any(node.call and node.call.makes_sparse for node in graph.operators)
         self._checked: tuple[Any, Graph] | None = None  # the latest graph to be interpreted, and for what
-        self._lock = new_lock()
         self._merges = settings.ELIMINATE_COMMON_EXPR.get()
         # An output that is an input, or that repeats another, is the very same array, as in eager code.
         earlier = {Entry(variable): number for number, variable in enumerate(graph.variables)}
@@ -58,7 +61,17 @@ class Program:
             return outside_torch_modes(self, inputs, ctx, classes)
         if state.observers or self._makes_sparse or (SparseArray.in_use and any_sparse(inputs)):
             return self._interpret(inputs, ctx, classes)
-        tensors = list(map(_DATA, inputs))
+        tensors, heat = list(map(_DATA, inputs)), self._heat
+        if heat is not None:
+            predicts = not (state.training or state.recording or state.dry or ctx.device_type == "gpu")
+            if predicts or heat.is_hot:
+                heat.check(tensors)
+                if not heat.is_hot:
+                    self.fused = None
+                elif predicts:
+                    fused = self.fused = self.fused or Program(self.graph, Choice("auto", {}), self._arguments)
+                    return fused(inputs, ctx, classes)
+            heat = heat if predicts else None
         weights, (latest, kinds) = tensors[self._arguments :], self._weights
         if kinds is None or not all(map(operator.is_, weights, latest)):
             kinds = frozenset(enumerate(map(_KIND, weights)))  # which, unlike a tuple, remembers its hash
@@ -78,6 +91,8 @@ class Program:
         plan = self.plans.get(key) or self._plan_or_explain(key, inputs, ctx, classes, tracked)
         if plan.differentiates_integers:
             return self._interpret(inputs, ctx, classes)
+        if heat is not None:
+            heat.add(plan.work)
         values = [*inputs, *plan(tensors, classes)]
         return [values[source] for source in self._sources]
 
@@ -104,12 +119,8 @@ class Program:
         trains = setting.training or setting.recording
         joined = self._backend is None or ("training" if trains else "predicting") in self._backend.joins
         graph = self.partitioned if joined else self.graph
-        plan = Plan(inline_regions(graph) if trains else graph, setting, self._backend)
-        with self._lock:
-            if len(self.plans) >= _PLANS_KEPT:
-                del self.plans[next(iter(self.plans))]
-            self.plans[key] = plan
-        return plan
+        keep_freed_memory()
+        return self.plans.keep(key, Plan(inline_regions(graph) if trains else graph, setting, self._backend))
 
     def _interpret(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
         key = state.training, ctx, [(array._data.shape, array._data.dtype) for array in inputs]

@@ -1,12 +1,17 @@
-"""What ``static_alloc=True`` means on a CPU: freed memory stays with the process, ready for the next call."""
+"""Once a program repeats its work, freed memory stays with the process, ready for the next call."""
 
 import ctypes
 import functools
+import mmap
 import platform
+
+import torch
+from torch import Tensor
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGEST_KEPT_BLOCK = 2**25  # the most that glibc allows
 _KEPT_IN_ALL = 2**30
+_SMALLEST_MAPPED = 2**18  # bytes
 
 
 @functools.cache
@@ -16,3 +21,11 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_IN_ALL)
+
+
+def untouched_zeros(like: Tensor) -> Tensor:
+    """Return zeros that take no memory until they are written, as the gradients of a model that only predicts."""
+    if not like.is_cpu or like.nbytes < _SMALLEST_MAPPED:
+        return torch.zeros(like.shape, dtype=like.dtype, device=like.device)
+    pages = mmap.mmap(-1, like.nbytes, access=mmap.ACCESS_COPY)
+    return torch.frombuffer(pages, dtype=like.dtype).view(like.shape).detach()

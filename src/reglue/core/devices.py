@@ -1,5 +1,6 @@
 """Contexts: MXNet's names for the places where arrays live."""
 
+import functools
 import re
 import threading
 from typing import Any, Self
@@ -124,3 +125,10 @@ def current_context() -> Context:
 def num_gpus() -> int:
     """Return the number of CUDA devices that torch can use. Where the CPU stands in for them, it counts as one."""
     return 1 if settings.GPU_AS_CPU.get() else torch.cuda.device_count()
+
+
+@functools.cache
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 with instructions of its own."""
+    features = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(map(features.get, ("avx512_bf16", "amx_bf16", "bf16")))

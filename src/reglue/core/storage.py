@@ -4,13 +4,16 @@ torch's ``_version`` will not do. MXNet lets weights be stepped between forward 
 torch would refuse if it saw the write, and its fused optimizers do not count their writes.
 """
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import ref
 
 from torch import Tensor
 
 latest_write = [object()]  # while this holds the same object, no version has moved
+_VERSION = operator.attrgetter("version")
+_CALLS_BEFORE_DERIVING = 4
 
 
 class Storage:
@@ -21,6 +24,7 @@ class Storage:
     is_unread = False  # a recorded write made this memory, and the tape has not been given it since
     on_tape = False  # a recorded call has taken it, so a backward pass may read it
     is_lent = False  # another library may write at any time
+    derived: dict[Any, Any] | None = None  # what was made of these values, such as packed weights
     writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives
 
     def __init__(self) -> None:
@@ -37,6 +41,7 @@ class Storage:
 
     def count_write(self) -> None:
         self.version += 1
+        self.derived = None
         latest_write[0] = object()
 
 
@@ -72,4 +77,42 @@ def count_writes(storages: Iterable[Storage]) -> None:
     """For a caller that keeps its own handles. It calls this once it has written through them."""
     for storage in storages:
         storage.version += 1
+        storage.derived = None
     latest_write[0] = object()
+
+
+def derived(tensor: Tensor, key: Any, make: Callable[[], Any]) -> Any:
+    """Return what ``make`` made of an array's tensor, once a few calls have found it unchanged. Until then, None."""
+    storage: Storage | None = tensor.__dict__.get("_storage")
+    if storage is None:  # no array holds it, so its writes are not counted
+        return None
+    table = storage.derived = storage.derived or {}
+    key = key, tensor.data_ptr(), tensor.shape
+    found = table.get(key, 1)
+    if type(found) is not int:
+        return found
+    table[key] = found + 1 if found < _CALLS_BEFORE_DERIVING or not storage.holds_still else make()
+    return None if type(table[key]) is int else table[key]
+
+
+class Watch:
+    """Tells whether the tensors at some positions of a list have been written to or replaced."""
+
+    def __init__(self, positions: Sequence[int]) -> None:
+        self._positions = positions
+        self.tensors: Sequence[Tensor] = ()
+        self.storages: list[Storage] = []
+        self.versions: list[int] | None = None
+        self._seen: Any = None
+
+    def changed(self, given: Sequence[Tensor]) -> bool:
+        """Since it was last asked. This runs on every call, over hundreds of weights, so the loops are left to map."""
+        tensors = list(map(given.__getitem__, self._positions))
+        replaced = self.versions is None or not all(map(operator.is_, tensors, self.tensors))
+        if replaced:
+            self.tensors, self.storages = tensors, list(map(storage_of, tensors))
+        seen, self._seen = self._seen, latest_write[0]
+        if seen is self._seen and not replaced:
+            return False
+        before, self.versions = self.versions, list(map(_VERSION, self.storages))
+        return replaced or before != self.versions

@@ -4,7 +4,7 @@ import functools
 import multiprocessing
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -194,7 +194,32 @@ def onednn_linear() -> Function | None:
     return _onednn("_linear_pointwise.default", _ones(1, 1), _ones(1, 1), None, *NO_ACTIVATION)  # type: ignore[no-any-return]
 
 
+@functools.cache
+def onednn_pack_linear() -> Function | None:
+    """It takes a weight, and the number of rows to expect."""
+    return _onednn("_reorder_linear_weight.default", _ones(1, 1), 1)  # type: ignore[no-any-return]
+
+
+class Convolutions(NamedTuple):
+    """Each takes the padding, stride, dilation and groups after its tensors."""
+
+    pack: Function  # a weight; then the shape of the data
+    run: Function  # the data, a weight and a bias; then an activation
+    add_to: Function  # the tensor to add to, the data, a weight and a bias; then "add", 1.0 and an activation
+
+
+@functools.cache
+def onednn_convolution() -> Convolutions | None:
+    image, window = _ones(1, 1, 1, 1), ([0, 0], [1, 1], [1, 1], 1)
+    found = Convolutions(
+        _onednn("_reorder_convolution_weight.default", image, *window, [1, 1, 1, 1]),
+        _onednn("_convolution_pointwise.default", image, image, None, *window, *NO_ACTIVATION),
+        _onednn("_convolution_pointwise_.binary", image + 0, image, image, None, *window, "add", 1.0, *NO_ACTIVATION),
+    )
+    return None if None in found else found
+
+
 def try_all() -> None:
     """Complete ``PRESENT``."""
-    for door in (has_lapack, onednn_linear):
+    for door in (has_lapack, onednn_linear, onednn_pack_linear, onednn_convolution):
         door()

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reglue.core.devices import CPU
+from reglue.core.caches import Latest
+from reglue.core.devices import CPU, has_bfloat16
 from reglue.core.errors import Invalid, suggestion
 from reglue.core.modes import state, switched
 from reglue.ops.attributes import NULL, UNREADABLE, Shape, is_annotation
@@ -60,7 +61,7 @@ class Call:
             else frozenset(range(len(self.input_names)))
         )
         self.kernel = self._bound_kernel()
-        self._prepared: dict[tuple[Any, ...], Prepared] = {}
+        self._prepared: Latest[tuple[Any, ...], Prepared] = Latest(_SIGNATURES_KEPT)
 
     def _fact(self, fact: Any) -> Any:
         return fact(self.attrs) if callable(fact) else fact
@@ -121,10 +122,8 @@ class Call:
         """Check the call against the (shape, dtype) of each input. The answer is remembered."""
         prepared = self._prepared.get(inputs)
         if prepared is None:
-            if len(self._prepared) >= _SIGNATURES_KEPT:
-                self._prepared.clear()
             specs = tuple(Spec(tuple(shape), dtype) for shape, dtype in inputs)
-            prepared = self._prepared[specs] = self._check(specs)
+            prepared = self._prepared.keep(specs, self._check(specs))
         return prepared
 
     def _check(self, inputs: Sequence[Spec]) -> Prepared:
@@ -134,7 +133,8 @@ class Call:
         self.infer_shapes([spec.shape for spec in inputs], shapes)
         self.infer_dtypes([spec.dtype for spec in inputs], types)
         kernel = (op.specializer and op.specializer(self.attrs, inputs)) or self.kernel
-        if op.widen and any(_is_narrow(spec.dtype, op.widen) for spec in inputs):
+        is_native = op.multiplies and inputs[0].dtype is torch.bfloat16 and has_bfloat16()
+        if op.widen and not is_native and any(_is_narrow(spec.dtype, op.widen) for spec in inputs):
             kernel = functools.partial(self._run_widened, types)
         return Prepared(kernel, list(map(Spec, shapes, types)))
 
@@ -208,7 +208,7 @@ def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-_calls: dict[tuple[Any, ...], Call] = {}
+_calls: Latest[tuple[Any, ...], Call] = Latest(_CALLS_KEPT)
 
 
 def forget_calls() -> None:
@@ -230,8 +230,4 @@ def bind(op: Op | str, given: Mapping[str, Any], input_count: int | None = None)
     except (TypeError, ValueError):  # a list or an array among the values
         key = None
     call = Call(lookup(op) if isinstance(op, str) else op, given, input_count)
-    if key is not None:
-        if len(_calls) >= _CALLS_KEPT:
-            _calls.clear()
-        _calls[key] = call
-    return call
+    return call if key is None else _calls.keep(key, call)

@@ -15,6 +15,7 @@ from torch import Tensor
 from reglue.core.torch_private import add_each_, copy_each_, fused_adam_, fused_sgd_, multiply_each, multiply_each_
 
 Tensors = list[Tensor]
+_MOST_AT_ONCE = 2**20  # elements of scaled gradients, which then stay in the cache until they are used
 
 
 class Step(NamedTuple):
@@ -129,6 +130,11 @@ def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, s
         for weight, grad, mean, var in zip(weights, grads, means, variances):
             moments.accumulate(mean, var, step.gradient(grad, weight))
             weight.addcdiv_(mean, moments.root(var), value=-step.lr)
+        return
+    if len(weights) > 1 and weights[0].is_cpu and sum(map(Tensor.numel, weights)) > _MOST_AT_ONCE:
+        half = len(weights) // 2
+        for part in (slice(half), slice(half, None)):
+            adam(weights[part], grads[part], means[part], variances[part], step, moments)
         return
     decay = step.wd
     if step.clip >= 0:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from reglue import tune
 from reglue.core import torch_private
+from reglue.core.storage import derived
 from reglue.ops.rules import Spec
 
 LARGE = 2**22  # multiplications; a smaller product takes little longer than choosing its library would
@@ -64,6 +65,11 @@ def _is_transposed(matrix: Tensor) -> bool:
     return matrix.stride(-1) != 1
 
 
+def _off_grid(size: int) -> int:
+    """At a large power of two, the rows of a matrix collide in the cache."""
+    return size + size // 256 * 16
+
+
 @functools.lru_cache(maxsize=4096)
 def _variant(batched: bool, sizes: tuple[int, int, int], transposed: tuple[bool, bool], threads: int) -> Variant:
     """``threads`` is only there to tell the cached answers apart."""
@@ -72,8 +78,7 @@ def _variant(batched: bool, sizes: tuple[int, int, int], transposed: tuple[bool,
 
     def trials() -> tune.Trials:
         def operand(shape: tuple[int, int], flipped: bool) -> Tensor:
-            # Sizes are not quite powers of two, at which rows collide in the cache.
-            shape = shape[0] + shape[0] // 256 * 16, shape[1] + shape[1] // 256 * 16
+            shape = _off_grid(shape[0]), _off_grid(shape[1])
             made = torch.ones(*[4][:batched], *(shape[::-1] if flipped else shape), dtype=torch.float32, device="cpu")
             return made.mT if flipped else made
 
@@ -115,3 +120,34 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor | 
     if variant is _by_blas:
         return _by_blas(a, b, bias, out)
     return variant(a, b, bias) if out is None else out.copy_(variant(a, b, bias))
+
+
+def _packed_if_faster(rows: int, weight: Tensor) -> Tensor | None:
+    """Packing doubles a weight's memory, so it has to earn that."""
+    kernel, pack = torch_private.onednn_linear(), torch_private.onednn_pack_linear()
+    if kernel is None or pack is None:
+        return None
+    units, features = (tune.rounded(size, 4 * _LARGEST_TIMED) for size in weight.shape)
+    count = tune.rounded(rows, _LARGEST_TIMED // 2)
+
+    def trials() -> tune.Trials:
+        data, ones = weight.new_ones(count, _off_grid(features)), weight.new_ones(_off_grid(units), _off_grid(features))
+        packed = pack(ones, count)
+        return {
+            "plain": lambda: multiply(data, ones.t()),
+            "packed": lambda: kernel(data, packed, None, *torch_private.NO_ACTIVATION),
+        }
+
+    winner = tune.fastest(f"dense layer {count}x{features}x{units}", ["plain", "packed"], trials)
+    return pack(weight.contiguous(), rows) if winner == "packed" else None
+
+
+def linear(data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Return ``data @ weight.T + bias``. A weight that stays as it is may be kept in packed form."""
+    is_recorded = weight.requires_grad or data.requires_grad or (bias is not None and bias.requires_grad)
+    if not is_recorded and is_tunable(data, weight):
+        packed = derived(weight, "packed", lambda: _packed_if_faster(len(data), weight))
+        if packed is not None:
+            kernel: Any = torch_private.onednn_linear()
+            return kernel(data, packed, None if bias is None else bias.contiguous(), *torch_private.NO_ACTIVATION)  # type: ignore[no-any-return]
+    return multiply(data, weight.t(), bias)

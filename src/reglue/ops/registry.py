@@ -76,6 +76,7 @@ class Op:
     saves: Sequence[Literal["inputs", "output"]] = ("inputs", "output")  # what its gradient may need
     fresh: PerCall[bool] = False  # the result is new memory, and no view
     elementwise: bool = False  # each element of the result needs only that element of each input, after broadcasting
+    multiplies: bool = False  # it sums products of its first two inputs, which is far more work than reading them
     dynamic: bool = False  # the values of the inputs decide the shape of the output
     makes_sparse: PerCall[bool] = False  # the output is sparse even if no input is
     # Compute float16 as float32 on a CPU ("half"), and integers as float64 too ("integers").

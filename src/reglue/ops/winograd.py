@@ -14,12 +14,10 @@ import torch
 from torch import Tensor
 
 from reglue.ops.attributes import Shape
+from reglue.ops.multiplying import LARGE, multiply
 
 # Where the polynomials are evaluated, for each tile size. These points keep the rounding error near 1e-6.
 _POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))}
-_FEWEST_CHANNELS = 64  # with fewer, the transforms cost what the products save
-_FEWEST_TILES = 48  # with fewer, transforming the weight does
-_LEAST_WORK = 2**26  # multiplications
 _CHUNK = 2**19  # elements of transformed data at a time, so that they stay in the cache
 _TILES_PER_CHUNK = 192  # but enough of them for an efficient product
 
@@ -41,28 +39,24 @@ def _transforms(size: int) -> _Transforms:
     return _Transforms(*(torch.from_numpy(np.kron(each, each).round(12)).float().contiguous() for each in matrices))
 
 
-def tile_size(data: Shape, filters: int, pad: Shape) -> int | None:
-    """Return the size of tile with which this method beats the direct one, if there is one."""
-    batch, channels = data[:2]
-    sides = [side + 2 * margin - 2 for side, margin in zip(data[2:], pad)]
-    if min(channels, filters) < _FEWEST_CHANNELS or 9 * batch * channels * filters * math.prod(sides) < _LEAST_WORK:
-        return None
-    for size in (4, 2):
-        tiles = math.prod(-(-side // size) for side in sides)
-        if batch * tiles >= _FEWEST_TILES and tiles * (size + 2) ** 2 <= 0.6 * 9 * math.prod(sides):
-            return size
-    return None
+def tile_sizes(sides: Shape, channels: int) -> list[int]:
+    """Return the sizes of tile with which an output of these ``sides`` may take less arithmetic."""
+    products = {size: math.prod(-(-side // size) * (size + 2) for side in sides) for size in _POINTS}
+    # For each point and channel, the transforms take as many multiplications as a tile has points, twice.
+    return [
+        n for n, count in products.items() if count * (channels + 2 * (n + 2) ** 2) < 9 * math.prod(sides) * channels
+    ]
 
 
 class _Tiling:
     """Moves between images and their transformed tiles, which are (point, tile, channel)."""
 
-    def __init__(self, data: Tensor, weight: Tensor, pad: Shape, size: int) -> None:
+    def __init__(self, data: Tensor, channels: int, pad: Shape, size: int) -> None:
         self.size, self.span, self.transforms = size, size + 2, _transforms(size)
         self.sides = [side + 2 * margin - 2 for side, margin in zip(data.shape[2:], pad)]
         self.rows, self.columns = (-(-side // size) for side in self.sides)
         self._inside = slice(None), *(slice(margin, margin + side) for side, margin in zip(data.shape[2:], pad))
-        tiles = max(_CHUNK // (self.span**2 * max(weight.shape[:2])), _TILES_PER_CHUNK)
+        tiles = max(_CHUNK // (self.span**2 * channels), _TILES_PER_CHUNK)
         self._batch = len(data)
         self._step = -(-self._batch // -(-self._batch * self.rows * self.columns // tiles))
 
@@ -78,14 +72,10 @@ class _Tiling:
         return pixels.unfold(1, span, self.size).unfold(2, span, self.size).permute(4, 5, 0, 1, 2, 3)
 
     def _transformed(self, matrix: Tensor, tiles: Tensor) -> Tensor:
-        return (matrix @ tiles.reshape(matrix.shape[1], -1)).view(len(matrix), -1, tiles.shape[-1])
+        return multiply(matrix, tiles.reshape(matrix.shape[1], -1)).view(len(matrix), -1, tiles.shape[-1])
 
     def _restored(self, matrix: Tensor, points: Tensor, span: int) -> Tensor:
-        return (matrix @ points.flatten(1)).view(span, span, -1, self.rows, self.columns, points.shape[2])
-
-    def from_weight(self, weight: Tensor) -> Tensor:
-        """Return (point, filter, channel)."""
-        return (self.transforms.weight @ weight.reshape(-1, 9).T).view(-1, *weight.shape[:2])
+        return multiply(matrix, points.flatten(1)).view(span, span, -1, self.rows, self.columns, points.shape[2])
 
     def to_weight(self, points: Tensor) -> Tensor:
         # The product with the other operand first would need no permuting, but is five times slower.
@@ -132,11 +122,8 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, data: Tensor, weight: Tensor, bias: Tensor | None, pad: Shape, size: int) -> Tensor:
         ctx.save_for_backward(data, weight)
-        ctx.pad, ctx.tiling = pad, (tiling := _Tiling(data, weight, pad, size))
-        output, filters = _images(len(data), len(weight), *tiling.sides), tiling.from_weight(weight).mT
-        for chunk in tiling.chunks():
-            tiling.to_output(torch.bmm(tiling.from_data(data[chunk]), filters), output[chunk])
-        return output if bias is None else output.add_(bias[:, None, None])
+        ctx.pad, ctx.tiling = pad, _Tiling(data, max(weight.shape[:2]), pad, size)
+        return convolve_transformed(data, transformed(weight, size), bias, pad, size)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -144,27 +131,37 @@ class _Convolve(torch.autograd.Function):
         if torch.is_grad_enabled():  # for a gradient of this gradient
             settings = [len(weight)], (1, 1), ctx.pad, (1, 1), False, (0, 0), 1, wanted
             return *torch.ops.aten.convolution_backward(gradient, data, weight, *settings), None, None
-        for_data, filters = (_images(*data.shape), tiling.from_weight(weight)) if wanted[0] else (None, None)
+        for_data, filters = (_images(*data.shape), transformed(weight, tiling.size)) if wanted[0] else (None, None)
         total = None
         for chunk in tiling.chunks():
             points = tiling.from_output(gradient[chunk])
             if for_data is not None and filters is not None:
-                tiling.to_data(torch.bmm(points, filters), for_data[chunk])
+                tiling.to_data(_products(points, filters), for_data[chunk])
             if wanted[1]:
-                operands = points.mT, tiling.from_data(data[chunk])
-                total = torch.bmm(*operands) if total is None else total.baddbmm_(*operands)
+                share = _products(points.mT, tiling.from_data(data[chunk]))
+                total = share if total is None else total.add_(share)
         del filters
         for_weight = None if total is None else tiling.to_weight(total)
         return for_data, for_weight, gradient.sum((0, 2, 3)) if wanted[2] else None, None, None
 
 
-def _is_handmade(weight: Tensor) -> bool:
-    """Filters that count or difference a mask repeat their values, and their users compare the result with 0."""
-    return len(set(weight[0, 0].flatten().tolist())) <= 5
-
-
 def convolve(data: Tensor, weight: Tensor, bias: Tensor | None = None, *, pad: Shape, size: int) -> Tensor:
     """Convolve float32 images with a stride of 1. The result has its channels last in memory."""
-    if not data.is_cpu or torch.compiler.is_compiling() or _is_handmade(weight):
-        return torch.conv2d(data, weight, bias, 1, pad)
     return _Convolve.apply(data, weight, bias, pad, size)  # type: ignore[no-any-return, no-untyped-call]
+
+
+def transformed(weight: Tensor, size: int) -> Tensor:
+    """Return (point, filter, channel)."""
+    return multiply(_transforms(size).weight, weight.reshape(-1, 9).T).view(-1, *weight.shape[:2])
+
+
+def convolve_transformed(data: Tensor, filters: Tensor, bias: Tensor | None, pad: Shape, size: int) -> Tensor:
+    tiling = _Tiling(data, max(filters.shape[1:]), pad, size)
+    output = _images(len(data), filters.shape[1], *tiling.sides)
+    for chunk in tiling.chunks():
+        tiling.to_output(_products(tiling.from_data(data[chunk]), filters.mT), output[chunk])
+    return output if bias is None else output.add_(bias[:, None, None])
+
+
+def _products(a: Tensor, b: Tensor) -> Tensor:
+    return multiply(a, b) if a[0].numel() * b.shape[2] >= LARGE else torch.bmm(a, b)

@@ -1,5 +1,8 @@
 """Rewrites that change weights, which they find by name in the option ``weights`` and add to."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from torch import Tensor
 
 from reglue.graph.node import Entry, Node
@@ -7,6 +10,20 @@ from reglue.passes.patterns import P
 from reglue.passes.rewrite import Decline, Replacement, Site, rule
 
 _LAYER = P("Convolution", "FullyConnected")().used_once().named("layer")
+
+
+def folded(tensors: Sequence[Tensor], norm: Any) -> tuple[Tensor, Any]:
+    """Return the weight and the bias of a layer that also does a batch norm, whose attributes are ``norm``, or None.
+
+    ``tensors`` are the layer's weight, its bias if it has one, and then the norm's four.
+    """
+    weight, *rest = tensors
+    if norm is None:
+        return weight, rest[0] if rest else None
+    *bias, gamma, beta, mean, variance = (each.double() for each in rest)
+    scale = (1 if norm.fix_gamma else gamma) * (variance + norm.eps).rsqrt()
+    shift = ((bias[0].reshape(-1) if bias else 0) - mean) * scale + beta
+    return weight * scale.to(weight.dtype).reshape(-1, *[1] * (weight.dim() - 1)), shift.to(weight.dtype)
 
 
 @rule(P.BatchNorm(_LAYER, axis=1, output_mean_var=False).named("norm"))
@@ -18,18 +35,13 @@ def fold_batch_norm(site: Site, layer: Node, norm: Node) -> Replacement:
         return Decline("its weights are computed when it runs")
     if (getattr(layer.values, "layout", None) or "NC")[1] != "C" or not getattr(layer.values, "flatten", True):
         return Decline("the layer's channels are not on axis 1")
-    weight, *bias, gamma, beta, mean, variance = (weights[entry.name].double() for entry in stored)
-    scale = (1 if norm.values.fix_gamma else gamma) * (variance + norm.values.eps).rsqrt()
-    folded = {
-        "weight": weight * scale.reshape(-1, *[1] * (weight.dim() - 1)),
-        "bias": ((bias[0].reshape(-1) if bias else 0) - mean) * scale + beta,
-    }
+    values = folded([weights[entry.name] for entry in stored], norm.values)
     variables = []
-    for kind, value in folded.items():
+    for kind, value in zip(("weight", "bias"), values):
         name = f"{norm.name}_folded_{kind}"
         while name in weights:
             name = f"_{name}"
-        weights[name] = value.to(weights[stored[0].name].dtype)
+        weights[name] = value
         variables.append(Entry(Node(None, name)))
     result = layer.replace([layer.inputs[0], *variables], no_bias=False)
     result.name = norm.name

@@ -122,6 +122,10 @@ def constant(*, value: Any) -> Tensor:
     return value  # type: ignore[no-any-return]
 
 
+def constant_node(value: Tensor, source: Node) -> Node:
+    return Node(Call(constant, {"value": value}, 0), source.name, origin=source.origin)
+
+
 def fold_constants(graph: Graph, setting: Setting) -> Graph:
     """Compute now what depends on no input."""
     specs = setting.specs(graph)
@@ -129,17 +133,19 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
     fixed: dict[Node, None] = {}
     for node in graph.operators:
         assert node.call is not None
-        if all(entry.node in fixed for entry in node.inputs):
+        if node.call.op is constant:
+            fixed[node] = None
+        elif all(entry.node in fixed for entry in node.inputs):
             small = all(specs[e].is_known and size_of(specs[e].shape or ()) <= _LARGEST_CONSTANT for e in node.outputs)
             if small and not (must_run(node, setting.training) or node in written):
                 fixed[node] = None
-    if not fixed:
+    if all(node.op == "_constant" for node in fixed):
         return graph
     entries = [entry for node in fixed for entry in node.outputs]
     values = run_on_tensors(Graph(fixed, entries), [], Run(setting.ctx, setting.training))
     replacements: dict[Node, list[Entry]] = {node: [] for node in fixed}
     for (node, _), value in zip(entries, values):
-        replacements[node].append(Entry(Node(Call(constant, {"value": value}, 0), node.name, origin=node.origin)))
+        replacements[node].append(Entry(constant_node(value, node)))
     return drop_dead_nodes(graph.substitute(replacements), setting)
 
 

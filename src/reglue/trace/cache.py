@@ -3,10 +3,11 @@
 import copy
 import inspect
 import warnings
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from reglue.core.caches import Latest
 from reglue.core.errors import MXNetError
 from reglue.core.forking import new_lock
 from reglue.core.modes import state
@@ -54,7 +55,7 @@ class TraceCache:
 
     def __init__(self, compile: Compile, strict: bool = False) -> None:
         self.compile, self.strict = compile, strict
-        self.replays: OrderedDict[Any, list[Replay]] = OrderedDict()
+        self.replays: Latest[Any, list[Replay]] = Latest(_KEYS_KEPT)
         self.eager_because: Remark | None = None
         self.history: deque[str] = deque(maxlen=50)  # for debug.explain
         self._hooked: list[Any] = []  # the hook tables, below the block, that were not empty
@@ -68,7 +69,7 @@ class TraceCache:
         with self._lock:
             if self.replays:
                 self._pending_reason = why
-            self.replays = OrderedDict()
+            self.replays = Latest(_KEYS_KEPT)
 
     def __iter__(self) -> Iterator[Replay]:
         return (replay for bucket in list(self.replays.values()) for replay in bucket)
@@ -186,9 +187,7 @@ class TraceCache:
                 cache._said.add(str(remark))
 
     def _keep(self, key: Any, replay: Replay) -> None:
-        self.replays[key] = [*self.replays.pop(key, [])[1 - _TRACES_PER_KEY :], replay]
-        if len(self.replays) > _KEYS_KEPT:
-            self.replays.popitem(last=False)
+        self.replays.keep(key, [*self.replays.get(key, [])[1 - _TRACES_PER_KEY :], replay])
 
     def kept(self, block: Any, arguments: Arguments) -> Replay | None:
         """Return the trace that a call with these arguments would replay."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from reglue.array.array import Array
+from reglue.core.caches import Latest
 from reglue.core.modes import state
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
@@ -56,7 +57,7 @@ class Recording:
         self._compile = compile
         self._classes = [type(array) for array in arrays] + [trace.cls] * len(written)
         self._fetch: Callable[[], list[Array]] = weights[0].together(weights) if weights else list
-        self._verdicts: dict[Any, str | None] = {}
+        self._verdicts: Latest[Any, str | None] = Latest(_VERDICTS_KEPT)
         self._as_traced = self.specs([trace.array_of(value) for value in trace.arguments.values()]), state.training
 
     @cached_property
@@ -76,9 +77,7 @@ class Recording:
         key = tuple([array._data.shape for array in arguments])
         verdict = self._verdicts.get(key, "")
         if verdict == "":
-            if len(self._verdicts) >= _VERDICTS_KEPT:
-                self._verdicts.clear()
-            verdict = self._verdicts[key] = self.guards.shape_failure(self.graph, self.specs(arguments))
+            verdict = self._verdicts.keep(key, self.guards.shape_failure(self.graph, self.specs(arguments)))
         return verdict
 
     def specs(self, arguments: Sequence[Array]) -> dict[Node, Spec]:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
-
 from reglue.core import settings
 from reglue.core.forking import new_lock
 from reglue.tune import store
@@ -22,12 +20,19 @@ _SECONDS_PER_BURST, _SECONDS_BETWEEN_BURSTS = 2.5, 1.0
 
 chosen: dict[str, Choice] = {}  # what this process has used, for debug.explain
 _lock = new_lock()
-_spent, _latest = 0.0, -math.inf
+_spent, _latest, _depth = 0.0, -math.inf, 0
 
 
 def rounded(size: int, most: float = math.inf) -> int:
     """Return the nearest power of two, up to ``most``. Sizes that round alike share a choice."""
     return int(min(1 << round(math.log2(size)), most))
+
+
+def _milliseconds(trial: Callable[[], Any]) -> float:
+    """By the wall clock, unless that is more than the CPU time: then other programs were in the way."""
+    start, used = time.perf_counter(), time.process_time()
+    trial()
+    return 1e3 * min(time.perf_counter() - start, time.process_time() - used or math.inf)
 
 
 def _timed(trials: Trials) -> dict[str, float]:
@@ -41,21 +46,21 @@ def _timed(trials: Trials) -> dict[str, float]:
             break
         for name, trial in trials.items():
             if turn < _FEWEST_ROUNDS or best[name] < _HOPELESS * min(best.values()):
-                start = time.perf_counter()
-                trial()
-                best[name] = min(best[name], (time.perf_counter() - start) * 1e3)
+                best[name] = min(best[name], _milliseconds(trial))
     return best
 
 
 def _decide(default: str, trials: Callable[[], Trials]) -> Choice:
-    global _spent, _latest
+    global _spent, _latest, _depth
     start = time.perf_counter()
-    if start - _latest > _SECONDS_BETWEEN_BURSTS:
-        _spent = 0.0
-    with torch.no_grad():
-        times = _timed(trials()) if _spent < _SECONDS_PER_BURST else {}
+    before = _spent = _spent if start - _latest < _SECONDS_BETWEEN_BURSTS or _depth else 0.0
+    _depth += 1
+    try:  # a choice that a trial itself needs is part of that trial
+        times = _timed(trials()) if _spent < _SECONDS_PER_BURST or _depth > 1 else {}
+    finally:
+        _depth -= 1
     _latest = time.perf_counter()
-    _spent += _latest - start
+    _spent = before + _latest - start
     winner = min(times, key=times.__getitem__, default=default)
     return Choice(winner if times and times[winner] < _MARGIN * times[default] else default, times)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reglue.core.errors import Invalid
-from reglue.ops import winograd
+from reglue.ops import convolving
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import Kernel, op
 from reglue.ops.rules import Attrs, Shapes, Spec
@@ -68,6 +68,7 @@ def convolution_shape(shapes: Shapes, attrs: Attrs) -> Shape:
 
 
 _CONVOLUTION: dict[str, Any] = {"shape": convolution_shape, "present": HAS_BIAS, "widen": "half", "saves": ["inputs"]}
+_CONVOLUTION["multiplies"] = True
 _CONVOLUTION["fresh"] = lambda attrs: len(attrs.kernel) > 1 and not is_channels_last(attrs.layout)
 
 
@@ -92,20 +93,26 @@ def convolution(
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``.
 
     ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
-    Large 3 x 3 convolutions on a CPU use Winograd's method, unless ``cudnn_off``.
+    On a CPU, a large one takes whichever method is the fastest, unless ``cudnn_off``.
     """
     data, weight = to_channels_first(data, layout), to_channels_first(weight, layout)
     return to_layout(_CONVOLVE[len(kernel)](data, weight, bias, stride or 1, pad or 0, dilate or 1, num_group), layout)
 
 
+def problem_of(attrs: Attrs, inputs: Sequence[Spec]) -> convolving.Problem | None:
+    """That of a convolution over images that have their channels first, and are not empty."""
+    data, weight = (spec.shape or () for spec in inputs[:2])
+    if len(data) != 4 or min(data) < 1 or is_channels_last(attrs.layout):
+        return None
+    return convolving.Problem(data, weight, Window.checked(attrs))
+
+
 @convolution.specializes
 def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
-    window, (shape, dtype) = Window.checked(attrs), inputs[0]
-    plain = (window.kernel, window.stride, window.dilate, attrs.num_group) == ((3, 3), (1, 1), (1, 1), 1)
-    if plain and shape and dtype is torch.float32 and not (attrs.cudnn_off or is_channels_last(attrs.layout)):
-        size = winograd.tile_size(shape, attrs.num_filter, window.pad)
-        return functools.partial(winograd.convolve, pad=window.pad, size=size) if size else None
-    return None
+    problem = problem_of(attrs, inputs)
+    if problem is None or attrs.cudnn_off or problem.work < convolving.LARGE or inputs[0].dtype is not torch.float32:
+        return None
+    return functools.partial(convolving.convolve, problem)
 
 
 op("Convolution_v1", doc="The first version of ``Convolution``, which gives the same results.", **_CONVOLUTION)(
@@ -126,7 +133,7 @@ def _trimming(window: Window, sizes: Shape, adj: Shape, target_shape: Shape) -> 
     return tuple((extra + 1) // 2 for extra in excess), tuple(extra % 2 for extra in excess)
 
 
-@op("Deconvolution", aliases=["_npx_deconvolution"], present=HAS_BIAS, widen="half")
+@op("Deconvolution", aliases=["_npx_deconvolution"], present=HAS_BIAS, widen="half", multiplies=True)
 def deconvolution(
     data: Tensor,
     weight: Tensor,

@@ -21,6 +21,7 @@ from reglue.ops.rules import Attrs, Shapes, Spec, size_of
     widen="half",
     saves=["inputs"],
     fresh=True,
+    multiplies=True,
 )
 def fully_connected(
     data: Tensor,
@@ -44,7 +45,7 @@ def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
         return F.linear if (len(shape) == 2 or not attrs.flatten) and inputs[-1].shape != (units, 1) else None
 
     def large(data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        rows = multiplying.multiply(data.reshape(-1, features), weight.t(), None if bias is None else bias.reshape(-1))
+        rows = multiplying.linear(data.reshape(-1, features), weight, None if bias is None else bias.reshape(-1))
         return rows if attrs.flatten or len(shape) == 2 else rows.view(*data.shape[:-1], units)
 
     return large

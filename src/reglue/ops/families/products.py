@@ -65,6 +65,7 @@ def _facts(name: str, most_axes: float) -> dict[str, Any]:
         "widen": "half",
         "saves": ["inputs"],
         "fresh": True,
+        "multiplies": True,
         "specializer": lambda attrs, inputs: _kernel(attrs, inputs) if holds(attrs, inputs) else None,
         "into": _kernel,
         "gradient_rule": functools.partial(_gradient, name),

@@ -84,6 +84,7 @@ class _Clip(NamedTuple):
     no_gradient=["sequence_length"],
     random=lambda attrs: attrs.p > 0 and attrs.num_layers > 1 and "training",
     widen="half",
+    multiplies=True,
 )
 def rnn(
     data: Tensor,

@@ -39,7 +39,7 @@ def _tensordot(a: Tensor, b: Tensor, axes: int | tuple[Shape, Shape]) -> Tensor:
     return product(partial(torch.tensordot, dims=axes), a, b) if a.dim() and b.dim() else a * b
 
 
-@op("_np_dot", widen="half")
+@op("_np_dot", widen="half", multiplies=True)
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Sum the products over the last axis of ``a`` and the last but one of ``b``, or the only one."""
     return product(torch.matmul, a, b) if a.dim() and b.dim() in (1, 2) else _tensordot(a, b, ((-1,), (-2,)))
@@ -50,7 +50,7 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
     return _tensordot_shape(shapes, (-1,), (-min(len(shapes.ranked("b")), 2),))
 
 
-@op("_npi_matmul", widen="half", output_names=["out"])
+@op("_npi_matmul", widen="half", multiplies=True, output_names=["out"])
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Multiply matrices on the last two axes, and broadcast the others. A vector is a row or a column."""
     return product(torch.matmul, a, b)

@@ -1,0 +1,83 @@
+"""Convolutions that keep their weights in the form in which they read them. Their results have channels last."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from reglue import tune
+from reglue.core import torch_private
+from reglue.ops import winograd
+from reglue.ops.convolving import LARGE, Problem
+from reglue.ops.rules import size_of
+
+Kernel = Callable[..., Tensor]  # of the data, and of what the result is added to
+# Takes a kind and a function of a weight and a bias, and returns what that function gave when it was first called.
+Prepare = Callable[[Any, Callable[[Tensor, Tensor | None], Any]], Any]
+_IN_PLACE: dict[str, Kernel] = {"relu": torch.relu_, "hardtanh": F.hardtanh_, "leaky_relu": F.leaky_relu_}
+
+
+class Activation(NamedTuple):
+    """As oneDNN's kernels take it."""
+
+    name: str
+    numbers: list[float]
+
+
+def is_available() -> bool:
+    return torch_private.onednn_convolution() is not None
+
+
+def _direct(problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype) -> Kernel:
+    def pack(weight: Tensor, bias: Tensor | None) -> Any:
+        return problem.packed(weight.to(dtype)), None if bias is None else bias.contiguous()
+
+    kernels: Any = torch_private.onednn_convolution()
+    run, add_to = kernels.run, kernels.add_to
+    operands = *prepare("packed", pack), *problem.settings
+    after = (*activation, "") if activation else torch_private.NO_ACTIVATION
+    if activation is None or activation.name == "relu":  # the only one that can follow a sum
+        return lambda data, addend=None: (
+            run(data, *operands, *after) if addend is None else add_to(addend, data, *operands, "add", 1.0, *after)
+        )
+    finish = _IN_PLACE[activation.name]
+    return lambda data, addend=None: (
+        run(data, *operands, *after)
+        if addend is None
+        else finish(add_to(addend, data, *operands, "add", 1.0, *torch_private.NO_ACTIVATION), *after[1])
+    )
+
+
+def _tiled(size: int, problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype) -> Kernel:
+    filters, bias = prepare(size, lambda weight, bias: (winograd.transformed(weight, size).mT.contiguous().mT, bias))
+
+    def kernel(data: Tensor, addend: Tensor | None = None) -> Tensor:
+        result = winograd.convolve_transformed(data, filters, bias, problem.window.pad, size)
+        result = result if addend is None else result.add_(addend)
+        return _IN_PLACE[activation.name](result, *activation.numbers) if activation else result
+
+    return kernel
+
+
+def convolution(
+    problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype, may_round: bool
+) -> Kernel:
+    """Return the fastest kernel. Only with ``may_round`` can it be Winograd's."""
+    variants: dict[str, Callable[..., Kernel]] = {"direct": _direct}
+    if may_round and dtype is torch.float32 and problem.work >= LARGE:
+        pixels = problem.data[0] * size_of(problem.window.positions(problem.data[2:]))
+        # With few tiles, reading the transformed weights takes longer than the products, and they fill the memory.
+        sizes = [size for size in problem.tile_sizes() if 4 * pixels >= size**2 * max(problem.weight[:2])]
+        variants |= {f"winograd {size}": functools.partial(_tiled, size) for size in sizes}
+    sample = problem.sample()
+
+    def trials() -> tune.Trials:
+        data, weight = sample.operands(channels_last=True)
+        operands = sample, lambda kind, make: make(weight, weight.new_ones(len(weight))), Activation("relu", []), dtype
+        return {name: functools.partial(make(*operands), data) for name, make in variants.items()}
+
+    winner = tune.fastest(f"{sample} packed, of {len(variants)}", list(variants), trials)
+    return variants[winner](problem, prepare, activation, dtype)
