@@ -4,6 +4,8 @@ import tempfile
 import pytest
 
 import mxnet as mx
+from reglue import tune
+from reglue.ops import convolving, multiplying
 
 
 def pytest_addoption(parser):
@@ -25,3 +27,26 @@ def device(request):
     """The context that --device names, as the default context."""
     with mx.Context(request.config.getoption("--device")) as ctx:
         yield ctx
+
+
+@pytest.fixture
+def prefer(monkeypatch):
+    """Name variants, which are then taken wherever they apply. Each call returns the list of those that were taken."""
+
+    def forget():
+        convolving._for_training.cache_clear()
+        multiplying._variant.cache_clear()
+
+    def choose(*names):
+        taken = []
+
+        def fastest(key, variants, trials, always=False):
+            taken.append(next((each for each in names if each in variants), variants[0]))
+            return taken[-1]
+
+        forget()
+        monkeypatch.setattr(tune, "fastest", fastest)
+        return taken
+
+    yield choose
+    forget()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import mxnet as mx
 from mxnet import autograd, nd
 from reglue.ops import winograd
 
@@ -31,7 +32,8 @@ def test_values_and_gradients(monkeypatch, size, sides, pad, tracked):
     assert max(map(error, got, want)) < 3e-5
 
 
-def test_the_operator_uses_it_and_has_a_second_derivative():
+def test_the_operator_uses_it_and_has_a_second_derivative(prefer):
+    prefer("winograd 4")
     shapes, stream = ((2, 64, 32, 32), (64, 64, 3, 3)), np.random.RandomState(0)
     values = [stream.standard_normal(shape) for shape in shapes]
 
@@ -50,10 +52,16 @@ def test_the_operator_uses_it_and_has_a_second_derivative():
     assert error(got[1], want[1]) < 2e-5
 
 
-def test_counting_the_pixels_of_a_mask_is_exact():
-    assert winograd.tile_size((4, 64, 32, 32), 64, (1, 1))
+def test_counting_the_pixels_of_a_mask_is_exact(prefer):
+    prefer("winograd 4")
+    assert 4 in winograd.tile_sizes((32, 32), 64)
     mask = nd.ones((4, 64, 32, 32))
     mask[..., 13:] = 0
     ones = nd.ones((64, 64, 3, 3))
-    counts = nd.Convolution(mask, ones, kernel=(3, 3), pad=(1, 1), num_filter=64, no_bias=True).asnumpy()
-    assert (counts[..., 1:-1, 11:16] == [576, 384, 192, 0, 0]).all()
+    net = mx.gluon.nn.HybridLambda(
+        lambda F, x: F.Convolution(x, ones, kernel=(3, 3), pad=(1, 1), num_filter=64, no_bias=True)
+    )
+    for options in ({"active": False}, {}, {"backend": "packed"}):
+        net.hybridize(**options)
+        for _ in range(5):
+            assert (net(mask).asnumpy()[..., 1:-1, 11:16] == [576, 384, 192, 0, 0]).all()

@@ -69,7 +69,7 @@ def _fastest(names: Sequence[str], graph: Graph, specs: Inference, constants: Ma
                 found[name] = functools.partial(built[name].function, inputs)
         return found if names[0] in found else {}
 
-    winner = tune.fastest(f"{_key(graph, specs)} {names[0]}", names, trials)
+    winner = tune.fastest(f"{_key(graph, specs)} {names[0]}", names, trials, always=True)
     try:
         result = built.get(winner) or _BUILDERS[winner](graph, specs, constants)
     except Unsupported as reason:

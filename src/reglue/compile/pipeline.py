@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from reglue.compile.steps import Passes, in_steps
-from reglue.passes.algebra import join_gradients, merge_terms, put_off_work
+from reglue.passes.algebra import join_gradients, merge_terms, put_off_work, shorten_gradients
+from reglue.passes.attention import attend_at_once
 from reglue.passes.canonical import canonical
 from reglue.passes.layout import lay_out
 from reglue.passes.rewrite import Pass, drop_dead_nodes
@@ -21,8 +22,15 @@ _FIRST: Sequence[Pass] = [
 ]
 PREDICTING: Sequence[Pass] = [*_FIRST, stride_early, fold_constants]
 TRAINING: Sequence[Pass] = [*_FIRST, fold_constants]  # for a call that is recorded
-BACKWARD: Sequence[Pass] = [join_gradients, simplify, put_off_work, merge_common_subexpressions, merge_terms]
+BACKWARD: Sequence[Pass] = [
+    join_gradients,
+    simplify,
+    shorten_gradients,
+    put_off_work,
+    merge_common_subexpressions,
+    merge_terms,
+]
 
 # These follow, unless a backend compiles the whole plan and makes such choices itself.
-PREDICTING_LAST: Sequence[Pass] = [merge_terms]
-TRAINING_LAST: Sequence[Pass] = [lay_out, in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]
+PREDICTING_LAST: Sequence[Pass] = [attend_at_once, merge_terms]
+TRAINING_LAST: Sequence[Pass] = [attend_at_once, lay_out, in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]

@@ -205,7 +205,11 @@ class Convolutions(NamedTuple):
 
     pack: Function  # a weight; then the shape of the data
     run: Function  # the data, a weight and a bias; then an activation
-    add_to: Function  # the tensor to add to, the data, a weight and a bias; then "add", 1.0 and an activation
+    add_to: Function  # the tensor to add to, the data, a weight and a bias; then ADD or ADD_AND_RECTIFY
+
+
+ADD: Any = "add", 1.0, None, [], None
+ADD_AND_RECTIFY: Any = "add", 1.0, "relu", [], None
 
 
 @functools.cache
@@ -214,7 +218,7 @@ def onednn_convolution() -> Convolutions | None:
     found = Convolutions(
         _onednn("_reorder_convolution_weight.default", image, *window, [1, 1, 1, 1]),
         _onednn("_convolution_pointwise.default", image, image, None, *window, *NO_ACTIVATION),
-        _onednn("_convolution_pointwise_.binary", image + 0, image, image, None, *window, "add", 1.0, *NO_ACTIVATION),
+        _onednn("_convolution_pointwise_.binary", image + 0, image, image, None, *window, *ADD),
     )
     return None if None in found else found
 

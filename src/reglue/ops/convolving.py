@@ -125,7 +125,9 @@ def _with_packed_weight(problem: Problem, data: Tensor, packed: Tensor, bias: Te
 
 
 def _packed_if_faster(problem: Problem, weight: Tensor) -> Tensor | None:
-    """Packing doubles a weight's memory, and the result has to change its layout back."""
+    """Packing saves a pass over the weight, and costs one over the result, whose layout has to be changed back."""
+    if weight.numel() < problem.work // size_of(problem.weight[1:]):
+        return None
     sample = problem.sample()
 
     def trials() -> tune.Trials:

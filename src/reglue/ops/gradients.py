@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,8 +71,28 @@ def is_only_tied(tensor: Tensor) -> bool:
 _BOUNDS_STOP_GRADIENTS = torch.__version__ >= "2.14"
 
 
+_LARGE = 2**14  # elements
+
+
+class _Clamp(torch.autograd.Function):
+    """torch's own gradient takes four passes. That of hardtanh takes one, but excludes the bounds, so they are moved."""
+
+    @staticmethod
+    def forward(ctx: Any, data: Tensor, low: float, high: float) -> Tensor:
+        ctx.save_for_backward(data)
+        ctx.bounds = np.nextafter(np.array([low, high], "float32"), np.array([-np.inf, np.inf], "float32")).tolist()
+        return data.clamp(low, high)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return torch.ops.aten.hardtanh_backward.default(gradient, *ctx.saved_tensors, *ctx.bounds), None, None
+
+
 def clamp(data: Tensor, low: Any = None, high: Any = None) -> Tensor:
     """``torch.clamp``, in which a value that is on a bound still gets its gradient, as in MXNet and older torch."""
+    if data.requires_grad and data.dtype is torch.float32 and not torch.compiler.is_compiling():  # noqa: SIM102
+        if data.numel() >= _LARGE and all(isinstance(each, float) and abs(each) < 1e38 for each in (low, high)):
+            return _Clamp.apply(data, low, high)  # type: ignore[no-any-return,no-untyped-call]
     if _BOUNDS_STOP_GRADIENTS and data.requires_grad:
         result = data.detach().clamp(low, high)
         return torch.where(result == data, data, result)

@@ -1,7 +1,8 @@
 """Large float32 matrix products on a CPU. Which of torch's libraries is the fastest differs threefold between CPUs."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from reglue.core.storage import derived
 from reglue.ops.rules import Spec
 
 LARGE = 2**22  # multiplications; a smaller product takes little longer than choosing its library would
-_LARGEST_TIMED = 512  # for each size. Beyond it, every library runs at its steady rate.
+_LARGEST_TIMED = 2**27  # multiplications, by which every library has reached its steady rate
+_STACK = 4  # matrices, in the timing of a batched product
 _ONE_BY_ONE = [1, 1], [0, 0], [1, 1], False, [0, 0], 1
 
 Variant = Callable[[Tensor, Tensor, Tensor | None], Tensor]
@@ -65,6 +67,14 @@ def _is_transposed(matrix: Tensor) -> bool:
     return matrix.stride(-1) != 1
 
 
+def _sample(sizes: Sequence[int], most: int) -> list[int]:
+    """Return the sizes that are timed for these and for those like them."""
+    found = list(map(tune.rounded, sizes))
+    while math.prod(found) > most:
+        found[found.index(max(found))] //= 2
+    return found
+
+
 def _off_grid(size: int) -> int:
     """At a large power of two, the rows of a matrix collide in the cache."""
     return size + size // 256 * 16
@@ -73,13 +83,15 @@ def _off_grid(size: int) -> int:
 @functools.lru_cache(maxsize=4096)
 def _variant(batched: bool, sizes: tuple[int, int, int], transposed: tuple[bool, bool], threads: int) -> Variant:
     """``threads`` is only there to tell the cached answers apart."""
-    rows, inner, columns = (tune.rounded(size, _LARGEST_TIMED) for size in sizes)
+    rows, inner, columns = _sample(sizes, _LARGEST_TIMED // (_STACK if batched else 1))
     names = [*_VARIANTS][: 1 if torch_private.onednn_linear() is None else 2 if batched else None]
 
     def trials() -> tune.Trials:
         def operand(shape: tuple[int, int], flipped: bool) -> Tensor:
             shape = _off_grid(shape[0]), _off_grid(shape[1])
-            made = torch.ones(*[4][:batched], *(shape[::-1] if flipped else shape), dtype=torch.float32, device="cpu")
+            made = torch.ones(
+                *[_STACK] * batched, *(shape[::-1] if flipped else shape), dtype=torch.float32, device="cpu"
+            )
             return made.mT if flipped else made
 
         a, b = map(operand, ((rows, inner), (inner, columns)), transposed)
@@ -90,8 +102,8 @@ def _variant(batched: bool, sizes: tuple[int, int, int], transposed: tuple[bool,
     return _VARIANTS[tune.fastest(key, names, trials)]
 
 
-def _variant_for(a: Tensor, b: Tensor) -> Variant:
-    sizes = a.shape[-2], a.shape[-1], b.shape[-1]
+def _variant_for(a: Tensor, b: Tensor, like: tuple[int, int, int] | None = None) -> Variant:
+    sizes = like or (a.shape[-2], a.shape[-1], b.shape[-1])
     return _variant(a.dim() == 3, sizes, (_is_transposed(a), _is_transposed(b)), torch.get_num_threads())
 
 
@@ -122,13 +134,19 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor | 
     return variant(a, b, bias) if out is None else out.copy_(variant(a, b, bias))
 
 
+def multiply_like(sizes: tuple[int, int, int], a: Tensor, b: Tensor) -> Tensor:
+    """Off the tape, multiply as for these rows, inner size and columns, so that many products need only one timing."""
+    is_small = a.shape[-2] * a.shape[-1] * b.shape[-1] < LARGE // 2
+    return a @ b if is_small else _variant_for(a, b, sizes)(a, b, None)
+
+
 def _packed_if_faster(rows: int, weight: Tensor) -> Tensor | None:
     """Packing doubles a weight's memory, so it has to earn that."""
     kernel, pack = torch_private.onednn_linear(), torch_private.onednn_pack_linear()
     if kernel is None or pack is None:
         return None
-    units, features = (tune.rounded(size, 4 * _LARGEST_TIMED) for size in weight.shape)
-    count = tune.rounded(rows, _LARGEST_TIMED // 2)
+    count = tune.rounded(rows, 256)
+    units, features = _sample(weight.shape, 2**21)  # too large for a core's own cache, if the weight is
 
     def trials() -> tune.Trials:
         data, ones = weight.new_ones(count, _off_grid(features)), weight.new_ones(_off_grid(units), _off_grid(features))

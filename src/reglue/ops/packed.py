@@ -39,16 +39,19 @@ def _direct(problem: Problem, prepare: Prepare, activation: Activation | None, d
     run, add_to = kernels.run, kernels.add_to
     operands = *prepare("packed", pack), *problem.settings
     after = (*activation, "") if activation else torch_private.NO_ACTIVATION
-    if activation is None or activation.name == "relu":  # the only one that can follow a sum
-        return lambda data, addend=None: (
-            run(data, *operands, *after) if addend is None else add_to(addend, data, *operands, "add", 1.0, *after)
-        )
-    finish = _IN_PLACE[activation.name]
-    return lambda data, addend=None: (
-        run(data, *operands, *after)
-        if addend is None
-        else finish(add_to(addend, data, *operands, "add", 1.0, *torch_private.NO_ACTIVATION), *after[1])
-    )
+    rectifies = activation is not None and activation.name == "relu"  # the only one that can follow a sum
+    adding = torch_private.ADD_AND_RECTIFY if rectifies else torch_private.ADD
+
+    def kernel(data: Tensor, addend: Tensor | None = None) -> Tensor:
+        if addend is None:
+            return run(data, *operands, *after)  # type: ignore[no-any-return]
+        return _activated(add_to(addend, data, *operands, *adding), None if rectifies else activation)
+
+    return kernel
+
+
+def _activated(result: Tensor, activation: Activation | None) -> Tensor:
+    return _IN_PLACE[activation.name](result, *activation.numbers) if activation else result
 
 
 def _tiled(size: int, problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype) -> Kernel:
@@ -56,8 +59,7 @@ def _tiled(size: int, problem: Problem, prepare: Prepare, activation: Activation
 
     def kernel(data: Tensor, addend: Tensor | None = None) -> Tensor:
         result = winograd.convolve_transformed(data, filters, bias, problem.window.pad, size)
-        result = result if addend is None else result.add_(addend)
-        return _IN_PLACE[activation.name](result, *activation.numbers) if activation else result
+        return _activated(result if addend is None else result.add_(addend), activation)
 
     return kernel
 

@@ -14,12 +14,16 @@ import torch
 from torch import Tensor
 
 from reglue.ops.attributes import Shape
-from reglue.ops.multiplying import LARGE, multiply
+from reglue.ops.multiplying import multiply_like
 
 # Where the polynomials are evaluated, for each tile size. These points keep the rounding error near 1e-6.
 _POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))}
 _CHUNK = 2**19  # elements of transformed data at a time, so that they stay in the cache
 _TILES_PER_CHUNK = 192  # but enough of them for an efficient product
+# The three kinds of product, each with typical sizes.
+_of_filters = functools.partial(multiply_like, (32, 8, 2**14))
+_of_tiles = functools.partial(multiply_like, (32, 32, 2**13))
+_of_points = functools.partial(multiply_like, (128, 256, 256))
 
 
 class _Transforms(NamedTuple):
@@ -72,10 +76,10 @@ class _Tiling:
         return pixels.unfold(1, span, self.size).unfold(2, span, self.size).permute(4, 5, 0, 1, 2, 3)
 
     def _transformed(self, matrix: Tensor, tiles: Tensor) -> Tensor:
-        return multiply(matrix, tiles.reshape(matrix.shape[1], -1)).view(len(matrix), -1, tiles.shape[-1])
+        return _of_tiles(matrix, tiles.reshape(matrix.shape[1], -1)).view(len(matrix), -1, tiles.shape[-1])
 
     def _restored(self, matrix: Tensor, points: Tensor, span: int) -> Tensor:
-        return multiply(matrix, points.flatten(1)).view(span, span, -1, self.rows, self.columns, points.shape[2])
+        return _of_tiles(matrix, points.flatten(1)).view(span, span, -1, self.rows, self.columns, points.shape[2])
 
     def to_weight(self, points: Tensor) -> Tensor:
         # The product with the other operand first would need no permuting, but is five times slower.
@@ -136,9 +140,9 @@ class _Convolve(torch.autograd.Function):
         for chunk in tiling.chunks():
             points = tiling.from_output(gradient[chunk])
             if for_data is not None and filters is not None:
-                tiling.to_data(_products(points, filters), for_data[chunk])
+                tiling.to_data(_of_points(points, filters), for_data[chunk])
             if wanted[1]:
-                share = _products(points.mT, tiling.from_data(data[chunk]))
+                share = _of_points(points.mT, tiling.from_data(data[chunk]))
                 total = share if total is None else total.add_(share)
         del filters
         for_weight = None if total is None else tiling.to_weight(total)
@@ -152,16 +156,12 @@ def convolve(data: Tensor, weight: Tensor, bias: Tensor | None = None, *, pad: S
 
 def transformed(weight: Tensor, size: int) -> Tensor:
     """Return (point, filter, channel)."""
-    return multiply(_transforms(size).weight, weight.reshape(-1, 9).T).view(-1, *weight.shape[:2])
+    return _of_filters(_transforms(size).weight, weight.reshape(-1, 9).T).view(-1, *weight.shape[:2])
 
 
 def convolve_transformed(data: Tensor, filters: Tensor, bias: Tensor | None, pad: Shape, size: int) -> Tensor:
     tiling = _Tiling(data, max(filters.shape[1:]), pad, size)
     output = _images(len(data), filters.shape[1], *tiling.sides)
     for chunk in tiling.chunks():
-        tiling.to_output(_products(tiling.from_data(data[chunk]), filters.mT), output[chunk])
+        tiling.to_output(_of_points(tiling.from_data(data[chunk]), filters.mT), output[chunk])
     return output if bias is None else output.add_(bias[:, None, None])
-
-
-def _products(a: Tensor, b: Tensor) -> Tensor:
-    return multiply(a, b) if a[0].numel() * b.shape[2] >= LARGE else torch.bmm(a, b)

@@ -123,6 +123,18 @@ def merge_term(site: Site, total: Node) -> Replacement:
     return site.add(name, base, *operands, scale=scale)
 
 
+@rule(P("_softmax_gradient")(P("_pick_gradient")().used_once().named("picked"), of_log=True).named("root"))
+def fuse_cross_entropy(site: Site, picked: Node, root: Node) -> Replacement:
+    """The gradient that comes in is all zeros but for one number in each row, so it need not be made."""
+    rank = len(picked.values.shape)
+    if picked.values.axis % rank != root.values.axis % rank:
+        return None
+    return site.add(
+        "_cross_entropy_gradient", root.inputs[1], *picked.inputs, axis=root.values.axis, mode=picked.values.mode
+    )
+
+
+shorten_gradients = rewrite_pass("shorten_gradients", fuse_cross_entropy)
 join_gradients = rewrite_pass("join_gradients", join_shares)
 put_off_work = rewrite_pass("put_off_work", merge_scales, broadcast_late, scale_after_sum, most_sweeps=_SWEEPS)
 merge_terms = rewrite_pass("merge_terms", merge_term)

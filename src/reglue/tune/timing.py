@@ -14,7 +14,7 @@ Trials = Mapping[str, Callable[[], Any]]
 
 _MARGIN = 0.9  # a variant has to take at most this share of the default's time
 _HOPELESS = 1.5  # times the best, after which a variant is timed no more
-_FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 2, 20, 0.03
+_FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 2, 10, 0.02
 # A model's first step brings its choices in a burst. Those that come after the budget of a burst get the default.
 _SECONDS_PER_BURST, _SECONDS_BETWEEN_BURSTS = 2.5, 1.0
 
@@ -50,13 +50,13 @@ def _timed(trials: Trials) -> dict[str, float]:
     return best
 
 
-def _decide(default: str, trials: Callable[[], Trials]) -> Choice:
+def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Choice:
     global _spent, _latest, _depth
     start = time.perf_counter()
     before = _spent = _spent if start - _latest < _SECONDS_BETWEEN_BURSTS or _depth else 0.0
     _depth += 1
     try:  # a choice that a trial itself needs is part of that trial
-        times = _timed(trials()) if _spent < _SECONDS_PER_BURST or _depth > 1 else {}
+        times = _timed(trials()) if always or _spent < _SECONDS_PER_BURST or _depth > 1 else {}
     finally:
         _depth -= 1
     _latest = time.perf_counter()
@@ -65,10 +65,11 @@ def _decide(default: str, trials: Callable[[], Trials]) -> Choice:
     return Choice(winner if times and times[winner] < _MARGIN * times[default] else default, times)
 
 
-def fastest(key: str, variants: Sequence[str], trials: Callable[[], Trials]) -> str:
+def fastest(key: str, variants: Sequence[str], trials: Callable[[], Trials], always: bool = False) -> str:
     """Return the variant for the problem that ``key`` names. ``trials`` makes a run of each, if they are to be timed.
 
-    The first is the default, which is also taken where no choice can be kept.
+    The first is the default, which is also taken where no choice can be kept. With ``always``, it is too large a
+    choice to be left out for lack of time.
     """
     default = Choice(variants[0], {})
     if len(variants) == 1 or settings.ENFORCE_DETERMINISM.get():
@@ -76,6 +77,6 @@ def fastest(key: str, variants: Sequence[str], trials: Callable[[], Trials]) -> 
     with _lock:
         choice = store.find(key, variants)
         if choice is None and store.can_keep(key):
-            choice = store.keep(key, _decide(default.variant, trials))
+            choice = store.keep(key, _decide(default.variant, trials, always))
         chosen[key] = choice if choice is not None and choice.variant in variants else default
         return chosen[key].variant

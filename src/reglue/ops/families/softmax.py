@@ -11,6 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
 from reglue.ops.derivatives import Builder, Entry, Node
+from reglue.ops.families.gathering import positions
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
@@ -92,6 +93,13 @@ def softmax_gradient(grad: Tensor, output: Tensor, *, axis: int, of_log: bool) -
     """Send ``grad`` through the softmax, or its logarithm, that gave ``output``."""
     kernel = torch_private.log_softmax_gradient if of_log else torch_private.softmax_gradient
     return kernel(grad, output, axis, output.dtype)  # type: ignore[no-any-return]
+
+
+@op("_cross_entropy_gradient", shape=rules.shape_of_first, dtype=rules.dtype_of("output"), fresh=True, internal=True)
+def cross_entropy_gradient(output: Tensor, grad: Tensor, index: Tensor, *, axis: int, mode: str) -> Tensor:
+    """Send the gradient of what was picked at ``index`` through the ``log_softmax`` that gave ``output``."""
+    places = positions(index, output.shape[axis], mode).reshape(grad.shape)
+    return output.exp().mul_(-grad).scatter_add_(axis, places, grad)
 
 
 def _gradient(of_log: bool, graph: Builder, node: Node, grad: Entry) -> Entry:
