@@ -1,6 +1,7 @@
 """Choices are timed once, stand from then on, and survive whatever happens to their files. No real time is measured."""
 
 import pytest
+import torch
 
 from reglue import tune
 from reglue.tune import store, timing
@@ -54,3 +55,15 @@ def test_beyond_the_budget_the_default_is_taken_and_stands(choose, monkeypatch):
         patch.setattr(timing, "_SECONDS_PER_BURST", 0)
         assert choose(default=10, other=1) == "default"
     assert choose(default=10, other=1) == "default"
+
+
+def test_on_a_busy_machine_the_variants_are_timed_on_one_thread(choose, monkeypatch):
+    monkeypatch.setattr(timing, "_SLACK", -1e6)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        trials = {"default": lambda: 10, "other": lambda: 5 if torch.get_num_threads() == 1 else 50}
+        assert tune.fastest("problem", list(trials), lambda: trials) == "other"
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)

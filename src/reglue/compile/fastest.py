@@ -54,24 +54,24 @@ def _agree(got: Sequence[Tensor], want: Sequence[Tensor]) -> bool:
 
 def _fastest(names: Sequence[str], graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> Built:
     """The first of ``names`` is the default. Another has to build, run, agree with it, and be clearly faster."""
-    built: dict[str, Built] = {}
+    built: dict[tuple[str, int], Built] = {}  # a runtime keeps the number of threads that it was built with
 
     def trials() -> tune.Trials:
         inputs, found, want = _samples(graph, specs, constants), {}, None
         for name in names:
             try:
-                built[name] = _BUILDERS[name](graph, specs, constants)
-                outputs = built[name].function(inputs)
+                each = built[name, torch.get_num_threads()] = _BUILDERS[name](graph, specs, constants)
+                outputs = each.function(inputs)
             except Exception:  # the samples may be at fault, and a real call says so if they are not
                 continue
             want = want or outputs
             if graph.is_int8 or _agree(outputs, want):
-                found[name] = functools.partial(built[name].function, inputs)
+                found[name] = functools.partial(each.function, inputs)
         return found if names[0] in found else {}
 
     winner = tune.fastest(f"{_key(graph, specs)} {names[0]}", names, trials, always=True)
     try:
-        result = built.get(winner) or _BUILDERS[winner](graph, specs, constants)
+        result = built.get((winner, torch.get_num_threads())) or _BUILDERS[winner](graph, specs, constants)
     except Unsupported as reason:
         fallback = "onnxruntime" if winner == "openvino" else "torch"
         if graph.is_int8 and fallback == "torch":

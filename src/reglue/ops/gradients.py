@@ -75,7 +75,7 @@ _LARGE = 2**14  # elements
 
 
 class _Clamp(torch.autograd.Function):
-    """torch's own gradient takes four passes. That of hardtanh takes one, but excludes the bounds, so they are moved."""
+    """torch's own gradient takes four passes. That of hardtanh takes one, but excludes its bounds, so they move."""
 
     @staticmethod
     def forward(ctx: Any, data: Tensor, low: float, high: float) -> Tensor:

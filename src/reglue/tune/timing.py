@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from reglue.core import settings
 from reglue.core.forking import new_lock
 from reglue.tune import store
@@ -15,12 +17,13 @@ Trials = Mapping[str, Callable[[], Any]]
 _MARGIN = 0.9  # a variant has to take at most this share of the default's time
 _HOPELESS = 1.5  # times the best, after which a variant is timed no more
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 2, 10, 0.02
+_LEAST_SHARE, _SLACK = 0.85, 0.003  # of the time, and seconds: how much of it this thread runs on a quiet machine
 # A model's first step brings its choices in a burst. Those that come after the budget of a burst get the default.
 _SECONDS_PER_BURST, _SECONDS_BETWEEN_BURSTS = 2.5, 1.0
 
 chosen: dict[str, Choice] = {}  # what this process has used, for debug.explain
 _lock = new_lock()
-_spent, _latest, _depth = 0.0, -math.inf, 0
+_spent, _latest, _depth, _was_busy = 0.0, -math.inf, 0, False
 
 
 def rounded(size: int, most: float = math.inf) -> int:
@@ -28,35 +31,63 @@ def rounded(size: int, most: float = math.inf) -> int:
     return int(min(1 << round(math.log2(size)), most))
 
 
+class _Busy(Exception):
+    """Other programs are in the way. Then threads wait for each other, and their times say nothing of a kernel."""
+
+
 def _milliseconds(trial: Callable[[], Any]) -> float:
-    """By the wall clock, unless that is more than the CPU time: then other programs were in the way."""
+    """A lone thread is timed by the CPU that it used, which other programs do not change."""
     start, used = time.perf_counter(), time.process_time()
     trial()
     return 1e3 * min(time.perf_counter() - start, time.process_time() - used or math.inf)
 
 
-def _timed(trials: Trials) -> dict[str, float]:
+def _in_turns(trials: Trials) -> dict[str, float]:
     """Return the best time of each. They take turns, so that a change of load meets them all."""
     best = dict.fromkeys(trials, math.inf)
-    for trial in trials.values():
-        trial()  # the first run builds the kernel
-    deadline = time.perf_counter() + _SECONDS_EACH
-    for turn in range(_MOST_ROUNDS):
-        if turn >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+    start, used = time.perf_counter(), time.thread_time()
+    deadline = math.inf
+    for turn in range(1 + _MOST_ROUNDS):
+        if turn > _FEWEST_ROUNDS and time.perf_counter() > deadline:
             break
         for name, trial in trials.items():
-            if turn < _FEWEST_ROUNDS or best[name] < _HOPELESS * min(best.values()):
+            if turn <= _FEWEST_ROUNDS or best[name] < _HOPELESS * min(best.values()):
                 best[name] = min(best[name], _milliseconds(trial))
+            if (
+                torch.get_num_threads() > 1
+                and time.thread_time() - used < _LEAST_SHARE * (time.perf_counter() - start) - _SLACK
+            ):
+                raise _Busy
+        deadline = min(
+            deadline, time.perf_counter() + _SECONDS_EACH
+        )  # from the end of the round that built the kernels
     return best
 
 
+def _timed(trials: Callable[[], Trials]) -> dict[str, float]:
+    global _was_busy
+    if not _was_busy:
+        try:
+            return _in_turns(trials())
+        except _Busy:
+            _was_busy = True
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return _in_turns(trials())
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Choice:
-    global _spent, _latest, _depth
+    global _spent, _latest, _depth, _was_busy
     start = time.perf_counter()
-    before = _spent = _spent if start - _latest < _SECONDS_BETWEEN_BURSTS or _depth else 0.0
+    if start - _latest > _SECONDS_BETWEEN_BURSTS and not _depth:
+        _spent, _was_busy = 0.0, False
+    before = _spent
     _depth += 1
     try:  # a choice that a trial itself needs is part of that trial
-        times = _timed(trials()) if always or _spent < _SECONDS_PER_BURST or _depth > 1 else {}
+        times = _timed(trials) if always or _spent < _SECONDS_PER_BURST or _depth > 1 else {}
     finally:
         _depth -= 1
     _latest = time.perf_counter()
