@@ -14,6 +14,7 @@ from reglue.array import writes
 from reglue.array.array import Array
 from reglue.array.dispatch import shortcut
 from reglue.core.devices import Context
+from reglue.core.dtypes import number_as_tensor
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.ops.call import bind
@@ -48,15 +49,9 @@ def binary(key: str, lhs: Any, rhs: Any) -> Any:
 Operator = Callable[[Any, Any], Any]
 
 
-@functools.lru_cache(maxsize=256)
-def _as_tensor(number: float) -> torch.Tensor:
-    """torch would do this on every call, which takes as long as a small operator. The two zeros are one key here."""
-    return torch.scalar_tensor(float(number), dtype=torch.float64, device="cpu").float()
-
-
 def operator_method(general: Operator, kernel: Operator | None) -> Operator:
     """Make a method of ``general``, which ``kernel`` may stand in for on float32."""
-    as_operand: Any = _as_tensor if kernel in (torch.add, torch.sub, torch.mul, divide) else float
+    as_operand: Any = number_as_tensor if kernel in (torch.add, torch.sub, torch.mul, divide) else float
 
     def method(self: Any, other: Any) -> Any:
         try:

@@ -25,6 +25,8 @@ def train():
     net, loss = gluon.nn.HybridSequential(), gluon.loss.SoftmaxCrossEntropyLoss()
     net.add(gluon.nn.Dense(256, "tanh"), gluon.nn.HybridLambda("softmax"), gluon.nn.Dense(3))
     net.initialize()
+    squared = gluon.loss.L2Loss()
+    squared.hybridize()
     x, y = nd.random.normal(shape=(128, 256)), nd.arange(128) % 3
     for active in (False, True):
         net.hybridize(active), loss.hybridize(active)
@@ -32,7 +34,7 @@ def train():
             trainer = gluon.Trainer(net.collect_params(), name, {"learning_rate": 0.1, "wd": 0.01, **more})
             for _ in range(2):
                 with autograd.record():
-                    value = loss(net(x), y)
+                    value = loss(net(x), y) + squared(net(x), x[:, :3])
                 value.backward()
                 trainer.step(128)
     assert abs(nd.random.gamma(2, 3, shape=4000).mean().asscalar() - 6) < 0.5
@@ -49,9 +51,16 @@ class Without:
             raise AttributeError(name)
         return getattr(self.owner, name)
 
+class FromTorchAlone(Without):
+    def __getattr__(self, name):
+        inside = sys._getframe(1).f_globals["__name__"].startswith("torch.")
+        return getattr(self.owner, name) if inside else super().__getattr__(name)
+
 def remove(path):
     if path.startswith("ops."):  # these are made on demand
         torch.ops.mkldnn = Without(torch.ops.mkldnn, path.split(".")[2])
+    elif path.startswith("_C._nn."):
+        torch._C._nn = FromTorchAlone(torch._C._nn, path.split(".")[2])
     else:
         parent, _, name = path.rpartition(".")
         delattr(operator.attrgetter(parent)(torch) if parent else torch, name)

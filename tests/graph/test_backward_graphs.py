@@ -52,6 +52,7 @@ STEPS = {
     "gelu": lambda F, a, b, _: F.LeakyReLU(a, act_type="gelu") - F.LeakyReLU(b, slope=0.1) * 3,
     "warm softmax": lambda F, a, b, _: F.log_softmax(a, temperature=2),
     "repeat": lambda F, a, b, _: F.broadcast_to(a.sum().reshape((1, 1)), shape=(4, 4)) * b,
+    "squared error": lambda F, a, b, _: F.square(a - F.tanh(a * 2)),
     "no rule": lambda F, a, b, _: F.sin(a),
     "stop": lambda F, a, b, _: a + F.BlockGrad(b),
 }

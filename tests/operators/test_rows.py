@@ -11,6 +11,7 @@ from operators.expected import expected
 from operators.rows import Case, Rejects, families, rows_of
 from reglue.ops.registry import lookup, operators
 from reglue.passes.canonical import canonical
+from reglue.passes.simplify import simplify
 
 ROWS = [row for family in families() for row in rows_of(family)]
 CASES = [row for row in ROWS if isinstance(row, Case)]
@@ -38,7 +39,7 @@ def each(rows, compares=False):
 
 def has_rule(name):
     """Of its own, or under the spelling that a plan gives it."""
-    return lookup(name).gradient_rule is not None or lookup(name).name in canonical.roots
+    return lookup(name).gradient_rule is not None or lookup(name).name in canonical.roots | simplify.roots
 
 
 def assert_same(row, got, want, what):

@@ -104,19 +104,17 @@ class Emitted:
         self._fast = compile(self._function, self._kernels)
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        if self._fast is not None:
-            try:
-                return self._fast(*tensors)  # type: ignore[no-any-return]
-            except Exception:
-                self._run_plain(tensors)  # if an operator is at fault, this names it
-                raise
-        return self._run_plain(tensors)
-
-    def _run_plain(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         try:
-            return self._function(*tensors)
+            return (self._fast or self._function)(*tensors)  # type: ignore[no-any-return]
+        except Exception as error:
+            if self._fast is None:
+                raise self._traced_back(error)  # noqa: B904
+            failure = error
+        try:
+            self._function(*tensors)  # if an operator is at fault, this names it
         except Exception as error:
             raise self._traced_back(error)  # noqa: B904
+        raise failure
 
     def _traced_back(self, error: Exception) -> Exception:
         link = error.__traceback__

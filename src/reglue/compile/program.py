@@ -54,6 +54,7 @@ class Program:
         earlier = {Entry(variable): number for number, variable in enumerate(graph.variables)}
         count = len(earlier)
         self._sources = [earlier.setdefault(head, count + number) for number, head in enumerate(graph.heads)]
+        self._are_distinct = self._sources == list(range(count, count + len(graph.heads)))
 
     def __call__(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
         """Run in the thread's current modes. ``classes`` has the type of each output."""
@@ -77,7 +78,7 @@ class Program:
             kinds = frozenset(enumerate(map(_KIND, weights)))  # which, unlike a tuple, remembers its hash
             kinds = self._weights[1] if kinds == self._weights[1] else kinds  # the plans' keys hold the old one
             self._weights = weights, kinds
-        key: Any = state.training, ctx, kinds, *map(_KIND, tensors[: self._arguments])
+        key: Any = state.training, ctx.device_typeid, ctx.device_id, kinds, *map(_KIND, tensors[: self._arguments])
         tracked: Sequence[bool] = ()
         if state.recording:
             tapes = list(map(tape.tracked, inputs))
@@ -93,6 +94,8 @@ class Program:
             return self._interpret(inputs, ctx, classes)
         if heat is not None:
             heat.add(plan.work)
+        if self._are_distinct:
+            return plan(tensors, classes)
         values = [*inputs, *plan(tensors, classes)]
         return [values[source] for source in self._sources]
 

@@ -1,5 +1,6 @@
 """Element types, as torch, NumPy and MXNet's files spell them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -58,3 +59,10 @@ def from_numpy(values: np.ndarray[Any, Any]) -> torch.Tensor:
     if values.dtype == BFLOAT16:
         return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(values)
+
+
+@functools.lru_cache(maxsize=256)
+def number_as_tensor(number: float, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """torch would do this on every call, which takes as long as a small operator. The two zeros are one key here."""
+    with torch.inference_mode(False):
+        return torch.scalar_tensor(float(number), dtype=torch.float64, device="cpu").to(dtype)

@@ -62,11 +62,8 @@ def as_plain_tensors(function: Function, args: Sequence[Any], kwargs: Any) -> An
 
 # The tape
 
-_engine = _door(
-    "autograd.graph._engine_run_backward",
-    lambda run: run.__code__.co_varnames.index("t_outputs"),  # running it would start the engine's threads
-    None,
-)
+# It is not run, which would start the engine's threads: a child that is forked later would miss them.
+_engine = _door("autograd.graph._engine_run_backward", lambda run: run.__code__.co_varnames.index("t_outputs"), None)
 
 
 def run_backward(roots: Sequence[Tensor], seeds: Sequence[Tensor], retain_graph: bool) -> None:
@@ -141,6 +138,10 @@ negated_pick: Function = _door(
     "_C._nn.nll_loss",
     lambda f: f(_ones(1, 2), _ones().long(), None, 0),
     lambda data, positions, *_: F.nll_loss(data, positions, reduction="none"),
+)
+# It takes two tensors, and 0 for no reduction.
+squared_error: Function = _door(
+    "_C._nn.mse_loss", lambda f: f(_ones(), _ones(), 0), lambda lhs, rhs, _: F.mse_loss(lhs, rhs, reduction="none")
 )
 
 

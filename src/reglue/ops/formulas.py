@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from reglue.core.dtypes import number_as_tensor
 from reglue.core.torch_private import add_each_, copy_each_, fused_adam_, fused_sgd_, multiply_each, multiply_each_
 
 Tensors = list[Tensor]
@@ -41,6 +42,12 @@ def limit(values: Tensor, bound: float) -> Tensor:
 def _scaled(grads: Tensors, step: Step) -> tuple[Tensors, float]:
     """Gradients and a factor still to be applied to them, which saves a pass when nothing is clipped."""
     return (grads, step.rescale) if step.clip < 0 else ([step.gradient(grad) for grad in grads], 1.0)
+
+
+def _times(tensors: Tensors, number: float) -> Tensors:
+    if not (number and tensors[0].is_cpu and tensors[0].dtype is torch.float32):
+        return list(multiply_each(tensors, number))
+    return list(map(number_as_tensor(number).mul, tensors))
 
 
 def _fused(kernel: Callable[..., None], columns: Sequence[Tensors], *more: Any, **settings: Any) -> None:
@@ -140,7 +147,7 @@ def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, s
     if step.clip >= 0:
         grads, decay = [step.gradient(grad, weight) for grad, weight in zip(grads, weights)], 0.0
     elif step.rescale != 1:
-        grads = list(multiply_each(grads, step.rescale))
+        grads = _times(grads, step.rescale)
     # So late a step turns off torch's own bias correction, which would move epsilon.
     late = [_late_step(weights[0].device)] * len(weights)
     _fused(

@@ -10,6 +10,7 @@ from reglue.graph.graph import Graph
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
+from reglue.ops.families.embedding import has_dense_gradient
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
 from reglue.passes.patterns import P
@@ -91,6 +92,23 @@ def merge_reshapes(site: Site, first: Node, second: Node) -> Replacement:
     return site.add("Reshape", first.inputs[0], shape=shape) if shape and min(shape) > 0 else None
 
 
+@rule(P.Embedding().named("node"))
+def split_embedding(site: Site, node: Node) -> Replacement:
+    inputs, (shape, _) = [site.spec(entry) for entry in node.inputs], site.spec(Entry(node))
+    if not (site.setting.recording and shape and min(shape) > 0 and has_dense_gradient(node.values, inputs)):
+        return None
+    rows = site.add("_rows_named", node.inputs[0], count=node.values.input_dim)
+    return site.add("Reshape", site.add("_look_up", node.inputs[1], rows), shape=shape)
+
+
+@rule(P.square(P.broadcast_sub().used_once().named("difference")))
+def fuse_squared_error(site: Site, difference: Node) -> Replacement:
+    """For this too, torch has one kernel each way."""
+    lhs, rhs = map(site.spec, difference.inputs)
+    is_plain = lhs == rhs and lhs.is_known and lhs.dtype in (torch.float32, torch.float64)
+    return site.add("_squared_error", *difference.inputs) if is_plain and site.setting.recording else None
+
+
 def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
     written = {
         node.inputs[i]
@@ -159,4 +177,6 @@ simplify = rewrite_pass(
     merge_reshapes,
     pool_before_relu,
     fuse_negated_pick,
+    fuse_squared_error,
+    split_embedding,
 )

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ _STALE_KEPT = 3  # of a key's traces for other values of Python's state. Each ma
 _DEBT_OF_CHANGING, _DEBT_OF_CHANGED, _DEBT_LIMIT = 16, 10, 64
 _VALUE_FIX = "Use operators instead, such as F.where or F.contrib.cond for a branch on a value."
 STATE_FIX = "Take the state as an input and return the new one, or change it only if autograd.is_training()."
+_KIND = operator.attrgetter("__class__", "_data.ndim", "_data.dtype", "_ctx.device_typeid", "_ctx.device_id")
 NOT_COMPILED: Any = object()
 
 
@@ -99,7 +101,7 @@ class TraceCache:
     @staticmethod
     def _key(block: Any, arguments: Arguments) -> Any:
         """The block is part of it because ``copy.copy`` makes two blocks share one cache."""
-        kinds = [(type(each), each._data.dim(), each._data.dtype, each._ctx) for each in arguments.leaves]
+        kinds = list(map(_KIND, arguments.leaves))
         repeats = len(kinds) > 1 and arguments.repeats
         return id(block), arguments.structure, repeats, state.np_shape, state.np_array, state.casting, *kinds
 

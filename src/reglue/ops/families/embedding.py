@@ -18,7 +18,7 @@ def is_mostly_untouched(lookups: int, rows: int, width: int) -> bool:
     return (rows - 4 * lookups) * width > _LARGE_TABLE
 
 
-def _has_dense_gradient(attrs: Attrs, inputs: Sequence[Spec]) -> bool:
+def has_dense_gradient(attrs: Attrs, inputs: Sequence[Spec]) -> bool:
     lookups = size_of(inputs[0].shape or ())
     return not (attrs.sparse_grad or is_mostly_untouched(lookups, attrs.input_dim, attrs.output_dim))
 
@@ -29,7 +29,6 @@ def _has_dense_gradient(attrs: Attrs, inputs: Sequence[Spec]) -> bool:
     no_gradient=["data"],
     saves=["inputs"],
     fresh=True,
-    rule_holds=_has_dense_gradient,
 )
 def embedding(
     data: Tensor,
@@ -47,27 +46,54 @@ def embedding(
     return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
 
-def _add_rows(grad: Tensor, data: Tensor, out: Tensor) -> Tensor:
-    indices = data.long().clamp(0, len(out) - 1).reshape(-1)
-    return out.zero_().index_add_(0, indices, grad.reshape(len(indices), -1))
+@op(
+    "_rows_named",
+    shape=lambda shapes, attrs: (size_of(shapes.known("data")),),
+    dtype=lambda types, attrs: torch.int64,
+    differentiable=False,
+    internal=True,
+)
+def rows_named(data: Tensor, *, count: int) -> Tensor:
+    """The row of a table that each index names, as a vector."""
+    return (data if data.dim() == 1 else data.reshape(-1)).long().clamp(0, count - 1)
+
+
+@op(
+    "_look_up",
+    shape=lambda shapes, attrs: (*shapes.known("rows"), shapes.known("weight")[1]),
+    dtype=dtype_of("weight"),
+    no_gradient=["rows"],
+    saves=["inputs"],
+    fresh=True,
+    specializer=lambda attrs, inputs: torch.embedding,
+    internal=True,
+)
+def look_up(weight: Tensor, rows: Tensor) -> Tensor:
+    """What is left of ``Embedding`` after ``_rows_named``, whose result the gradient needs too."""
+    return torch.embedding(weight, rows)
+
+
+def _add_rows(grad: Tensor, rows: Tensor, out: Tensor) -> Tensor:
+    return out.zero_().index_add_(0, rows, grad)
 
 
 @op(
     "_embedding_gradient",
-    shape=lambda shapes, attrs: (attrs.rows, shapes.known("grad")[-1]),
+    shape=lambda shapes, attrs: (attrs.count, shapes.known("grad")[-1]),
     dtype=dtype_of("grad"),
     fresh=True,
     into=lambda attrs, inputs: _add_rows,
     internal=True,
 )
-def embedding_gradient(grad: Tensor, data: Tensor, *, rows: int) -> Tensor:
-    """Add each row of ``grad`` to the row of a table of zeros that ``data`` names."""
-    return _add_rows(grad, data, grad.new_empty(rows, grad.shape[-1]))
+def embedding_gradient(grad: Tensor, rows: Tensor, *, count: int) -> Tensor:
+    """Add each row of ``grad`` to one of a table of zeros."""
+    return _add_rows(grad, rows, grad.new_empty(count, grad.shape[-1]))
 
 
-@embedding.gradient
-def _(graph: Builder, node: Node, grad: Entry) -> tuple[None, Entry]:
-    return None, graph.add("_embedding_gradient", grad, node.inputs[0], rows=node.values.input_dim)
+@look_up.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> Entry:
+    weight, rows = node.inputs
+    return graph.add("_embedding_gradient", grad, rows, count=graph.shape(weight)[0])
 
 
 @embedding.shapes

@@ -1,4 +1,4 @@
-"""Sums that compute their second term on the way. Only rewrites make them."""
+"""Arithmetic of several steps in one kernel. Only rewrites make these."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reglue.core import torch_private
 from reglue.ops import rules
+from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.registry import Kernel, op
 from reglue.ops.rules import Attrs, Spec
 
@@ -27,3 +29,15 @@ _declare("_add_scaled", torch.add, "alpha", "a", shape=rules.broadcast_shape, el
 _declare("_add_product", torch.addcmul, "value", "a * b", shape=rules.shape_of_first, elementwise=True)
 _declare("_add_quotient", torch.addcdiv, "value", "a / b", shape=rules.shape_of_first, elementwise=True)
 _declare("_add_dot", torch.addmm, "alpha", "a @ b", shape=rules.shape_of_first)
+
+
+@op("_squared_error", shape=rules.same_shape, saves=["inputs"], elementwise=True, fresh=True, internal=True)
+def squared_error(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """``(lhs - rhs) ** 2``."""
+    return torch_private.squared_error(lhs, rhs, 0)  # type: ignore[no-any-return]
+
+
+@squared_error.gradient
+def _(graph: Builder, node: Node, grad: Entry) -> tuple[Entry, Entry]:
+    share = graph.times(graph.scaled(grad, 2), graph.add("broadcast_sub", *node.inputs))
+    return share, graph.scaled(share, -1)
