@@ -9,6 +9,7 @@ GRU_UNITS, GRU_STEPS = 128, 35
 LEARNING_RATE = 0.01
 CHAIN_LENGTH = 100
 PICTURES = 512
+WORDS = 5000
 
 
 def threads():
@@ -48,3 +49,17 @@ def batch(work, scale=1):
 
 def images(count):
     return normal(count, 3, 224, 224)
+
+
+def model_input(model, shape):
+    return labels(np.prod(shape), WORDS).reshape(shape) if model in ("lstm", "gru") else normal(*shape)
+
+
+def model_labels(model, shape):
+    return labels(np.prod(shape), WORDS, 1).reshape(shape) if model in ("lstm", "gru") else labels(shape[0], 10)
+
+
+def optimizer_of(model):
+    return (
+        ("adam", {"learning_rate": 1e-7}) if model == "encoder" else ("sgd", {"learning_rate": 1e-6, "momentum": 0.9})
+    )

@@ -1,6 +1,7 @@
 """Time reglue beside MXNet 1.9.1, PyTorch and ONNX Runtime, alternating in one run, after checking that they agree."""
 
 import argparse
+import importlib
 import itertools
 import json
 import os
@@ -21,7 +22,29 @@ HERE = Path(__file__).resolve().parent
 TRAINING = ("factorization", "mlp", "gru", "poisson", "resnet18")
 UNTUNED = ("lstm", "attention", "lenet")
 NETWORKS = ("resnet50_v1", "mobilenetv2_1.0")
-
+# How each program calls its model, the model, and the shapes of its inputs.
+WRITTEN = {
+    "predicting": [
+        ("module", "resnet50", [(1, 3, 224, 224)]),
+        ("module", "small mobilenet", [(1, 3, 112, 112)]),
+        ("module", "pyramid", [(1, 3, int(240 * 0.7**i), int(320 * 0.7**i)) for i in range(7)]),
+        ("imported", "squeezenet", [(1, 3, 224, 224)]),
+        ("hybridized", "mobilenetv2", [(8, 3, 224, 224)]),
+        ("hybridized", "encoder", [(1, 128, 768)]),
+        ("hybridized", "lstm", [(35, 8)]),
+        ("eager", "resnet18", [(1, 3, 224, 224)]),
+    ],
+    "training": [
+        ("module", "mlp", [(128, 784)]),
+        ("module", "cifar resnet18", [(16, 3, 32, 32)]),
+        ("eager", "mlp", [(128, 784)]),
+        ("hybridized", "resnet50", [(4, 3, 224, 224)]),
+        ("hybridized", "mobilenetv2", [(8, 3, 128, 128)]),
+        ("hybridized", "encoder", [(4, 128, 768)]),
+        ("hybridized", "lstm", [(35, 32)]),
+        ("hybridized", "gru", [(35, 32)]),
+    ],
+}
 
 RUNTIMES = {"onnxruntime": "ONNX Runtime", **({"openvino": "OpenVINO"} if find_spec("openvino") else {})}
 
@@ -42,8 +65,17 @@ def write_pictures(folder):
     return str(path)
 
 
-def works(scale, folder):
+def works(scale, folder, only):
     """Yield each piece of work, with the worker's arguments for each contender and the error that it is allowed."""
+    for job, how, model, shapes in ((job, *each) for job, programs in WRITTEN.items() for each in programs):
+        if re.search(only, work := f"written {job} {how} {model}"):
+            contenders = {who: ["written", job, how, model, shapes] for who in ("reglue", "MXNet")}
+            source = importlib.import_module("written").write_for_torch(model, shapes, folder)
+            yield (
+                work,
+                contenders | {"PyTorch": ["on_torch", "written", source, model, shapes, job == "training"]},
+                1e-2,
+            )
     for name in (*TRAINING, *UNTUNED):
         modes = {"reglue": "hybridized", "MXNet": "hybridized", "reglue eager": "eager"}
         contenders = {who: ["on_gluon", "training", name, mode, scale] for who, mode in modes.items()}
@@ -144,7 +176,7 @@ def main():
     args = parser.parse_args()
     results = {}
     with tempfile.TemporaryDirectory() as folder:
-        for work, contenders, tolerance in works(args.scale, folder):
+        for work, contenders, tolerance in works(args.scale, folder, args.only):
             if re.search(args.only, work):
                 chosen = {who: each for who, each in contenders.items() if re.search(args.who, who)}
                 results[work] = measure(work, chosen, tolerance, args)
@@ -152,6 +184,7 @@ def main():
                 report.write(results, args.out)  # a run that is cut short keeps what it has measured
     if not results:
         parser.error(f"no work matches {args.only!r}")
+    print(*report.means(results), sep="\n")
     print(f"\nThe table and the chart are in {args.out}.")
 
 

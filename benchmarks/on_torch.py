@@ -1,6 +1,7 @@
 """The same benchmarks by hand in PyTorch, from the same weights."""
 
 import itertools
+import runpy
 
 import common
 import torch
@@ -176,5 +177,29 @@ def add(mode):
         for _ in range(common.CHAIN_LENGTH):
             total = a + b
         return total.numpy()
+
+    return step
+
+
+def written(path, model, shapes, trains):
+    """One of the models of written.py, from the PyTorch source that reglue wrote for it."""
+    net = runpy.run_path(path)["load"]().train(trains)
+    inputs = [torch.from_numpy(common.model_input(model, shape)) for shape in shapes]
+    if not trains:
+        return torch.no_grad()(lambda: [net(x).numpy() for x in inputs][-1])
+    name, settings = common.optimizer_of(model)
+    kind, learned = (
+        {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[name],
+        [p for p in net.parameters() if p.requires_grad],
+    )
+    optimizer = kind(learned, settings.pop("learning_rate"), **settings, fused=True)
+    label = torch.from_numpy(common.model_labels(model, shapes[0])).long().flatten()
+
+    def step():
+        optimizer.zero_grad()
+        scores = net(*inputs)
+        F.cross_entropy(scores.flatten(0, -2), label).backward()
+        optimizer.step()
+        return scores[0].detach().numpy()
 
     return step

@@ -1,13 +1,31 @@
 """The benchmark's results as a line, a table and a chart."""
 
+import itertools
 import json
-from statistics import median
+from statistics import geometric_mean, median
 
 
 def line(work, result):
     times = {who: median(each["rounds"]) for who, each in result.items()}
     base = next(iter(times.values()))
     return f"{work:<32}" + "  ".join(f"{who} {1000 * t:.3g} ms ({t / base:.2f}x)" for who, t in times.items())
+
+
+def means(results):
+    """For each group of whole models, our speed over each peer's: the geometric mean, and the worst row."""
+    for group, peer in itertools.product(
+        ("written predicting", "written training", "train", "infer"), ("MXNet", "PyTorch")
+    ):
+        rows = {
+            work: each
+            for work, each in results.items()
+            if work.startswith(f"{group} ") and {peer, "reglue"} <= each.keys()
+        }
+        if ratios := {
+            work: median(each[peer]["rounds"]) / median(each["reglue"]["rounds"]) for work, each in rows.items()
+        }:
+            worst = min(ratios, key=ratios.get)
+            yield f"{group}: {geometric_mean(ratios.values()):.2f} times {peer}; worst {worst}, {ratios[worst]:.2f}"
 
 
 def table(results):

@@ -8,6 +8,8 @@ import time
 
 import numpy as np
 
+WARM_UP = 1.5  # seconds, in which a model that keeps predicting earns its fusion
+
 
 def say(**message):
     print("\n@" + json.dumps(message), flush=True)
@@ -24,6 +26,9 @@ def main():
     step = getattr(importlib.import_module(module), function)(*arguments)
     # By the third step all is compiled, and wrong gradients or a wrong update would show in the loss.
     times, results = zip(*[timed(step) for _ in range(3)])
+    end = time.perf_counter() + WARM_UP - sum(times)
+    while time.perf_counter() < end:
+        step()
     say(first=max(times), result=np.asarray(results[-1], "float64").reshape(-1)[:1000].tolist())
     for line in sys.stdin:
         step()

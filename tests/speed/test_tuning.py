@@ -28,7 +28,7 @@ def test_a_choice_stands(choose):
 
 def test_the_first_process_to_choose_decides_for_all(choose):
     def trials():
-        store.keep("problem", store.Choice("default", {}))
+        store.keep("problem", store.Decision("default", {}))
         return {"default": lambda: 10, "other": lambda: 1}
 
     assert tune.fastest("problem", ["default", "other"], trials) == "default"

@@ -15,7 +15,7 @@ from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.array.dispatch import invoke
 from reglue.core import dtypes, gpus
-from reglue.core.allocator import untouched_zeros
+from reglue.core.allocator import zeros_like
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
@@ -294,8 +294,7 @@ class NDArray(Methods, Array):
         one_of("stype", stype, ("default", *LAYOUTS))
         tape.leave_trace("attaches a gradient")
         if stype == "default":
-            is_parameter = self._label is not None
-            buffer = self._wrap((untouched_zeros if is_parameter else torch.zeros_like)(self._data), self._ctx)
+            buffer = self._wrap(zeros_like(self._data, lazily=self._label is not None), self._ctx)  # for a parameter
         else:
             buffer = sparse.zeros(stype, self._data.shape, self._data.dtype, self._ctx)
         tape.mark_variable(self, buffer, grad_req)

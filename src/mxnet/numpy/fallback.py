@@ -13,6 +13,7 @@ from reglue.core import dtypes
 from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state
+from reglue.trace.tree import mapped
 
 __all__ = """
     allclose alltrue apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress
@@ -30,12 +31,6 @@ _WITHOUT_GRADIENT = """
     lexsort logical_and logical_or logical_xor matrix_rank min_scalar_type nanargmax nanargmin ndim result_type
     searchsorted signbit size tril_indices_from triu_indices_from
 """.split()  # noqa: SIM905
-
-
-def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_mapped(each, convert) for each in value)
-    return {key: _mapped(each, convert) for key, each in value.items()} if isinstance(value, dict) else convert(value)
 
 
 def in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
@@ -60,7 +55,7 @@ def in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) ->
             return next((array for array, copy in written if copy is value), value)
         return NDArray._numpy_class._from(value, copies[0][0].ctx if copies else current_context(), value.dtype)
 
-    args, kwargs = _mapped(args, lowered), _mapped(kwargs, lowered)
+    args, kwargs = mapped(lowered, args), mapped(lowered, kwargs)
     outs = kwargs.get("out") if isinstance(kwargs.get("out"), tuple) else (kwargs.get("out"),)
     result = function(*args, **kwargs)
     if result is None:  # as from copyto, put or fill_diagonal, which change their first argument
@@ -68,7 +63,7 @@ def in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) ->
     written = [(array, copy) for array, copy in copies if any(copy is each for each in outs)]
     for array, copy in written:
         array[...] = copy
-    return _mapped(result, raised)
+    return mapped(raised, result)
 
 
 def borrowed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,23 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from torch import Tensor
-
 from mxnet._checks import require
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array.array import Array
 from reglue.array.sparse import SparseArray, warn_of_densifying, whole
-from reglue.core.storage import writable
 from reglue.ops.sparse.layouts import Rows
+from reglue.ops.sparse.updates import lending_rows
+from reglue.trace.tree import mapped
 
 # What a row_sparse gradient updates: every row; its own rows; or its own rows, at a rate that depends on them all.
 Reach = Literal["all", "rows", "rows by norms"]
 
 
 def _mapped(function: Callable[[Any], Any], state: Any) -> Any:
-    if isinstance(state, tuple | list):
-        return tuple(_mapped(function, each) for each in state)
-    return function(state) if isinstance(state, Array) else state
+    return mapped(lambda each: function(each) if isinstance(each, Array) else each, state)
 
 
 def has_sparse(*arrays: Any) -> bool:
@@ -41,14 +38,7 @@ def as_dense(name: str, reach: Reach, weight: Any, grad: Any, state: Any) -> Ite
         weight, state = _mapped(lambda array: array._wrap(whole(array), array._ctx), (weight, state))
         yield weight, grad, state
         return
-    rows, compact = layout.keys(), reach == "rows"
-    copies: list[tuple[Tensor, Tensor]] = []
-
-    def copy(array: Array) -> NDArray:
-        source = whole(array)
-        copies.append((source, source.index_select(0, rows) if compact else source.clone()))
-        return NDArray._wrap(copies[-1][1], array._ctx)
-
-    yield copy(weight), NDArray._wrap(layout.values if compact else layout.dense(), grad._ctx), _mapped(copy, state)
-    for target, part in copies:
-        writable(target).index_copy_(0, rows, (part if compact else part.index_select(0, rows)).to(target.dtype))
+    compact = reach == "rows"
+    with lending_rows(layout.keys(), compact) as lend:
+        weight, state = _mapped(lambda array: NDArray._wrap(lend(whole(array)), array._ctx), (weight, state))
+        yield weight, NDArray._wrap(layout.values if compact else layout.dense(), grad._ctx), state

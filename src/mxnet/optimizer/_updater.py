@@ -12,6 +12,7 @@ from reglue.core.errors import entry_point
 from reglue.core.modes import state as modes
 from reglue.core.modes import switched
 from reglue.formats import files
+from reglue.trace.tree import mapped
 
 __all__ = ["Updater", "get_updater"]
 
@@ -85,10 +86,7 @@ class Updater:
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """Return ``state`` with each of its arrays on ``context``."""
-        if isinstance(state, tuple | list):
-            moved = [self.sync_state_context(each, context) for each in state]
-            return moved if isinstance(state, list) else tuple(moved)
-        return state.as_in_context(context) if isinstance(state, NDArray) else state
+        return mapped(lambda each: each.as_in_context(context) if isinstance(each, NDArray) else each, state)
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """Return the states as bytes, with the optimizer's settings and counts if ``dump_optimizer``."""

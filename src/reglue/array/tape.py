@@ -53,7 +53,7 @@ def leave_trace(reason: str) -> None:
         state.trace.abandon(reason)
 
 
-class Pass(NamedTuple):
+class BackwardPass(NamedTuple):
     """One backward pass."""
 
     retains: bool  # its graph may be used again
@@ -67,7 +67,7 @@ class Sink:
         self.buffer = buffer
         self.grad_req = grad_req
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
-        self.claimed_by: Pass | None = None
+        self.claimed_by: BackwardPass | None = None
         storage_of(buffer._data)  # which notes from now on whether the buffer is an operand
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
@@ -298,7 +298,7 @@ def _differentiate(
     gradients: Sequence[Tensor | None] = ()
     modes = state.recording, state.training, state.loss_scale, state.backward
     state.recording, state.training = create_graph, train_mode
-    state.backward = Pass(bool(retain_graph), variables is None and not state.observers)
+    state.backward = BackwardPass(bool(retain_graph), variables is None and not state.observers)
     try:
         roots, seeds = _seeds(heads, head_grads)
         for observer in state.observers:

@@ -17,7 +17,7 @@ from reglue.graph.inference import Inference, node_error
 from reglue.graph.interpreter import specs_of
 from reglue.graph.node import Entry, Node
 from reglue.ops.registry import Run
-from reglue.passes.buffers import Target
+from reglue.passes.buffers import Destination
 
 
 @functools.lru_cache(maxsize=64)
@@ -40,7 +40,7 @@ class Emitted:
         specs: Inference,
         run: Run,
         tracked: Container[Entry] = (),
-        targets: Mapping[Node, Target] | None = None,
+        targets: Mapping[Node, Destination] | None = None,
         name: str = "plan",
     ) -> None:
         """``tracked`` are the entries that may require a gradient. ``targets`` say where some results go.
@@ -105,7 +105,7 @@ class Emitted:
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         try:
-            return (self._fast or self._function)(*tensors)  # type: ignore[no-any-return]
+            return (self._fast or self._function)(*tensors)
         except Exception as error:
             if self._fast is None:
                 raise self._traced_back(error)  # noqa: B904

@@ -21,7 +21,7 @@ from reglue.graph.node import Entry, Node
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
-from reglue.passes.buffers import LARGE, Target, reusable
+from reglue.passes.buffers import LARGE, Destination, reusable
 from reglue.passes.partition import cut
 from reglue.passes.rewrite import Pass, Setting, run_passes
 
@@ -75,7 +75,7 @@ class Step:
                 if node.call is None or node.call.op.into is None or graph.uses[head] > 1:
                     node = Node.of("_copy", node.name, [head])
                     copies.setdefault(head.node, []).append(node)
-                targets[node] = Target(Entry(buffer))
+                targets[node] = Destination(Entry(buffer))
         operators = [each for node in graph.nodes for each in (node, *copies.get(node, ())) if each.call is not None]
         returned = [head for head, is_delivered in zip(graph.heads, delivered) if not is_delivered]
         graph = Graph([*graph.variables, *operators], returned)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import mmap
 import platform
 
@@ -23,9 +24,10 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_IN_ALL)
 
 
-def untouched_zeros(like: Tensor) -> Tensor:
-    """Return zeros that take no memory until they are written, as the gradients of a model that only predicts."""
-    if not like.is_cpu or like.nbytes < _SMALLEST_MAPPED:
+def zeros_like(like: Tensor, lazily: bool) -> Tensor:
+    """With ``lazily`` they take no memory until they are written, which a model that only predicts never does."""
+    size = math.prod(like.shape) * like.dtype.itemsize
+    if not lazily or like.device.type != "cpu" or size < _SMALLEST_MAPPED:
         return torch.zeros(like.shape, dtype=like.dtype, device=like.device)
-    pages = mmap.mmap(-1, like.nbytes, access=mmap.ACCESS_COPY)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     return torch.frombuffer(pages, dtype=like.dtype).view(like.shape).detach()

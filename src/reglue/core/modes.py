@@ -20,7 +20,7 @@ class State(threading.local):
     dry = False  # random streams and statistics must stay untouched
     stream: Any = None  # a torch.Generator that stands in for those of the CPU contexts
     casting: Any = None  # under mixed precision, casts the operands of a call; set on the class, for all threads
-    backward: Any = None  # the reglue.array.tape.Pass that is running
+    backward: Any = None  # the reglue.array.tape.BackwardPass that is running
     loss_scale = 1.0  # in a backward pass, what mixed precision has multiplied the loss by
     trace: Any = None  # the reglue.trace.tracer.Trace that is being recorded
     node: Any = None  # the reglue.graph.node.Node that is being evaluated

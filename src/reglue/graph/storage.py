@@ -13,7 +13,7 @@ from reglue.ops.sparse.routes import CSR, DENSE, ROWS
 _BY_CODE = {"1": ROWS, "2": CSR}
 
 
-class Storage(NamedTuple):
+class StorageTypes(NamedTuple):
     values: dict[Entry, str]
     gradients: dict[Node, str]  # of the variables
 
@@ -22,7 +22,7 @@ def declared(variable: Node) -> str:
     return _BY_CODE.get(variable.attrs.get("__storage_type__", ""), DENSE)
 
 
-def infer_storage(graph: Graph, stypes: Mapping[Node, str], specs: Inference) -> Storage:
+def infer_storage(graph: Graph, stypes: Mapping[Node, str], specs: Inference) -> StorageTypes:
     """A variable's gradient is row_sparse if every use gives it one."""
     values = {Entry(variable): stypes[variable] for variable in graph.variables}
     by_rows: dict[Entry, bool] = {}
@@ -39,4 +39,4 @@ def infer_storage(graph: Graph, stypes: Mapping[Node, str], specs: Inference) ->
         for position, entry in enumerate(node.inputs):
             if position not in call.blocked:
                 by_rows[entry] = by_rows.get(entry, True) and route is not None and position in route.by_rows
-    return Storage(values, {node: ROWS if by_rows.get(Entry(node)) else DENSE for node in graph.variables})
+    return StorageTypes(values, {node: ROWS if by_rows.get(Entry(node)) else DENSE for node in graph.variables})

@@ -14,14 +14,14 @@ LARGE = 2**15  # elements; below this, ``out=`` costs more than it saves
 _FLOATS = (torch.float32, torch.float64)
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     """Where a result goes: by the operator's ``in_place`` kernel, or else by its ``into``."""
 
     entry: Entry
     in_place: bool = False
 
 
-def reusable(graph: Graph, specs: Inference, on_tape: bool) -> dict[Node, Target]:
+def reusable(graph: Graph, specs: Inference, on_tape: bool) -> dict[Node, Destination]:
     """On torch's tape, any other user of a value may have kept it for its gradient, as may its maker."""
     targets, remaining = {}, Counter(graph.uses)
     viewed: set[Entry] = set()
@@ -41,6 +41,6 @@ def reusable(graph: Graph, specs: Inference, on_tape: bool) -> dict[Node, Target
             if maker is None or not maker.fresh or remaining[entry] or entry in viewed or specs[entry] != spec:
                 continue
             if not on_tape or (graph.uses[entry] == 1 and not entry.output and "output" not in maker.op.saves):
-                targets[node] = Target(entry, op.in_place is not None)
+                targets[node] = Destination(entry, op.in_place is not None)
                 break
     return targets

@@ -12,6 +12,12 @@ from reglue.passes.rewrite import Decline, Replacement, Site, rule
 _LAYER = P("Convolution", "FullyConnected")().used_once().named("layer")
 
 
+def affine_form(norm: Any, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """In prediction, batch norm is a scale and a shift for each channel."""
+    scale = (1 if norm.fix_gamma else gamma) * (variance + norm.eps).rsqrt()
+    return scale, beta - mean * scale
+
+
 def folded(tensors: Sequence[Tensor], norm: Any) -> tuple[Tensor, Any]:
     """Return the weight and the bias of a layer that also does a batch norm, whose attributes are ``norm``, or None.
 
@@ -20,15 +26,13 @@ def folded(tensors: Sequence[Tensor], norm: Any) -> tuple[Tensor, Any]:
     weight, *rest = tensors
     if norm is None:
         return weight, rest[0] if rest else None
-    *bias, gamma, beta, mean, variance = (each.double() for each in rest)
-    scale = (1 if norm.fix_gamma else gamma) * (variance + norm.eps).rsqrt()
-    shift = ((bias[0].reshape(-1) if bias else 0) - mean) * scale + beta
+    scale, shift = affine_form(norm, *(each.double() for each in rest[-4:]))
+    shift = shift + rest[0].reshape(-1) * scale if len(rest) > 4 else shift
     return weight * scale.to(weight.dtype).reshape(-1, *[1] * (weight.dim() - 1)), shift.to(weight.dtype)
 
 
 @rule(P.BatchNorm(_LAYER, axis=1, output_mean_var=False).named("norm"))
 def fold_batch_norm(site: Site, layer: Node, norm: Node) -> Replacement:
-    """In prediction, batch norm is a scale and a shift for each channel, which the layer's weights can carry."""
     weights: dict[str, Tensor] = site.setting.options["weights"]
     stored = (*layer.inputs[1:], *norm.inputs[1:])
     if not all(entry.node.call is None and entry.name in weights for entry in stored):

@@ -4,7 +4,7 @@ import copy
 import enum
 import numbers
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,3 +124,10 @@ def regroup(leaves: Iterator[Any], form: Any, kind: type = list) -> Any:
     if isinstance(form, int):
         return None if form == -1 else next(leaves) if form == 0 else kind(next(leaves) for _ in range(form))
     return kind(regroup(leaves, each, kind) for each in form)
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Apply ``function`` to everything in nested lists, tuples and dicts. A named tuple becomes a plain one."""
+    if isinstance(tree, list | tuple):
+        return (list if isinstance(tree, list) else tuple)(mapped(function, each) for each in tree)
+    return {key: mapped(function, each) for key, each in tree.items()} if isinstance(tree, dict) else function(tree)

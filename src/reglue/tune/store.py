@@ -18,7 +18,7 @@ from reglue.core import settings
 _LONGEST_FILE = 4096
 
 
-class Choice(NamedTuple):
+class Decision(NamedTuple):
     variant: str
     milliseconds: dict[str, float]  # of each variant that was timed
 
@@ -42,16 +42,16 @@ def folder() -> Path:
     return Path(root, "tuning", f"{_machine()}-{torch.get_num_threads()}")
 
 
-def _read(path: Path) -> Choice | None:
+def _read(path: Path) -> Decision | None:
     try:
         with path.open("rb") as file:
             variant, times = json.loads(file.read(_LONGEST_FILE))
-        return Choice(str(variant), {str(name): float(each) for name, each in times.items()})
+        return Decision(str(variant), {str(name): float(each) for name, each in times.items()})
     except (OSError, ValueError, TypeError, AttributeError, RecursionError):
         return None
 
 
-def find(key: str, variants: Container[str]) -> Choice | None:
+def find(key: str, variants: Container[str]) -> Decision | None:
     """A file that is damaged, or that names no such variant, is removed."""
     path = folder() / key
     choice = _read(path)
@@ -68,7 +68,7 @@ def can_keep(key: str) -> bool:
     return os.access(folder(), os.W_OK) and folder().is_dir() and not (folder() / key).exists()
 
 
-def keep(key: str, choice: Choice) -> Choice | None:
+def keep(key: str, choice: Decision) -> Decision | None:
     """Return the choice that stands: another process may have been first, or the disk may be full."""
     path = folder() / key
     with contextlib.suppress(OSError), path.open("x", encoding="utf-8") as file:
@@ -76,7 +76,7 @@ def keep(key: str, choice: Choice) -> Choice | None:
     return _read(path)
 
 
-def kept() -> Iterator[tuple[str, Choice]]:
+def kept() -> Iterator[tuple[str, Decision]]:
     for path in sorted(folder().glob("*")):
         if choice := _read(path):
             yield path.name, choice

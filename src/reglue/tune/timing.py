@@ -10,7 +10,7 @@ import torch
 from reglue.core import settings
 from reglue.core.forking import new_lock
 from reglue.tune import store
-from reglue.tune.store import Choice
+from reglue.tune.store import Decision
 
 Trials = Mapping[str, Callable[[], Any]]
 
@@ -21,7 +21,7 @@ _LEAST_SHARE, _SLACK = 0.85, 0.003  # of the time, and seconds: how much of it t
 # A model's first step brings its choices in a burst. Those that come after the budget of a burst get the default.
 _SECONDS_PER_BURST, _SECONDS_BETWEEN_BURSTS = 2.5, 1.0
 
-chosen: dict[str, Choice] = {}  # what this process has used, for debug.explain
+chosen: dict[str, Decision] = {}  # what this process has used, for debug.explain
 _lock = new_lock()
 _spent, _latest, _depth, _was_busy = 0.0, -math.inf, 0, False
 
@@ -79,7 +79,7 @@ def _timed(trials: Callable[[], Trials]) -> dict[str, float]:
         torch.set_num_threads(threads)
 
 
-def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Choice:
+def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Decision:
     global _spent, _latest, _depth, _was_busy
     start = time.perf_counter()
     if start - _latest > _SECONDS_BETWEEN_BURSTS and not _depth:
@@ -93,7 +93,7 @@ def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Choice:
     _latest = time.perf_counter()
     _spent = before + _latest - start
     winner = min(times, key=times.__getitem__, default=default)
-    return Choice(winner if times and times[winner] < _MARGIN * times[default] else default, times)
+    return Decision(winner if times and times[winner] < _MARGIN * times[default] else default, times)
 
 
 def fastest(key: str, variants: Sequence[str], trials: Callable[[], Trials], always: bool = False) -> str:
@@ -102,7 +102,7 @@ def fastest(key: str, variants: Sequence[str], trials: Callable[[], Trials], alw
     The first is the default, which is also taken where no choice can be kept. With ``always``, it is too large a
     choice to be left out for lack of time.
     """
-    default = Choice(variants[0], {})
+    default = Decision(variants[0], {})
     if len(variants) == 1 or settings.ENFORCE_DETERMINISM.get():
         return default.variant
     with _lock:

@@ -14,6 +14,7 @@ from reglue.backends.registry import Unsupported
 from reglue.graph.node import INT8, Node
 from reglue.ops.families.quantized import LEVELS
 from reglue.ops.rules import Attrs
+from reglue.passes.folding import affine_form
 from reglue.passes.quantize import MEASURED_AT, balanced, following_sum, sole_user
 
 _TINY = 1e-20
@@ -150,9 +151,7 @@ def _following_norm(b: Builder) -> tuple[Node, Tensor, Tensor] | None:
     values: list[Any] = [b.value(b.names.get(entry, "")) for entry in norm.inputs[1:]]
     if any(value is None for value in values):
         return None
-    gamma, beta, mean, variance = values
-    scale = (1 if norm.values.fix_gamma else gamma) * (variance + norm.values.eps).rsqrt()
-    return norm, scale, beta - mean * scale
+    return norm, *affine_form(norm.values, *values)
 
 
 def integer_layer(b: Builder, data: str, weight: str, *bias: str) -> Layer | None:

@@ -16,7 +16,7 @@ from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.registry import Kernel, op
 from reglue.ops.rules import Attrs, NotYet, Shapes, Spec, size_of
 
-Storage = Literal["csr", "default", "row_sparse"]
+StorageType = Literal["csr", "default", "row_sparse"]
 
 
 def check_inner_sizes(left: int, right: int, names: tuple[str, str] = ("lhs", "rhs")) -> None:
@@ -85,7 +85,7 @@ def dot(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    forward_stype: Storage | None = None,
+    forward_stype: StorageType | None = None,
 ) -> Tensor:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
 
@@ -126,7 +126,7 @@ def batch_dot(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    forward_stype: Storage | None = None,
+    forward_stype: StorageType | None = None,
 ) -> Tensor:
     """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
     return product(torch.matmul, lhs.mT if transpose_a else lhs, rhs.mT if transpose_b else rhs)

@@ -29,14 +29,14 @@ class Route(NamedTuple):
     densifies: bool = False  # ``forward`` makes dense copies, which deserves the warning
 
 
-Rule = Callable[[Call, tuple[str, ...], Sequence[Shape]], Route | None]
-_rules: dict[Op, Rule] = {}
+StorageRule = Callable[[Call, tuple[str, ...], Sequence[Shape]], Route | None]
+_rules: dict[Op, StorageRule] = {}
 
 
-def storage_rule(*names: str) -> Callable[[Rule], Rule]:
+def storage_rule(*names: str) -> Callable[[StorageRule], StorageRule]:
     """Decorate the rule of these operators. It is given the call, and each input's storage type and shape."""
 
-    def register(rule: Rule) -> Rule:
+    def register(rule: StorageRule) -> StorageRule:
         _rules.update(dict.fromkeys(map(lookup, names), rule))
         return rule
 

@@ -1,7 +1,8 @@
 """Lazy optimizer steps, which change only the rows that a row_sparse gradient stores."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from torch import Tensor
 
@@ -23,13 +24,25 @@ def is_lazy(call: Call, stypes: Sequence[str]) -> bool:
     return bool(call.values.get("lazy_update", not call.values.get("wd")))
 
 
+@contextmanager
+def lending_rows(rows: Tensor, compact: bool = True) -> Iterator[Callable[[Tensor], Tensor]]:
+    """Yield a function that copies these rows of a tensor, or else all of it. At the end, the rows are written back."""
+    copies: list[tuple[Tensor, Tensor]] = []
+
+    def lend(source: Tensor) -> Tensor:
+        copies.append((source, rows_of(source, rows) if compact else source.clone()))
+        return copies[-1][1]
+
+    yield lend
+    for target, part in copies:
+        writable(target).index_copy_(0, rows, (part if compact else rows_of(part, rows)).to(target.dtype))
+
+
 def step(call: Call, weight: Tensor, grad: Rows, *states: Tensor) -> None:
     """Change the rows of ``weight`` and of the states in place."""
-    rows = grad.keys()
-    parts = [rows_of(state, rows) for state in states]
-    new = run(call, rows_of(weight, rows), grad.values, *parts)
-    for whole, part in zip((weight, *states), (new, *parts)):
-        writable(whole).index_copy_(0, rows, part)
+    with lending_rows(grad.keys()) as lend:
+        part = lend(weight)
+        part.copy_(run(call, part, grad.values, *map(lend, states)))
 
 
 def _stepped(call: Call, weight: Operand, grad: Rows, *states: Tensor) -> Operand:
