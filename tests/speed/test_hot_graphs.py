@@ -118,7 +118,7 @@ def test_timing_the_runtimes_gives_one_that_agrees(impatient, monkeypatch, tmp_p
     net, x = small_resnet()
     net.hybridize()
     assert_as_eager(net, x, calls=6)
-    assert "onnxruntime" in next(tmp_path.glob("tuning/*/region*")).read_text()
+    assert "onnxruntime" in next(tmp_path.glob("tuning/*/runtime*")).read_text()
 
 
 STEPS = {

@@ -35,7 +35,7 @@ def _key(graph: Graph, specs: Inference) -> str:
         for node in graph.nodes
         if not node.subgraphs
     ]
-    return f"region of {len(graph.operators)} operators {hashlib.sha256(repr(outline).encode()).hexdigest()[:12]}"
+    return f"runtime for {len(graph.operators)} operators {hashlib.sha256(repr(outline).encode()).hexdigest()[:12]}"
 
 
 def _samples(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> list[Tensor]:
