@@ -53,6 +53,7 @@ EXPRESSIONS = {
     "value('np.array([[1], [2, 3]], dtype=float)')[:10]": "ValueError",
     "np.save('ragged', [[1], [2, 3]]) or np.load('ragged.npy', allow_pickle=True).tolist()": [[1], [2, 3]],
     "np.array([1], copy=False).tolist()": [1],
+    "bool(np.ones(0)), bool(np.ones(1)), value('bool(np.ones(2))')[:10]": (False, True, "ValueError"),
     # mx.np finds NumPy's functions in a table.
     "type(np.reshape(__import__('mxnet').np.ones(2), (2, 1))).__module__.split('.')[0]": "mxnet",
 }

@@ -50,6 +50,9 @@ def restore() -> None:
         for name in ("array", "asanyarray", "asarray"):
             adapt(np, name, _making)
         adapt(np, "save", _saving)
+    if version >= "2.2.0":
+        is_true = np.ndarray.__bool__
+        override(np.ndarray, "__bool__", lambda array: array.size > 0 and is_true(array))
     if version >= "2.4.0":
         for name in ("__complex__", "__float__", "__int__"):
             override(np.ndarray, name, _of_one_value(getattr(np.ndarray, name)))
