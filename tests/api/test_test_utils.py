@@ -68,3 +68,17 @@ def test_files_that_are_there_are_read_without_a_download(tmp_path, monkeypatch)
     (tmp_path / "a.bz2").write_bytes(bz2.compress(b"text"))
     tu.get_bz2_data(".", "a", (tmp_path / "absent").as_uri(), "a.bz2")
     assert (tmp_path / "a").read_text() == "text"
+
+
+def test_a_random_csr_matrix_is_never_dense():
+    matrix = mx.test_utils.rand_ndarray((1000, 10**9), "csr", density=1e-9)
+    matrix.check_format()
+    assert matrix.data.size == 1000
+
+
+def test_rows_of_a_power_law_matrix_double():
+    matrix = mx.test_utils.rand_ndarray((6, 5), "csr", density=0.5, distribution="powerlaw")
+    assert (matrix.indptr.asnumpy().tolist(), matrix.indices.asnumpy()[:4].tolist()) == (
+        [0, 1, 3, 7, 12, 15, 15],
+        [0, 0, 1, 0],
+    )

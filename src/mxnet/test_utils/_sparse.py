@@ -1,5 +1,6 @@
-"""Random sparse inputs. They are drawn densely, and then converted with ``tostype``."""
+"""Random sparse inputs."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,19 +14,21 @@ Modifier = Callable[[Any], Any] | None
 
 
 def _stored(shape: Sequence[int], stype: str, density: float, distribution: str, rows: Any) -> Any:
-    """The mask of the elements that are not zero."""
+    """The flat positions of the elements that are not zero, in order."""
     if distribution not in (("uniform", "powerlaw") if stype == "csr" else ("uniform",)):
         raise ValueError(f"A {stype} array cannot have the distribution {distribution!r}.")
-    mask = np.zeros(shape, bool)
+    size, width = math.prod(shape), math.prod(shape[1:])
     if stype == "row_sparse":
-        mask[np.random.rand(shape[0]) < density if rows is None else np.asarray(rows, int)] = True
-    elif distribution == "uniform":
-        mask.flat[np.random.permutation(mask.size)[: round(density * mask.size)]] = True
-    else:  # each row has twice the elements of the one before, until they are used up
-        lengths = np.minimum(2.0 ** np.arange(shape[0]).clip(max=62), shape[1])
-        mask = np.arange(shape[1]) < lengths[:, None]
-        mask &= mask.cumsum().reshape(shape) <= density * mask.size
-    return mask
+        chosen = (
+            np.flatnonzero(np.random.rand(shape[0]) < density) if rows is None else np.unique(np.asarray(rows, int))
+        )
+        return (chosen[:, None] * width + np.arange(width)).ravel()
+    if distribution == "uniform":  # np.random.choice would shuffle every position
+        return np.sort(np.random.default_rng(np.random.randint(2**31)).choice(size, round(density * size), False))
+    # Each row has twice the elements of the one before, until they are used up.
+    ends = np.minimum(2.0 ** np.arange(shape[0]).clip(max=62), width).cumsum().clip(max=density * size).astype(int)
+    lengths = np.diff(ends, prepend=0)
+    return np.arange(lengths.sum()) + np.repeat(np.arange(shape[0]) * width - (ends - lengths), lengths)
 
 
 def rand_sparse_ndarray(
@@ -47,13 +50,20 @@ def rand_sparse_ndarray(
     if stype not in ("csr", "row_sparse"):
         raise ValueError(f"stype must be 'csr' or 'row_sparse', but it is {stype!r}.")
     density = np.random.rand() if density is None else density
-    mask = _stored(shape, stype, density, distribution or "uniform", rsp_indices)
-    values = np.random.rand(mask.sum()) if data_init is None else np.full(mask.sum(), data_init)
-    dense = np.zeros(shape)
-    dense[mask] = values if modifier_func is None else [modifier_func(value) for value in values]
-    array = nd.array(dense, ctx, dtype).tostype(stype)
+    places = _stored(shape, stype, density, distribution or "uniform", rsp_indices)
+    values = np.random.rand(len(places)) if data_init is None else np.full(len(places), data_init)
+    values = values if modifier_func is None else np.array([modifier_func(value) for value in values])
+    values, width = values.astype(dtype or np.float32), max(math.prod(shape[1:]), 1)
     if stype == "row_sparse":
+        rows = values.reshape(len(values) // width, *shape[1:])
+        kept = rows.any(tuple(range(1, rows.ndim)))
+        array = nd.sparse.row_sparse_array(
+            (rows[kept], places[::width][kept] // width), tuple(shape), ctx, values.dtype
+        )
         return array, (array.data.asnumpy(), array.indices.asnumpy())
+    places, values = places[values != 0], values[values != 0]
+    starts = np.searchsorted(places, np.arange(shape[0] + 1) * width)
+    array = nd.sparse.csr_matrix((values, places % width, starts), tuple(shape), ctx, values.dtype)
     if shuffle_csr_indices:
         shuffle_csr_column_indices(array)
     return array, (array.indptr, array.indices, array.data)
