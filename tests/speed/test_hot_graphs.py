@@ -204,3 +204,12 @@ def test_the_bfloat16_graph_on_plain_kernels(monkeypatch):
     net.optimize_for(x, backend="MKLDNN", dtype="bfloat16")
     assert_as_eager(net, x, calls=2, tolerance=0.05)
     assert not np.allclose(net(x).asnumpy(), eagerly(net, x), rtol=1e-5, atol=0)
+
+
+def test_where_sizes_keep_changing_only_those_that_come_again_get_a_plan():
+    net, _ = small_resnet()
+    net.hybridize()
+    for width in (*range(5, 15), 14):
+        assert_as_eager(net, nd.random.normal(shape=(1, 3, 5, width)))
+    (replay,) = net._compiler
+    assert len(replay.recording.program.plans) == 3

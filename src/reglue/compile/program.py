@@ -28,7 +28,7 @@ from reglue.graph.node import Entry
 from reglue.ops.rules import Spec
 from reglue.passes.rewrite import Setting
 
-_PLANS_KEPT = 16
+_PLANS_KEPT, _PLANS_MADE_AT_ONCE, _SIGHTINGS_KEPT = 16, 2, 256
 _DATA, _KIND = operator.attrgetter("_data"), operator.attrgetter("shape", "dtype")
 
 
@@ -45,6 +45,7 @@ class Program:
         self.partitioned = backend.apply(graph, self.remarks) if backend else graph
         self._backend = find(backend.name) if backend else None
         self.plans: Latest[Any, Plan] = Latest(_PLANS_KEPT)
+        self._sightings: Latest[Any, int] = Latest(_SIGHTINGS_KEPT)
         self._heat = None if backend else Heat.of(graph)
         self.fused: Program | None = None  # what predicts while the graph is hot
         self._makes_sparse = any(node.call and node.call.makes_sparse for node in graph.operators)
@@ -89,15 +90,26 @@ class Program:
                     if tensor.dtype is not tensors[position].dtype:
                         return self._interpret(inputs, ctx, classes)
                     tensors[position] = tensor
-        plan = self.plans.get(key) or self._plan_or_explain(key, inputs, ctx, classes, tracked)
-        if plan.differentiates_integers:
-            return self._interpret(inputs, ctx, classes)
+        plan = self.plans.get(key)
+        if plan is None and self._has_earned_a_plan(key):
+            plan = self._plan_or_explain(key, inputs, ctx, classes, tracked)
         if heat is not None:
-            heat.add(plan.work)
+            heat.add((plan or list(self.plans.values())[-1]).work)
+        if plan is None or plan.differentiates_integers:
+            return self._interpret(inputs, ctx, classes)
         if self._are_distinct:
             return plan(tensors, classes)
         values = [*inputs, *plan(tensors, classes)]
         return [values[source] for source in self._sources]
+
+    def _has_earned_a_plan(self, key: Any) -> bool:
+        """A plan costs several runs. So where sizes keep changing, one is made only for sizes that come again."""
+        if self._backend is not None or len(self.plans) < _PLANS_MADE_AT_ONCE:
+            return True
+        if self._sightings.keep(key, self._sightings.get(key, 0) + 1) < 2:
+            return False
+        self._sightings.keep(key, -_PLANS_KEPT)  # if it is dropped for others, it is not made again so soon
+        return True
 
     def setting(self, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool] = ()) -> Setting:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)

@@ -153,3 +153,10 @@ def convolve(problem: Problem, data: Tensor, weight: Tensor, bias: Tensor | None
             if packed is not None:
                 return _with_packed_weight(problem, data, packed, bias)
     return problem.direct(data, weight, bias)
+
+
+def convolve_volumes(window: Window, groups: int, data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """torch judges the size of a volume by three of its axes, and gives a large one to its slow kernel."""
+    if multiplying.is_tunable(data, weight) and torch.backends.mkldnn.is_available():
+        return torch.mkldnn_convolution(data, weight, bias, window.pad, window.stride, window.dilate, groups)
+    return torch.conv3d(data, weight, bias, window.stride, window.pad, window.dilate, groups)

@@ -28,17 +28,31 @@ def converted(boxes: Tensor, source: Format, target: Format) -> Tensor:
     return torch.cat([first - second / 2, first + second / 2], -1)
 
 
+def _sides(boxes: Tensor) -> Tensor:
+    """Each coordinate together in memory, or torch's loops over them are not vectorized."""
+    return boxes.movedim(-1, 0).contiguous()
+
+
+def _any_above(flags: Tensor) -> Tensor:
+    """``flags.any(0)``, which is several times slower."""
+    return flags.view(torch.uint8).amax(0).bool() if flags.numel() else flags.any(0)
+
+
 def overlaps(a: Tensor, b: Tensor) -> Tensor:
     """The intersection over union of each corner box of ``a`` (..., M, 4) with each of ``b`` (..., N, 4)."""
-    (al, at, ar, ab), (bl, bt, br, bb) = a.unsqueeze(-2).unbind(-1), b.unsqueeze(-3).unbind(-1)
+    (al, at, ar, ab), (bl, bt, br, bb) = _sides(a).unsqueeze(-1), _sides(b).unsqueeze(-2)
     shared = (ar.minimum(br) - al.maximum(bl)).clamp_(min=0).mul_((ab.minimum(bb) - at.maximum(bt)).clamp_(min=0))
-    return torch.where(shared > 0, shared / ((ar - al) * (ab - at) + (br - bl) * (bb - bt) - shared), 0)
+    union = ((ar - al) * (ab - at) + (br - bl) * (bb - bt)).sub_(shared)
+    return (shared / union).nan_to_num_(0, math.inf, -math.inf)
 
 
 def survivors(
     boxes: Tensor, classes: Tensor | None, too_close: Callable[[Tensor], Tensor], enough: float = math.inf
 ) -> Tensor:
     """The positions of the boxes, given best first, that no better survivor of their class is too close to."""
+    if classes is not None and len(boxes) > 4 * _BLOCK and len(kinds := classes.unique()) * 16 < len(boxes):
+        members = ((classes == kind).nonzero()[:, 0] for kind in kinds)  # boxes of two classes need not be compared
+        return torch.cat([each[survivors(boxes[each], None, too_close, enough)] for each in members]).sort().values
 
     def conflicts(better: Tensor, worse: Tensor) -> Tensor:
         close = too_close(overlaps(boxes[better], boxes[worse]))
@@ -50,10 +64,10 @@ def survivors(
         block, waiting = waiting[:_BLOCK], waiting[_BLOCK:]
         # Each round settles one more link of every chain of conflicts, so few rounds are needed.
         beats, kept = conflicts(block, block).triu(1), torch.ones_like(block, dtype=torch.bool)
-        while not torch.equal(kept, kept := ~beats[kept].any(0)):
+        while not torch.equal(kept, kept := ~_any_above(beats[kept])):
             pass
         found = torch.cat([found, block[kept]])
-        waiting = waiting[~conflicts(block[kept], waiting).any(0)]
+        waiting = waiting[~_any_above(conflicts(block[kept], waiting))]
     return found
 
 

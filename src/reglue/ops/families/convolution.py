@@ -11,7 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.ops import convolving
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.registry import Kernel, op
-from reglue.ops.rules import Attrs, Shapes, Spec
+from reglue.ops.rules import Attrs, Shapes, Spec, size_of
 from reglue.ops.windows import (
     Layout,
     Window,
@@ -109,8 +109,13 @@ def problem_of(attrs: Attrs, inputs: Sequence[Spec]) -> convolving.Problem | Non
 
 @convolution.specializes
 def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
-    problem = problem_of(attrs, inputs)
-    if problem is None or attrs.cudnn_off or problem.work < convolving.LARGE or inputs[0].dtype is not torch.float32:
+    problem, (shape, dtype) = problem_of(attrs, inputs), inputs[0]
+    if len(attrs.kernel) == 3 and dtype is torch.float32 and not (attrs.cudnn_off or is_channels_last(attrs.layout)):
+        is_large = size_of(shape or ()) * size_of(attrs.kernel) * attrs.num_filter >= convolving.LARGE
+        return (
+            functools.partial(convolving.convolve_volumes, Window.checked(attrs), attrs.num_group) if is_large else None
+        )
+    if problem is None or attrs.cudnn_off or problem.work < convolving.LARGE or dtype is not torch.float32:
         return None
     return functools.partial(convolving.convolve, problem)
 

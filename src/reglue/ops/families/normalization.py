@@ -123,7 +123,15 @@ def local_response_norm(
     data: Tensor, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2.0, nsize: Positive
 ) -> Tensor:
     """Divide by ``(knorm + alpha * m) ** beta``, where ``m`` is the mean square of ``nsize`` neighbouring channels."""
-    return F.local_response_norm(data, nsize, alpha, beta, knorm)
+    padded = F.pad(data * data, [0, 0] * (data.dim() - 2) + [nsize // 2] * 2)
+    first, *others = (padded.narrow(1, start, data.shape[1]) for start in range(nsize))
+    total = torch.add(data.new_full((), knorm), first, alpha=alpha / nsize)
+    for each in others:
+        total.add_(each, alpha=alpha / nsize)
+    if beta != 0.75:
+        return data * total.pow(-beta)
+    root = total.rsqrt()  # the usual power, in a fraction of the time
+    return data * (root * root.sqrt())
 
 
 @local_response_norm.shapes

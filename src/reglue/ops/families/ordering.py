@@ -55,11 +55,13 @@ def _best(data: Tensor, k: int, axis: int, largest: bool) -> Sequence[Tensor]:
     if k == 1:
         return data.max(axis, keepdim=True) if largest else data.min(axis, keepdim=True)
     if 8 * k <= data.shape[axis] and data.is_cpu and not torch.compiler.is_compiling():
-        # Far faster than a sort, but ties fall anyhow. So it stands only if there are none, up to the runner-up.
-        values, indices = data.topk(k + 1, axis, largest)
-        best, following = values.narrow(axis, 0, k), values.narrow(axis, 1, k)
-        if (best > following if largest else best < following).all():
-            return best, indices.narrow(axis, 0, k)
+        # Far faster than a sort, but ties fall anyhow. So it only finds candidates, enough to hold all that tie.
+        values, indices = data.topk(count := 2 * k, axis, largest)
+        last, kept = values.narrow(axis, count - 1, 1), values.narrow(axis, k - 1, 1)
+        if (kept > last if largest else kept < last).all():
+            indices = indices.sort(axis).values
+            values, order = data.gather(axis, indices).sort(stable=True, dim=axis, descending=largest)
+            return values.narrow(axis, 0, k), indices.gather(axis, order.narrow(axis, 0, k))
     return [each.narrow(axis, 0, k) for each in data.sort(stable=True, dim=axis, descending=largest)]
 
 

@@ -155,9 +155,9 @@ def hard_sigmoid(data: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tens
 @op("smooth_l1", aliases=["_npx_smooth_l1"], shape=rules.same_shape, widen="integers")
 def smooth_l1(data: Tensor, *, scalar: float = 1.0) -> Tensor:
     """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
-    curvature, size = scalar * scalar, data.abs()
-    edge = 1 / curvature if curvature else math.inf
-    return torch.where(size > edge, size - edge / 2, data * data * (curvature / 2))
+    if not (curvature := scalar * scalar):
+        return data * data * 0
+    return torch.nn.functional.smooth_l1_loss(data, torch.zeros_like(data), reduction="none", beta=1 / curvature)
 
 
 @op("_contrib_quadratic", shape=rules.same_shape, widen="integers")

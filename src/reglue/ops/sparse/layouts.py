@@ -59,7 +59,12 @@ class Layout:
     @classmethod
     def summed(cls, shape: Shape, keys: Tensor, values: Tensor) -> Self:
         """Add up the values of equal keys, which may come in any order."""
-        distinct, places = keys.unique(return_inverse=True)
+        # NumPy's stable sort merges runs that rise already, as the keys of each array do.
+        order = torch.from_numpy(keys.numpy().argsort(kind="stable")) if keys.is_cpu else keys.argsort(stable=True)
+        distinct, places = keys.index_select(0, order).unique_consecutive(return_inverse=True)
+        values = values.index_select(0, order)
+        if len(distinct) == len(keys):
+            return cls.from_keys(shape, distinct, values)
         sums = values.new_zeros((len(distinct), *values.shape[1:])).index_add_(0, places, values)
         return cls.from_keys(shape, distinct, sums)
 

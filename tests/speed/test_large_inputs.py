@@ -1,0 +1,42 @@
+"""Operators that take another way on large inputs, against plain formulas."""
+
+import numpy as np
+import pytest
+
+from mxnet import autograd, nd
+
+
+@pytest.mark.parametrize("is_ascend", [False, True])
+@pytest.mark.parametrize("distinct", [3, 150, 10**6])
+def test_topk_keeps_the_order_of_ties(distinct, is_ascend):
+    values = np.random.RandomState(0).randint(distinct, size=(3, 200)).astype("float32")
+    want = np.argsort(values if is_ascend else -values, kind="stable")[:, :10]
+    np.testing.assert_array_equal(nd.topk(nd.array(values), k=10, is_ascend=is_ascend).asnumpy(), want)
+
+
+def test_suppression_by_class_is_that_of_each_class_alone():
+    stream = np.random.RandomState(0)
+    corners, scores = stream.rand(1200, 2), stream.permutation(1200)[:, None] + 1.0
+    rows = np.hstack([stream.randint(3, size=(1200, 1)), scores, corners, corners + 0.2]).astype("float32")
+
+    def kept(part):
+        result = nd.contrib.box_nms(nd.array(part), id_index=0).asnumpy()
+        return result[result[:, 1] > 0]
+
+    want = np.vstack([kept(rows[rows[:, 0] == kind]) for kind in range(3)])
+    np.testing.assert_array_equal(kept(rows), want[np.argsort(-want[:, 1])])
+
+
+def test_a_large_volume_is_convolved_as_a_small_one_is():
+    def run(**options):
+        x, weight = (
+            nd.array(np.random.RandomState(0).randn(*shape)) for shape in ((1, 8, 12, 16, 16), (32, 8, 3, 3, 3))
+        )
+        weight.attach_grad()
+        with autograd.record():
+            y = nd.Convolution(x, weight, kernel=(3, 3, 3), pad=(1, 0, 1), num_filter=32, no_bias=True, **options)
+        y.backward(y)
+        return y.asnumpy(), weight.grad.asnumpy()
+
+    for got, want in zip(run(), run(cudnn_off=True)):
+        np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
