@@ -11,7 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.ops.attributes import Shape
 from reglue.ops.call import Call
 from reglue.ops.families.arithmetic import FORMS
-from reglue.ops.sparse.layouts import Csr, Layout, Operand, Rows, added, densified, rows_of
+from reglue.ops.sparse.layouts import Csr, Layout, Operand, Rows, added, densified, distinct_keys, rows_of
 from reglue.ops.sparse.routes import CSR, DENSE, ROWS, Route, dense_gradient, run, storage_rule
 
 Kinds = tuple[str, ...]
@@ -73,8 +73,10 @@ storage_rule("where", "LinearRegressionOutput", "LogisticRegressionOutput", "MAE
 
 def _on_union(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
     def forward(lhs: Layout, rhs: Layout) -> Layout:
-        keys = torch.cat([lhs.keys(), rhs.keys()]).unique()
-        return lhs.from_keys(lhs.shape, keys, run(call, lhs.at(keys), rhs.at(keys)))
+        keys, places = distinct_keys(torch.cat([lhs.keys(), rhs.keys()]))
+        pairs = zip((lhs.values, rhs.values), places.split([len(lhs.values), len(rhs.values)]))
+        spread = (each.new_zeros((len(keys), *each.shape[1:])).index_copy_(0, own, each) for each, own in pairs)
+        return lhs.from_keys(lhs.shape, keys, run(call, *spread))
 
     return _route(call, kinds[0], forward) if kinds[0] == kinds[1] else _beside_dense(call, kinds, shapes)
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Self, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,12 +60,7 @@ class Layout:
     @classmethod
     def summed(cls, shape: Shape, keys: Tensor, values: Tensor) -> Self:
         """Add up the values of equal keys, which may come in any order."""
-        # NumPy's stable sort merges runs that rise already, as the keys of each array do.
-        order = torch.from_numpy(keys.numpy().argsort(kind="stable")) if keys.is_cpu else keys.argsort(stable=True)
-        distinct, places = keys.index_select(0, order).unique_consecutive(return_inverse=True)
-        values = values.index_select(0, order)
-        if len(distinct) == len(keys):
-            return cls.from_keys(shape, distinct, values)
+        distinct, places = distinct_keys(keys)
         sums = values.new_zeros((len(distinct), *values.shape[1:])).index_add_(0, places, values)
         return cls.from_keys(shape, distinct, sums)
 
@@ -114,6 +110,18 @@ class Layout:
         """Return the entries that are stored under any of these rising keys."""
         places, found = self.find(keys)
         return self.from_keys(self.shape, keys[found], self.values.index_select(0, places[found]))
+
+
+def distinct_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return them in order, and the place there of each given one."""
+    if not keys.is_cpu or not len(keys):
+        return keys.unique(return_inverse=True)  # type: ignore[no-any-return]
+    given = keys.numpy()
+    order = given.argsort(kind="stable")  # which merges runs that rise already, as the keys of each array do
+    rising, places = given[order], np.empty_like(given)
+    is_first = np.append(True, rising[1:] != rising[:-1])
+    places[order] = is_first.cumsum() - 1
+    return torch.from_numpy(rising[is_first]), torch.from_numpy(places)
 
 
 def out_of_range(indices: Tensor, size: int, what: str) -> str | None:
