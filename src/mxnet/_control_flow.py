@@ -11,7 +11,7 @@ from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state
 from reglue.graph.graph import Graph, walk
 from reglue.graph.naming import next_subgraph_name
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.passes.partition import cut
 from reglue.trace import tree
 from reglue.trace.run import NotAGraph
@@ -68,9 +68,9 @@ class _Subgraph:
         sliced: int,
     ) -> None:
         """``code`` is the user's function, which ``function`` calls."""
-        trace, start = state.trace, Node(None, "").serial
+        trace, start = state.trace, Variable("").serial
         name = next_subgraph_name(name)
-        nodes = [Node(None, f"{name}_input{i}") for i in range(len(operands))]
+        nodes = [Variable(f"{name}_input{i}") for i in range(len(operands))]
         with trace.subgraph(code) if trace else nullcontext():
             if trace is None:
                 stand_ins = [Value(Entry(node)) for node in nodes]

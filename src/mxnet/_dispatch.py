@@ -10,7 +10,7 @@ from reglue.core.modes import state
 from reglue.core.report import operator_error
 from reglue.core.source import BlockPath, Origin, user_location
 from reglue.graph.naming import BARE_ANNOTATIONS, annotations, next_name
-from reglue.graph.node import Entry, Node, spelled
+from reglue.graph.node import Entry, Operation, Variable, spelled
 from reglue.ops.attributes import NULL, is_annotation
 from reglue.ops.call import Call, bind
 from reglue.ops.registry import Op, lookup
@@ -162,8 +162,8 @@ def _on_symbols(
             values.append(value_of(operands[key], trace))
         else:
             initializer = {"__init__": op.initializers[key]} if key in op.initializers else {}
-            values.append(Value(Entry(Node(None, f"{name}_{key}", attrs={**written, **initializer}))))
+            values.append(Value(Entry(Variable(f"{name}_{key}", attrs={**written, **initializer}))))
     if trace is not None:
         return cls._of(trace.apply(call, name, written, values, cls._array_class, view), op.splits)
     origin = Origin(user_location(), BlockPath.of(state.blocks))
-    return cls._of_entries(Node(call, name, [value.entry for value in values], written, origin).outputs, op.splits)
+    return cls._of_entries(Operation(call, name, [value.entry for value in values], written, origin).outputs, op.splits)

@@ -12,7 +12,7 @@ from reglue.core.devices import Context
 from reglue.core.modes import state, switched
 from reglue.graph.graph import Graph
 from reglue.graph.interpreter import evaluate, run_node
-from reglue.graph.node import Node
+from reglue.graph.node import Node, Operation
 
 _NUMBERED_INPUTS = ("Activation", "SoftmaxActivation")  # MXNet's monitors knew no names for these
 
@@ -27,8 +27,7 @@ class Watcher:
         with switched(recording=False):
             self._callback(name.encode(), converted(array, array._ctx))
 
-    def before(self, node: Node, arrays: list[NDArray]) -> list[NDArray]:
-        assert node.call is not None
+    def before(self, node: Operation, arrays: list[NDArray]) -> list[NDArray]:
         watched = list(arrays)
         for position, (key, entry, array) in enumerate(zip(node.call.input_names, node.inputs, arrays)):
             key = f"input{position}" if node.op in _NUMBERED_INPUTS else key
@@ -63,7 +62,7 @@ class Watcher:
 def run(
     graph: Graph, inputs: Sequence[NDArray], place: Callable[[Node], Context], watcher: Watcher | None
 ) -> list[NDArray]:
-    def step(node: Node, arrays: list[NDArray]) -> list[NDArray]:
+    def step(node: Operation, arrays: list[NDArray]) -> list[NDArray]:
         ctx = place(node)
         arrays = [array if array._data.device == ctx.device else array.copyto(ctx) for array in arrays]
         with ctx:

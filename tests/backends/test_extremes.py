@@ -16,7 +16,7 @@ from reglue.compile.model import Model
 from reglue.compile.to_onnx import to_onnx
 from reglue.graph.inference import infer
 from reglue.graph.interpreter import run_on_tensors, specs_of
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.ops import rules
 from reglue.ops.registry import Run, lookup
 
@@ -70,7 +70,7 @@ def from_within(graph, names):
     quotients = {}
     for node in graph.variables:
         if node.name in names:
-            parts = [Entry(Node(None, name)) for name in (node.name, f"{node.name}/")]
+            parts = [Entry(Variable(name)) for name in (node.name, f"{node.name}/")]
             quotients[node] = Entry(Node.of("elemwise_div", f"{node.name}_quotient", parts))
     return type(graph).of(graph.applied_to(quotients))
 

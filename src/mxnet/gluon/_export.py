@@ -23,7 +23,7 @@ from reglue.export.source import to_source
 from reglue.formats import files
 from reglue.graph.graph import Graph, walk
 from reglue.graph.interpreter import run_on_tensors
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.ops.families.subscript import Span
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec, is_known
@@ -140,7 +140,7 @@ def exported(
         holder = getattr(source, "parameter", source)
         sources[name := names.of(holder, node.name, taken)] = holder
         attrs = node.attrs if node in recording.weights else _constant_annotations(node, source)
-        variable = variables.setdefault(name, Node(None, name, attrs=attrs))
+        variable = variables.setdefault(name, Variable(name, attrs=attrs))
         renamed[node], specs[variable] = variable.outputs, specs[node]
     graph = inline_regions(Graph(recording.graph.nodes, heads).pruned().substitute(renamed))
     return Exported(portable(graph, specs, recording.arguments, recording.inferred_back), replay, sources)

@@ -20,6 +20,7 @@ from reglue.formats import files, symbol_json
 from reglue.graph.graph import Graph
 from reglue.graph.naming import BARE_ANNOTATIONS, annotations
 from reglue.graph.node import Entry, Node
+from reglue.graph.node import Variable as VariableNode
 from reglue.ops.attributes import is_annotation, spell
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ class Symbol(Traced):
         node = self._node
         if node is None or node.call is None:
             raise MXNetError("Only a symbol that is made by one operator can be detached from its inputs.")
-        variables = [Entry(Node(None, f"{node.name}_{name}")) for name in node.call.input_names]
+        variables = [Entry(VariableNode(f"{node.name}_{name}")) for name in node.call.input_names]
         return self._of_entries(node.replace(variables).outputs)
 
     # Attributes
@@ -374,7 +375,7 @@ def var(
         **kwargs,
     }
     attrs = annotations(attr) | {key: spell(value) for key, value in given.items() if value is not None}
-    return Symbol._of_entries([Entry(Node(None, name, attrs=attrs))])
+    return Symbol._of_entries([Entry(VariableNode(name, attrs=attrs))])
 
 
 Variable = var

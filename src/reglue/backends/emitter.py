@@ -15,7 +15,7 @@ from reglue.core.source import EMITTED_FILE
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, node_error
 from reglue.graph.interpreter import specs_of
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation
 from reglue.ops.registry import Run
 from reglue.passes.buffers import Destination
 
@@ -52,7 +52,7 @@ class Emitted:
         variables, consumes = ", ".join(self._names.values()), name == "backward"
         self._lines = [f"def {name}({'values' if consumes else variables}):"]
         self._lines += [f"    {variables}, = values", "    values.clear()"] * consumes
-        self._node_at: dict[int, Node] = {}
+        self._node_at: dict[int, Operation] = {}
         self._kernels: dict[str, Node] = {}
         self._scope: dict[str, Any] = {}
         remaining = Counter(graph.uses)
@@ -67,9 +67,8 @@ class Emitted:
         self._fast: Callable[..., Any] | None = None
         self._function: Callable[..., list[Tensor]] = define("\n".join(self._lines), name, self._scope)
 
-    def _emit(self, node: Node, number: int, run: Run, tracked: Container[Entry]) -> None:
+    def _emit(self, node: Operation, number: int, run: Run, tracked: Container[Entry]) -> None:
         call = node.call
-        assert call is not None
         inputs = tuple(self._specs[entry] for entry in node.inputs)
         run = run if node.training is None else Run(run.ctx, node.training)
         arguments = [
@@ -132,8 +131,8 @@ class Emitted:
         for number, node in self._node_at.items():
             shapes = [show_shape(self._specs[entry].shape) for entry in node.outputs]
             lines[number - 1] += f"  # {', '.join(shapes) if len(set(shapes)) > 1 else shapes[0]}"
-        for name, node in self._kernels.items():
-            if code := getattr(node.values, "code", None):  # of a step, which has its own
+        for name, each in self._kernels.items():
+            if code := getattr(each.values, "code", None):  # of a step, which has its own
                 lines += [f"# {name}", code.source]
         if note := getattr(self._fast, "note", None):
             lines.insert(0, f"# {note}")

@@ -119,7 +119,7 @@ class Report(NamedTuple):
 def _numbered(graph: Graph) -> dict[Node, tuple[str, int]]:
     """A layer that is called twice gives two nodes one name."""
     seen: Counter[str] = Counter()
-    keys = {}
+    keys: dict[Node, tuple[str, int]] = {}
     for node in graph.operators:
         name = node.name.removeprefix("quantized_")
         if node.op != "_contrib_dequantize":

@@ -18,7 +18,7 @@ from reglue.core.modes import switched
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference, infer_with_float32
 from reglue.graph.interpreter import run_on_tensors
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec, is_known
 from reglue.passes.rewrite import Setting
@@ -83,7 +83,7 @@ class Model:
 
     @staticmethod
     def run_node(node: Node, inputs: Sequence[Tensor]) -> list[Tensor]:
-        variables = [Node(None, entry.name) for entry in node.inputs]
+        variables = [Variable(entry.name) for entry in node.inputs]
         alone = node.replace([Entry(each) for each in variables])
         return run_on_tensors(Graph([*variables, alone], alone.outputs), inputs, Run(CPU, False))
 

@@ -17,7 +17,7 @@ from reglue.graph.effects import effects_of
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
 from reglue.graph.interpreter import run_on_tensors
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation, Variable
 from reglue.ops.call import Call
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
@@ -65,8 +65,8 @@ class Step:
         setting = Setting(backward.inputs, ctx=self._setting.ctx)
         graph = run_passes(backward.graph, self._passes.backward, setting)
         own = dict(zip(backward.saved, graph.variables))
-        values = [own.get(entry) or Node(None, "unused") for entry in (*map(Entry, self.graph.variables), *self._kept)]
-        buffers = [Node(None, "buffer") for _ in delivered]
+        values = [own.get(entry) or Variable("unused") for entry in (*map(Entry, self.graph.variables), *self._kept)]
+        buffers = [Variable("buffer") for _ in delivered]
         copies: dict[Node, list[Node]] = {}
         targets = {}
         for head, buffer, is_delivered in zip(graph.heads, buffers, delivered):
@@ -233,7 +233,7 @@ def in_steps(passes: Passes) -> Pass:
                 within = Setting(given, setting.training, ctx=setting.ctx)
                 step = Step(inner, within, [entry in flowing for entry in inputs], passes)
                 if step.saved:  # a tape that keeps no values can be run backward again, and a step could not
-                    node = Node(
+                    node = Operation(
                         Call(run_step, {"code": step}, len(inputs)), piece[-1].name, inputs, None, piece[-1].origin
                     )
                     outputs = dict(zip(heads, node.outputs))

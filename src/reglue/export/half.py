@@ -27,7 +27,6 @@ def in_float16(graph: Graph, specs: Inference) -> Graph:
         return casts.setdefault(entry, Entry(cast))
 
     for node in graph.operators:
-        assert node.call is not None
         is_half = node.op in _LAYERS or (node.op in _FOLLOWERS and node.inputs[0] in narrow)
         is_half = is_half and specs[Entry(node)].dtype is torch.float32
         stay = range(1, 5) if node.op == "BatchNorm" else node.call.blocked  # statistics, indices and lengths

@@ -53,7 +53,7 @@ class Sizes:
         wanted = self.history(Entry(node), axis)
         if len(set(wanted)) == 1:
             return wanted[0]
-        earlier = reversed(self.graph.operators[: self.graph.operators.index(node)])
+        earlier = reversed([each for each in self.graph.nodes[: self.graph.nodes.index(node)] if each.call])
         for entry in (entry for each in (*earlier, *self.graph.variables) for entry in each.outputs):
             for position in range(len(self.specs[entry].shape or ())):
                 if self.history(entry, position) == wanted:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from reglue.core.errors import Invalid
 from reglue.core.source import Origin
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation
 from reglue.ops.call import Call
 from reglue.ops.registry import Op
 
@@ -19,7 +19,7 @@ def stand_in(
     op: str, name: str, inputs: Sequence[Entry], attrs: Mapping[str, str], outputs: int, origin: Origin
 ) -> Node:
     record = Op(op, _unknown, dtype=None, outputs=outputs, dynamic=True, random=True, internal=True)
-    return Node(Call(record, {}, len(inputs)), name, inputs, attrs, origin)
+    return Operation(Call(record, {}, len(inputs)), name, inputs, attrs, origin)
 
 
 def is_stand_in(node: Node) -> bool:

@@ -12,7 +12,7 @@ from reglue.formats import fused, text, upgrades
 from reglue.formats.files import Malformed, parsing
 from reglue.formats.stand_ins import stand_in
 from reglue.graph.graph import Graph
-from reglue.graph.node import Entry, Node, declared_spec
+from reglue.graph.node import Entry, Node, Operation, Variable, declared_spec
 from reglue.ops.call import MAX_OUTPUTS, bind
 
 _VERSION = 10901
@@ -164,7 +164,7 @@ class _Decoder:
         attrs = upgrades.with_underscores({**_strings(fields, "param"), **notes, **_strings(fields, "attrs")})
         inputs = [_entry(item, outputs) for item in _list(fields, "inputs")]
         if spelling == "null":
-            return [Entry(Node(None, name, (), attrs, self._origin))]
+            return [Entry(Variable(name, attrs, self._origin))]
         subgraphs = tuple(self.graph(each, depth + 1) for each in fields.get("subgraphs", ()))
         if fused.is_fused(spelling):
             return fused.expand(name, attrs, inputs, subgraphs, self._origin)
@@ -185,6 +185,6 @@ class _Decoder:
             inputs += upgrades.omitted_states(op, given, name, len(inputs))
         call = bind(op, given, len(inputs))
         self._count(call.output_count)
-        node = Node(call, name, inputs, attrs, self._origin)
+        node = Operation(call, name, inputs, attrs, self._origin)
         upgrades.annotate_inputs(node, moved, self._version)
         return fused.without_requantize(node).outputs

@@ -6,7 +6,7 @@ from typing import Any
 
 from reglue.core.errors import Invalid
 from reglue.graph.naming import BARE_ANNOTATIONS
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Operation, Variable
 from reglue.ops.call import bind
 from reglue.ops.registry import Op, lookup
 
@@ -54,11 +54,10 @@ def omitted_states(op: Op, given: Mapping[str, Any], name: str, count: int) -> l
     if op.variadic and not op.input_names:
         return []
     call = bind(op, given)
-    return [Entry(Node(None, f"{name}_{call.input_names[i]}")) for i in sorted(call.mutated) if i >= count]
+    return [Entry(Variable(f"{name}_{call.input_names[i]}")) for i in sorted(call.mutated) if i >= count]
 
 
-def annotate_inputs(node: Node, moved: list[tuple[str, str, str]], version: int) -> None:
-    assert node.call is not None
+def annotate_inputs(node: Operation, moved: list[tuple[str, str, str]], version: int) -> None:
     variables = {key: entry.node for key, entry in zip(node.call.input_names, node.inputs) if entry.node.call is None}
     for name, key, value in moved:
         if name in variables:

@@ -8,7 +8,7 @@ import torch
 
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation, Variable
 from reglue.ops.attributes import Shape
 from reglue.ops.rules import Spec
 
@@ -21,7 +21,6 @@ class Flow:
         self.flows = dict(self.reaches)
         self.carrying = list(graph.heads)
         for node in graph.operators:
-            assert node.call is not None
             reaches = flows = 0
             for position, entry in enumerate(node.inputs):
                 reaches |= self.reaches[entry]
@@ -74,7 +73,7 @@ class _Builder:
         return self.spec(entry).shape or ()
 
     def variable(self, name: str, like: Entry) -> Entry:
-        entry = Entry(Node(None, name))
+        entry = Entry(Variable(name))
         self.specs[entry] = self._forward[like]
         return entry
 
@@ -83,11 +82,10 @@ class _Builder:
             self.saved[entry] = self.variable(entry.name, entry)
         return self.saved.get(entry, entry)
 
-    def add_node(self, op: str, *inputs: Entry, **attrs: Any) -> Node:
+    def add_node(self, op: str, *inputs: Entry, **attrs: Any) -> Operation:
         source, inputs = self.source, tuple(map(self._own, inputs))
         name, origin = (source.name, source.origin) if source else ("sum", None)
         node = Node.of(op, f"{name}_backward", inputs, origin, **attrs)
-        assert node.call is not None
         self.specs.update(zip(node.outputs, node.call.output_specs(tuple([self.specs[each] for each in inputs]))))
         self.nodes.append(node)
         return node
@@ -128,7 +126,7 @@ def differentiate(graph: Graph, specs: Inference, tracked: Sequence[bool], given
     for head, seed, is_given in zip(graph.heads, seeds, given):
         terms[head] += [seed] * is_given
     for node in reversed(graph.operators):
-        assert node.call is not None and node.call.op.gradient_rule is not None
+        assert node.call.op.gradient_rule is not None
         builder.source = node
         gradients = [builder.total(terms.pop(entry, ())) for entry in node.outputs]
         if any(gradients):

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
-from reglue.graph.node import INT8, Entry, Node
+from reglue.graph.node import INT8, Entry, Node, Operation
 
 
 def walk(roots: Iterable[Node], skip: Container[Node] = ()) -> Iterator[Node]:
@@ -38,8 +39,8 @@ class Graph:
         return [node for node in self.nodes if node.call is None]
 
     @cached_property
-    def operators(self) -> list[Node]:
-        return [node for node in self.nodes if node.call is not None]
+    def operators(self) -> list[Operation]:
+        return [node for node in self.nodes if isinstance(node, Operation)]
 
     @cached_property
     def auxiliary(self) -> set[Node]:
@@ -69,7 +70,7 @@ class Graph:
                 live.update(entry.node for entry in node.inputs)
         return Graph((node for node in self.nodes if node in live or node.call is None), self.heads)
 
-    def substitute(self, replacements: Mapping[Node, Sequence[Entry]]) -> "Graph":
+    def substitute(self, replacements: Mapping[Any, Sequence[Entry]]) -> "Graph":
         """Replace the outputs of some nodes by entries of earlier nodes, or of new ones built on those."""
         if not replacements:
             return self

@@ -6,7 +6,7 @@ from weakref import ref
 from reglue.array import tape
 from reglue.array.array import Array
 from reglue.core.errors import MXNetError
-from reglue.graph.node import Entry, Node, spelled
+from reglue.graph.node import Entry, Node, Operation, Variable, spelled
 
 
 def entry_of(array: Array) -> Entry:
@@ -31,7 +31,7 @@ def entry_of(array: Array) -> Entry:
         if key(history) in nodes:
             continue
         if isinstance(history, ref):
-            nodes[key(history)] = Node(None, f"var{variables}")
+            nodes[key(history)] = Variable(f"var{variables}")
             variables += 1
             continue
         call, sources, _ = history
@@ -39,5 +39,5 @@ def entry_of(array: Array) -> Entry:
             pending += [history, *reversed(missing)]
         else:
             attrs = spelled({name: value for name, value in call.values.items() if value is not None})
-            nodes[key(history)] = Node(call, f"node_{len(nodes) - variables}", list(map(entry, sources)), attrs)
+            nodes[key(history)] = Operation(call, f"node_{len(nodes) - variables}", list(map(entry, sources)), attrs)
     return entry(last)

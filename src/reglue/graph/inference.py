@@ -10,7 +10,7 @@ from reglue.core.errors import Invalid, MXNetError
 from reglue.core.modes import state
 from reglue.core.report import Operand, operator_error
 from reglue.graph.graph import Graph
-from reglue.graph.node import Entry, Node, declared_spec
+from reglue.graph.node import Entry, Node, Operation, declared_spec
 from reglue.ops.rules import Shapes, Slots, Spec, is_known
 
 UNKNOWN = Spec()
@@ -23,9 +23,9 @@ class Inference:
         self._shapes, self._dtypes = shapes, dtypes
         self._zero_is_unknown = not state.np_shape
         self._specs: dict[Entry, Spec] = {}
-        self._users: dict[Entry, list[Node]] = {}
+        self._users: dict[Entry, list[Operation]] = {}
         self._order: dict[Node, int] = {}
-        self._queue: list[tuple[int, Node]] = []
+        self._queue: list[tuple[int, Operation]] = []
         self._queued: set[Node] = set()
         # Nodes that follow from one whose shape depends on values. They are checked when they run.
         self._dynamic: set[Node] = set()
@@ -34,7 +34,7 @@ class Inference:
         return self._specs.get(entry, UNKNOWN)
 
     def add(self, node: Node) -> None:
-        if node.call is not None:
+        if isinstance(node, Operation):
             self._order[node] = len(self._order)
             for entry in node.inputs:
                 self._users.setdefault(entry, []).append(node)
@@ -65,10 +65,10 @@ class Inference:
         if spec != self[entry]:
             self._specs[entry] = spec
             for node in (entry.node, *self._users.get(entry, ())):
-                if node is not source and node in self._order:
+                if node is not source and isinstance(node, Operation) and node in self._order:
                     self._wake(node)
 
-    def _wake(self, node: Node) -> None:
+    def _wake(self, node: Operation) -> None:
         if node not in self._queued:
             self._queued.add(node)
             heapq.heappush(self._queue, (self._order[node], node))
@@ -84,9 +84,8 @@ class Inference:
                 raise node_error(error, node, [self[entry] for entry in node.inputs])  # noqa: B904
         return self
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: Operation) -> None:
         call = node.call
-        assert call is not None
         outputs = node.outputs
         inputs = tuple([self[entry] for entry in node.inputs])
         shapes: list[Any] = [self[entry].shape for entry in outputs]
@@ -114,15 +113,13 @@ class Inference:
         for entry, shape, dtype in zip(outputs, shapes, types):
             self.learn(entry, Spec(shape, dtype), source=node)
 
-    def _apply_shape_rule(self, node: Node, inputs: list[Any], outputs: list[Any]) -> None:
-        assert node.call is not None
+    def _apply_shape_rule(self, node: Operation, inputs: list[Any], outputs: list[Any]) -> None:
         if node in self._dynamic and node.call.op.name.startswith("_python_"):
             return  # it would take the unknown operand to have the shape of the other
         node.call.infer_shapes(inputs, outputs, self._zero_is_unknown)
 
-    def _from_complete_inputs(self, node: Node, inputs: tuple[Spec, ...]) -> Sequence[Spec] | None:
+    def _from_complete_inputs(self, node: Operation, inputs: tuple[Spec, ...]) -> Sequence[Spec] | None:
         call = node.call
-        assert call is not None
         if not (self._shapes and all(is_known(spec.shape) for spec in inputs)) or call.op.sized_by_use:
             return None
         if self._dtypes and all(spec.dtype for spec in inputs):
@@ -168,10 +165,10 @@ def has_open_shape(node: Node) -> bool:
     return not is_known(shapes[0])
 
 
-def sized(node: Node, inference: Inference) -> Node:
+def sized(node: Operation, inference: Inference) -> Operation:
     """Return the node with attributes that give the shape which its uses asked for, if they left it open."""
     call = node.call
-    if call is None or call.op.sized_by_use is None:
+    if call.op.sized_by_use is None:
         return node
     shape, own = inference[Entry(node)].shape, call.prepare(()).outputs[0].shape
     if shape is None or not is_known(shape) or shape == own:
@@ -179,8 +176,7 @@ def sized(node: Node, inference: Inference) -> Node:
     return node.replace(**call.op.sized_by_use(call.attrs, shape))
 
 
-def node_error(cause: Exception, node: Node, inputs: Sequence[Spec]) -> MXNetError:
-    assert node.call is not None
+def node_error(cause: Exception, node: Operation, inputs: Sequence[Spec]) -> MXNetError:
     if isinstance(cause, ValueError) and not cause.args:
         cause = Invalid("one input is used twice, with shapes that conflict.")
     operands = [

@@ -11,7 +11,7 @@ from reglue.array.array import A, Array
 from reglue.core.modes import state, switched
 from reglue.graph.graph import Graph
 from reglue.graph.inference import node_error
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Operation
 from reglue.ops.gradients import tie
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec
@@ -19,7 +19,7 @@ from reglue.ops.rules import Spec
 V = TypeVar("V")
 
 
-def evaluate(graph: Graph, inputs: Sequence[V], step: Callable[[Node, list[V]], Sequence[V]]) -> list[V]:
+def evaluate(graph: Graph, inputs: Sequence[V], step: Callable[[Operation, list[V]], Sequence[V]]) -> list[V]:
     """Give each variable its input, call ``step`` on each operator, and drop each value after its last use."""
     values = {Entry(variable): value for variable, value in zip(graph.variables, inputs, strict=True)}
     remaining = Counter(graph.uses)
@@ -33,9 +33,8 @@ def evaluate(graph: Graph, inputs: Sequence[V], step: Callable[[Node, list[V]], 
     return [values[head] for head in graph.heads]
 
 
-def run_node(node: Node, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
+def run_node(node: Operation, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
     """Run a node as the eager call that it stands for."""
-    assert node.call is not None
     with switched(node=node, training=state.training if node.training is None else node.training):
         return dispatch.execute(node.call, inputs, cls, view)
 
@@ -43,9 +42,8 @@ def run_node(node: Node, inputs: Sequence[Array], cls: type[A], view: bool = Fal
 def run_on_tensors(graph: Graph, inputs: Sequence[Tensor], run: Run) -> list[Tensor]:
     """Run a subgraph from inside a kernel."""
 
-    def step(node: Node, tensors: list[Tensor]) -> Sequence[Tensor]:
+    def step(node: Operation, tensors: list[Tensor]) -> Sequence[Tensor]:
         call = node.call
-        assert call is not None
         blocked = [tensors[position] for position in call.blocked if tensors[position].requires_grad]
         if blocked:
             tensors = [tensor.detach() if i in call.blocked else tensor for i, tensor in enumerate(tensors)]

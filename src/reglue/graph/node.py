@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -36,30 +36,21 @@ class Entry(NamedTuple):
 
 
 class Node:
-    """An operator applied to entries, or a variable if it has no call. Only its annotations ever change."""
+    """A ``Variable`` or an ``Operation``. Once it is in a graph, only its annotations ever change."""
 
     __slots__ = ("__weakref__", "attrs", "call", "inputs", "name", "origin", "serial", "training")
 
-    def __init__(
-        self,
-        call: Call | None,
-        name: str,
-        inputs: Sequence[Entry] = (),
-        attrs: Mapping[str, str] | None = None,
-        origin: Origin | None = None,
-        training: bool | None = None,
-    ) -> None:
-        self.call = call
-        self.name = name
-        self.inputs = tuple(inputs)
-        self.attrs = dict(attrs or {})  # the attributes as they were written, with annotations such as __lr_mult__
-        self.origin = origin
-        self.training = training  # set where a scope inside the block overrides the caller's mode
-        self.serial = next(_serials)  # the order of creation, which is the order in which eager code ran
+    call: Call | None
+    name: str
+    inputs: tuple[Entry, ...]
+    attrs: dict[str, str]  # the attributes as they were written, with annotations such as __lr_mult__
+    origin: Origin | None
+    training: bool | None  # set where a scope inside the block overrides the caller's mode
+    serial: int  # the order of creation, which is the order in which eager code ran
 
-    @classmethod
-    def of(cls, op: str, name: str, inputs: Sequence[Entry], origin: Origin | None = None, **attrs: Any) -> "Node":
-        return cls(bind(op, attrs, len(inputs)), name, inputs, spelled(attrs), origin)
+    @staticmethod
+    def of(op: str, name: str, inputs: Sequence[Entry], origin: Origin | None = None, **attrs: Any) -> "Operation":
+        return Operation(bind(op, attrs, len(inputs)), name, inputs, spelled(attrs), origin)
 
     @property
     def op(self) -> str:
@@ -83,16 +74,52 @@ class Node:
         assert self.call is not None
         return self.inputs[self.call.input_names.index(name)]
 
-    def replace(self, inputs: Sequence[Entry] | None = None, /, **changes: Any) -> "Node":
+    def replace(self, inputs: Sequence[Entry] | None = None, /, **changes: Any) -> Self:
         """Return a copy with other inputs or attributes."""
-        inputs = self.inputs if inputs is None else inputs
-        call = self.call
-        if call is not None and changes:
-            call = bind(call.op, {**call.values, **changes}, len(inputs))
-        return Node(call, self.name, inputs, self.attrs | spelled(changes), self.origin, self.training)
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}>"
+
+
+class Variable(Node):
+    """An input of a graph."""
+
+    __slots__ = ()
+    call: None
+
+    def __init__(self, name: str, attrs: Mapping[str, str] | None = None, origin: Origin | None = None) -> None:
+        self.call, self.name, self.inputs, self.attrs = None, name, (), dict(attrs or {})
+        self.origin, self.training, self.serial = origin, None, next(_serials)
+
+    def replace(self, inputs: Sequence[Entry] | None = None, /, **changes: Any) -> Self:
+        return type(self)(self.name, self.attrs | spelled(changes), self.origin)
+
+
+class Operation(Node):
+    """An operator applied to entries."""
+
+    __slots__ = ()
+    call: Call
+
+    def __init__(
+        self,
+        call: Call,
+        name: str,
+        inputs: Sequence[Entry] = (),
+        attrs: Mapping[str, str] | None = None,
+        origin: Origin | None = None,
+        training: bool | None = None,
+    ) -> None:
+        self.call, self.name, self.inputs, self.attrs = call, name, tuple(inputs), dict(attrs or {})
+        self.origin, self.training, self.serial = origin, training, next(_serials)
+
+    def replace(self, inputs: Sequence[Entry] | None = None, /, **changes: Any) -> Self:
+        inputs, call = self.inputs if inputs is None else inputs, self.call
+        if not changes:
+            return type(self)(call, self.name, inputs, self.attrs, self.origin, self.training)
+        call = bind(call.op, {**call.values, **changes}, len(inputs))
+        return type(self)(call, self.name, inputs, self.attrs | spelled(changes), self.origin, self.training)
 
 
 def spelled(attrs: Mapping[str, Any]) -> dict[str, str]:

@@ -28,7 +28,6 @@ def infer_storage(graph: Graph, stypes: Mapping[Node, str], specs: Inference) ->
     by_rows: dict[Entry, bool] = {}
     for node in graph.operators:
         call = node.call
-        assert call is not None
         kinds, route = tuple(values[entry] for entry in node.inputs), None
         if call.makes_sparse or "sparse_grad" in call.values or any(kind != DENSE for kind in kinds):
             try:

@@ -23,10 +23,10 @@ class Destination(NamedTuple):
 
 def reusable(graph: Graph, specs: Inference, on_tape: bool) -> dict[Node, Destination]:
     """On torch's tape, any other user of a value may have kept it for its gradient, as may its maker."""
-    targets, remaining = {}, Counter(graph.uses)
+    targets: dict[Node, Destination] = {}
+    remaining = Counter(graph.uses)
     viewed: set[Entry] = set()
     for node in graph.operators:
-        assert node.call is not None
         op, spec = node.call.op, specs[Entry(node)]
         remaining.subtract(node.inputs)
         if not node.call.fresh:

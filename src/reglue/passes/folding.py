@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import Decline, Replacement, Site, rule
 
@@ -46,7 +46,7 @@ def fold_batch_norm(site: Site, layer: Node, norm: Node) -> Replacement:
         while name in weights:
             name = f"_{name}"
         weights[name] = value
-        variables.append(Entry(Node(None, name)))
+        variables.append(Entry(Variable(name)))
     result = layer.replace([layer.inputs[0], *variables], no_bias=False)
     result.name = norm.name
     return result

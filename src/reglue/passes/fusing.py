@@ -11,7 +11,7 @@ from torch import Tensor
 
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation
 from reglue.ops import packed
 from reglue.ops.call import Call
 from reglue.ops.convolving import Problem
@@ -182,7 +182,7 @@ class Fuser:
         narrows = self._dtype is not spec.dtype
         call = Call(fused_convolution, {"kernel": kernel, "spec": Spec(spec.shape, self._dtype)}, len(operands))
         operands = [_cast(each, self._dtype) for each in operands] if narrows else operands
-        fused = Entry(Node(call, chain.last.name, operands, origin=chain.first.origin))
+        fused = Entry(Operation(call, chain.last.name, operands, origin=chain.first.origin))
         return _cast(fused, torch.float32) if narrows else fused
 
     def fuse_convolutions(self, graph: Graph, setting: Setting) -> Graph:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 
 from reglue.graph.graph import Graph
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 
 
 def find_regions(
@@ -15,9 +15,9 @@ def find_regions(
     group comes back deeper, so a group of one depth can never depend on itself. The nodes in ``late``, which
     prepare weights, go as deep as their users let them, and so join those.
     """
-    inside = {node for node in graph.operators if supported(node)}
+    inside: set[Node] = {node for node in graph.operators if supported(node)}
     depth: dict[Node, int] = {}
-    leader = {node: node for node in inside}
+    leader: dict[Node, Node] = {node: node for node in inside}
 
     def find(node: Node) -> Node:
         while leader[node] is not node:
@@ -59,7 +59,7 @@ def cut(nodes: Sequence[Node], heads: Sequence[Entry]) -> tuple[Graph, list[Entr
         if entry.node in inner:
             return Entry(moved[entry.node], entry.output)
         if entry not in outer:
-            outer[entry] = Entry(Node(None, entry.name))
+            outer[entry] = Entry(Variable(entry.name))
         return outer[entry]
 
     for node in nodes:
@@ -88,8 +88,8 @@ def partition(
         fused = fuse(*cut(group, heads)) if heads else None
         if fused is not None:
             outputs = dict(zip(heads, fused.outputs))
-            for node in group:  # an entry that stays inside is never looked up, so any stand-in will do
-                replacements[node] = [outputs.get(entry, Entry(fused)) for entry in node.outputs]
+            # An entry that stays inside is never looked up, so any stand-in will do.
+            replacements |= {each: [outputs.get(entry, Entry(fused)) for entry in each.outputs] for each in group}
     if not replacements:
         return graph
     result = Graph(order, graph.heads).substitute(replacements)

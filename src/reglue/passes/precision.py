@@ -48,7 +48,6 @@ def insert_casts(graph: Graph, policy: Policy, excluded: Container[str]) -> Grap
 
     replacements = {}
     for node in graph.operators:
-        assert node.call is not None
         dtype, positions = policy.casts(node.call, node.name in excluded)
         if positions:
             chosen = [node.inputs[position] for position in positions]

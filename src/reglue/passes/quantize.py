@@ -13,7 +13,7 @@ from torch import Tensor
 
 from reglue.core import dtypes
 from reglue.graph.graph import Graph
-from reglue.graph.node import INT8, Entry, Node
+from reglue.graph.node import INT8, Entry, Node, Variable
 from reglue.ops.attributes import spell
 
 MEASURED_AT = "__measured_at__"  # on a quantize node: the output of the float graph that gives it its range
@@ -128,8 +128,8 @@ class _Quantizer:
             bits = 24 if position == 2 else 8 if depthwise else recipe.weight_bits
             dtype = dtypes.CODES[torch.int32 if bits > 8 else torch.int8]
             notes = {"__dtype__": dtype, "__source__": variable.name, "__bits__": bits, "__by_channel__": by_channel}
-            integers = Node(None, _STORED.format(variable.name), attrs={k: spell(v) for k, v in notes.items()})
-            scale = Node(None, _SCALE.format(variable.name), attrs={"__dtype__": "0"})
+            integers = Variable(_STORED.format(variable.name), attrs={k: spell(v) for k, v in notes.items()})
+            scale = Variable(_SCALE.format(variable.name), attrs={"__dtype__": "0"})
             real = Node.of("Cast", f"{variable.name}_cast", [Entry(integers)], layer.origin, dtype="float32")
             scaled = Node.of("broadcast_mul", f"{variable.name}_scaled", [Entry(real), Entry(scale)], layer.origin)
             self._variables[variable] = Entry(scaled)

@@ -8,7 +8,7 @@ from torch import Tensor
 from reglue.graph.effects import must_run
 from reglue.graph.graph import Graph
 from reglue.graph.interpreter import run_on_tensors
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation
 from reglue.ops.call import Call
 from reglue.ops.families.embedding import has_dense_gradient
 from reglue.ops.registry import Run, op
@@ -121,7 +121,6 @@ def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
     first: dict[Any, Node] = {}
     twin: dict[Node, Node] = {}
     for node in graph.operators:
-        assert node.call is not None
         if not (must_run(node, setting.training) or node.call.mutated):
             key = node.call, node.training, tuple((twin.get(source, source), output) for source, output in node.inputs)
             if (earlier := first.setdefault(key, node)) is not node:
@@ -141,7 +140,7 @@ def constant(*, value: Any) -> Tensor:
 
 
 def constant_node(value: Tensor, source: Node) -> Node:
-    return Node(Call(constant, {"value": value}, 0), source.name, origin=source.origin)
+    return Operation(Call(constant, {"value": value}, 0), source.name, origin=source.origin)
 
 
 def fold_constants(graph: Graph, setting: Setting) -> Graph:
@@ -150,7 +149,6 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
     written = {node.inputs[i].node for node in graph.operators if node.call for i in node.call.mutated}
     fixed: dict[Node, None] = {}
     for node in graph.operators:
-        assert node.call is not None
         if node.call.op is constant:
             fixed[node] = None
         elif all(entry.node in fixed for entry in node.inputs):
@@ -162,8 +160,8 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
     entries = [entry for node in fixed for entry in node.outputs]
     values = run_on_tensors(Graph(fixed, entries), [], Run(setting.ctx, setting.training))
     replacements: dict[Node, list[Entry]] = {node: [] for node in fixed}
-    for (node, _), value in zip(entries, values):
-        replacements[node].append(Entry(constant_node(value, node)))
+    for (source, _), value in zip(entries, values):
+        replacements[source].append(Entry(constant_node(value, source)))
     return drop_dead_nodes(graph.substitute(replacements), setting)
 
 

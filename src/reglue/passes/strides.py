@@ -40,7 +40,8 @@ def _pixelwise_inputs(node: Node, graph: Graph, setting: Setting) -> int:
 def _demands(graph: Graph, setting: Setting) -> tuple[dict[Node, Shape], dict[Node, Shape]]:
     """Return the step between the pixels that each node needs to make, and between those that it then reads."""
     asked: dict[Entry, list[Shape]] = defaultdict(list)
-    makes, reads = {}, {}
+    makes: dict[Node, Shape] = {}
+    reads: dict[Node, Shape] = {}
     for node in reversed(graph.operators):
         steps, stride = asked.get(Entry(node), []), _stride(node)
         agreed = len(set(steps)) == 1 and len(steps) == graph.uses[Entry(node)]

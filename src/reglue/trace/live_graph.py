@@ -21,7 +21,7 @@ from reglue.core.storage import Storage, storage_of
 from reglue.graph.graph import walk
 from reglue.graph.inference import Inference, sized
 from reglue.graph.naming import next_name
-from reglue.graph.node import Entry, Node, spelled
+from reglue.graph.node import Entry, Node, Operation, Variable, spelled
 from reglue.ops.call import Call
 from reglue.ops.rules import Spec, is_known
 from reglue.trace.values import CAPTURED_PREFIX, Remark, Value, Weight
@@ -62,7 +62,7 @@ class LiveGraph:
         self._by_array: dict[int, Value] = {}
         self._variables: dict[Node, Value] = {}
         self._by_key: dict[Any, Value] = {}
-        self._waiting: dict[Node, _Waiting] = {}
+        self._waiting: dict[Operation, _Waiting] = {}
         self._unsized: dict[Node, Weight | None] = {}
         self._inference = Inference()
         self._varying: set[Node] = set()  # what depends on an argument, a parameter or chance
@@ -118,7 +118,7 @@ class LiveGraph:
         return value
 
     def argument(self, name: str, array: Array) -> Value:
-        node = Node(None, name)
+        node = Variable(name)
         self.arguments[node] = self.variable(node, array)
         return self.arguments[node]
 
@@ -140,7 +140,7 @@ class LiveGraph:
     def lift(self, array: Array) -> Value:
         """Return the value that an array stands for. One from outside becomes an input, by reference."""
         if id(array) not in self._by_array:
-            node = Node(None, f"{CAPTURED_PREFIX}{len(self.captured)}")
+            node = Variable(f"{CAPTURED_PREFIX}{len(self.captured)}")
             self.captured[node] = array
             self._by_array[id(array)] = self.variable(node, array)
             self._varying.remove(node)
@@ -206,7 +206,7 @@ class LiveGraph:
         found: dict[Node, Sequence[Value]] = {}
         for node in walk([wanted.node], skip=_Alive(self)):
             inputs = [found[e.node][e.output] if e.node in found else self._alive(e) for e in node.inputs]
-            if node.call is not None:
+            if isinstance(node, Operation):
                 found[node] = self._add(node.replace([each.entry for each in inputs if each]), inputs, self.cls, False)  # type: ignore[arg-type]
             elif weight := self._find_weight(node.name):
                 found[node] = [self.weight(weight)]
@@ -227,16 +227,15 @@ class LiveGraph:
     ) -> Sequence[Value]:
         """Append a node, and compute it if its inputs are there."""
         values = [self.current(value) for value in values]
-        node = Node(call, name, [value.entry for value in values], attrs, self.origin(), state.pinned_training)
+        node = Operation(call, name, [value.entry for value in values], attrs, self.origin(), state.pinned_training)
         outputs = self._add(node, values, cls, view)
         if state.pinned_recording is False and not call.op.detaches:
             self._paused.add(node)
             return [self._add(self._node("_detach", each), [each], cls, True)[0] for each in outputs]
         return outputs
 
-    def replay(self, node: Node, values: Sequence[Value], cls: type[Array]) -> Sequence[Value]:
+    def replay(self, node: Operation, values: Sequence[Value], cls: type[Array]) -> Sequence[Value]:
         """Append a copy of a node of another graph, with its name and origin."""
-        assert node.call is not None
         with switched(node=node):
             return self.apply(node.call, node.name, node.attrs, values, cls, False)
 
@@ -247,23 +246,21 @@ class LiveGraph:
         attrs = spelled({key: value for key, value in call.values.items() if key not in unsaid})
         outputs = self.apply(call, name, attrs, [self.lift(array) for array in inputs], cls, view)
         if not inputs and outputs[0].array is None:  # an array's shape is what it says, even with a 0 in it
-            self._compute(outputs[0].entry.node, self._waiting.pop(outputs[0].entry.node))
+            self._compute(*self._waiting.popitem())
         return [self.lower(value) for value in outputs]
 
-    def _node(self, op: str, *inputs: Value, **attrs: Any) -> Node:
+    def _node(self, op: str, *inputs: Value, **attrs: Any) -> Operation:
         name = f"{inputs[0].entry.node.name}_{op.strip('_').lower()}"
         return Node.of(op, name, [value.entry for value in inputs], self.origin(), **attrs)
 
-    def _append(self, node: Node) -> None:
-        assert node.call is not None
+    def _append(self, node: Operation) -> None:
         self.nodes[node] = None
         if node.call.random or node.subgraphs or any(entry.node in self._varying for entry in node.inputs):
             self._varying.add(node)
         if node.call.op.dynamic or any(entry.node in self._dynamic for entry in node.inputs):
             self._dynamic.add(node)
 
-    def _add(self, node: Node, values: Sequence[Value], cls: type[Array], view: bool) -> Sequence[Value]:
-        assert node.call is not None
+    def _add(self, node: Operation, values: Sequence[Value], cls: type[Array], view: bool) -> Sequence[Value]:
         if state.node is not None and state.node.origin is not None:
             node.origin = state.node.origin._replace(block=node.origin and node.origin.block)
         outputs = [Value(entry, self) for entry in node.outputs]
@@ -286,9 +283,8 @@ class LiveGraph:
         if value.array is not None:
             self._inference.learn(value.entry, Spec(tuple(value.array._data.shape), value.array._data.dtype))
 
-    def _compute(self, node: Node, job: _Waiting) -> None:
+    def _compute(self, node: Operation, job: _Waiting) -> None:
         call = node.call
-        assert call is not None
         arrays: list[Any] = [value.array for value in job.inputs]
         if state.dry:
             for position in call.mutated:
@@ -313,7 +309,7 @@ class LiveGraph:
         value.hold(array)
         self._held_in.setdefault(storage_of(array._data), set()).add(value.entry)
 
-    def _sliced(self, node: Node, source: Value, part: Value) -> None:
+    def _sliced(self, node: Operation, source: Value, part: Value) -> None:
         """For a subclass to know of slices, which are views at some sizes and copies at others."""
 
     def _advance(self) -> None:
@@ -326,11 +322,11 @@ class LiveGraph:
                 if (spec := self._inference[Entry(node)]).is_known:
                     del self._unsized[node]
                     self._variables[node].hold(self._complete(weight, spec))
-            for node, job in list(self._waiting.items()):
-                sized_enough = node.inputs or is_known(self._inference[Entry(node)].shape)
+            for late, job in list(self._waiting.items()):
+                sized_enough = late.inputs or is_known(self._inference[Entry(late)].shape)
                 if sized_enough and all(value.array is not None for value in job.inputs):
-                    del self._waiting[node]
-                    self._compute(sized(node, self._inference), job)
+                    del self._waiting[late]
+                    self._compute(sized(late, self._inference), job)
                     for value in job.outputs:
                         self._tell_inference(value)
                     progress = bool(self._waiting)

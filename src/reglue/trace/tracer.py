@@ -14,7 +14,7 @@ from reglue.core.modes import state, switched
 from reglue.core.source import Origin
 from reglue.core.storage import Storage, storage_of
 from reglue.graph.graph import walk
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation, Variable
 from reglue.ops.attributes import Shape
 from reglue.ops.call import Call, bind
 from reglue.ops.families.subscript import Span
@@ -65,7 +65,7 @@ class Trace(LiveGraph):
     def subgraph(self, body: Any) -> Iterator[None]:
         """Trace the function ``body`` dry, and leave its operators and stand-ins out of this trace's own graph."""
         start, outer = len(self.nodes), self._subgraph_start
-        self._subgraph_start = outer or Node(None, "").serial
+        self._subgraph_start = outer or Variable("").serial
         try:
             with switched(dry=True, recording=False), self.client.watching(body):
                 yield
@@ -73,6 +73,7 @@ class Trace(LiveGraph):
             self._subgraph_start = outer
             for node in list(self.nodes)[start:]:
                 if node not in self.weights and node not in self.captured:
+                    table: dict[Any, Any]
                     for table in (self.nodes, self._waiting, self._variables, self._unsized, self.written):
                         table.pop(node, None)
 
@@ -177,8 +178,8 @@ class Trace(LiveGraph):
     def write(self, target: Array, source: Array) -> None:
         self.assign(self.lift(target), self.lift(source))
 
-    def _sliced(self, node: Node, source: Value, part: Value) -> None:
-        assert node.call is not None and source.array is not None and part.array is not None
+    def _sliced(self, node: Operation, source: Value, part: Value) -> None:
+        assert source.array is not None and part.array is not None
         if not _is_always_view(node.values.key):
             found = Slice(source.entry, node.call, part.view_of is not None, node.origin or Origin())
             self._slices.append((found, storage_of(source.array._data), storage_of(part.array._data)))
@@ -264,7 +265,7 @@ class Trace(LiveGraph):
         self._append(node := Node.of(op, f"{value.entry.node.name}{op}", inputs, self.origin()))
         return Entry(node)
 
-    def _updated_base(self, view: Value, entry: Entry) -> Node:
+    def _updated_base(self, view: Value, entry: Entry) -> Operation:
         assert view.view_of is not None
         base, call = view.view_of
         if call.op.name == "_index":

@@ -340,7 +340,6 @@ class Builder:
         folded = set()
         for node in graph.operators:
             call = node.call
-            assert call is not None
             values = [self._values.get(self.names.get(entry, "")) for entry in node.inputs]
             tensors = [value for value in values if value is not None]
             if len(tensors) < len(values) or call.random or call.op.runs_python or node.subgraphs:

@@ -20,7 +20,7 @@ from reglue.export.source.grouping import group
 from reglue.export.source.printing import Printer
 from reglue.export.source.writer import Writer, objection, written_operators
 from reglue.formats import files
-from reglue.graph.node import Node
+from reglue.graph.node import Node, Operation
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec
 
@@ -33,8 +33,7 @@ _LOAD = '''def load(path=None):
     return model.eval()'''
 
 
-def _run_kernel(node: Node, training: bool, *tensors: Tensor) -> Any:
-    assert node.call is not None
+def _run_kernel(node: Operation, training: bool, *tensors: Tensor) -> Any:
     device = tensors[0].device if tensors else CPU.device
     run = {"run": Run(Context("gpu", device.index) if device.type == "cuda" else CPU, training)}
     results = node.call.kernel(*tensors, **(run if node.call.op.needs_run else {}))
@@ -44,7 +43,7 @@ def _run_kernel(node: Node, training: bool, *tensors: Tensor) -> Any:
 class Source(NamedTuple):
     text: str
     state: dict[str, Tensor]
-    kernels: Mapping[str, Node]  # the nodes that the text runs with reglue's kernels, if it was allowed to
+    kernels: Mapping[str, Operation]  # the nodes that the text runs with reglue's kernels, if it was allowed to
 
     def module(self) -> torch.nn.Module:
         """Run the text, and return its model in eval mode. It shares the memory of the weights."""

@@ -16,7 +16,7 @@ from reglue.export.sizes import Sizes
 from reglue.export.source.code import Member, Scope, Step, parsed
 from reglue.graph.graph import walk
 from reglue.graph.inference import has_open_shape
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Operation
 from reglue.ops.attributes import Shape
 from reglue.ops.registry import lookup
 from reglue.ops.rules import Attrs
@@ -88,7 +88,7 @@ class Writer:
         self._layers: dict[Hashable, str] = {}
         self.members: dict[str, Member] = {}
         self.titles: dict[str, str] = {}  # what each value would best be called
-        self.kernels: dict[str, Node] = {}
+        self.kernels: dict[str, Operation] = {}
         self.notes: dict[str, list[str]] = {}  # what one form leaves for a later one
         self._names: dict[Entry, str] = {}
         self._steps: list[Step] = []
@@ -251,7 +251,7 @@ class Writer:
         self.node, self.sizes = node, sizes
         return self.member(Member(f"{node.name}_{title}", "module", scope=scope)), [outside[place] for place in others]
 
-    def _write(self, node: Node) -> None:
+    def _write(self, node: Operation) -> None:
         inputs = [self._names[entry] for entry in node.inputs]
         outputs = [self.fresh(node.name) for _ in node.outputs]
         try:
@@ -269,8 +269,7 @@ class Writer:
             found = outputs
         self._names.update(zip(node.outputs, map(self.let, [found] if isinstance(found, str) else found)))
 
-    def _form(self, node: Node, inputs: Sequence[str]) -> str | Sequence[str]:
-        assert node.call is not None
+    def _form(self, node: Operation, inputs: Sequence[str]) -> str | Sequence[str]:
         if reason := objection(node) or (self._borrows and self._borrows(node)):
             raise Unsupported(reason)
         if node.call.op.widen == "integers" and not self.dtype().is_floating_point:

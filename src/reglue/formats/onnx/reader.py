@@ -20,7 +20,7 @@ from reglue.formats import files
 from reglue.formats.onnx.constants import COMPUTED, Array, Calculator
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
-from reglue.graph.node import Entry, Node
+from reglue.graph.node import Entry, Node, Variable
 from reglue.ops.attributes import Shape, spell
 from reglue.ops.rules import Spec
 
@@ -68,7 +68,7 @@ class Reader:
         self.output_count = self._made = 0
 
     def variable(self, name: str, shapes: Sequence[Shape], dtype: torch.dtype) -> Entry:
-        node = Node(None, name, attrs={"__dtype__": spell(dtypes.CODES[dtype])}, origin=self._origin)
+        node = Variable(name, attrs={"__dtype__": spell(dtypes.CODES[dtype])}, origin=self._origin)
         for run, shape in zip(self._runs, shapes):
             run.learn(Entry(node), Spec(shape, dtype))
         return self._variables.setdefault(name, Entry(node))

@@ -43,7 +43,7 @@ def overlaps(a: Tensor, b: Tensor) -> Tensor:
     (al, at, ar, ab), (bl, bt, br, bb) = _sides(a).unsqueeze(-1), _sides(b).unsqueeze(-2)
     shared = (ar.minimum(br) - al.maximum(bl)).clamp_(min=0).mul_((ab.minimum(bb) - at.maximum(bt)).clamp_(min=0))
     union = ((ar - al) * (ab - at) + (br - bl) * (bb - bt)).sub_(shared)
-    return (shared / union).nan_to_num_(0, math.inf, -math.inf)
+    return torch.div(shared, union).nan_to_num_(0, math.inf, -math.inf)
 
 
 def survivors(
