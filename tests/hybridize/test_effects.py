@@ -287,3 +287,16 @@ def test_constraint_check_raises_on_every_call_though_its_result_is_unused():
         with pytest.raises(ValueError, match="must be positive"):
             block(-mx.np.ones(2))
             mx.npx.waitall()
+
+
+def test_a_branch_takes_an_array_as_a_write_has_left_it():
+    def function(F, x):
+        x *= 2
+        noise = F.random.uniform(shape=3)
+        noise += 1
+        return F.contrib.cond(x.sum() > 0, lambda: x + noise, lambda: x - noise) - noise
+
+    net = gluon.nn.HybridLambda(function)
+    net.hybridize(strict=True)
+    for _ in range(3):
+        assert values(net(nd.ones(3))) == pytest.approx([2] * 3)

@@ -146,14 +146,17 @@ class Histories(RuleBasedStateMachine):
 
     @rule(rows=rows)
     def export_and_reload(self, rows):
-        """A file predicts as the block does next. Only a block with state that no file can hold is refused."""
+        """A file predicts as the block does next. Only state or writes that no graph can hold are refused."""
         self.call("predict", rows, "apart")
         with tempfile.TemporaryDirectory() as folder:
             try:
                 graph, weights = self.hybrid.net.export(os.path.join(folder, "net"))
             except mx.MXNetError as error:
                 assert "Cannot export" in str(error)
-                assert any(piece.carries for piece in self.hybrid.net.pieces)
+                writers = {type(piece).__name__ for piece in self.hybrid.net.pieces}
+                mixes = "WritesInput" in writers and writers & {"WritesInputUnderPause", "WritesSlice"}
+                mixes = mixes and "both under pause() and outside it" in str(error)
+                assert mixes or any(piece.carries for piece in self.hybrid.net.pieces)
                 return
             used = [name for name in ("data0", "data1") if name in mx.sym.load(graph).list_inputs()]
             loaded = gluon.SymbolBlock.imports(graph, used, weights)

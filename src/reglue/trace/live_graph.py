@@ -3,6 +3,7 @@
 Only a node with an unknown shape waits, until inference finds the shape from its uses.
 """
 
+import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -62,6 +63,7 @@ class LiveGraph:
         self._by_array: dict[int, Value] = {}
         self._variables: dict[Node, Value] = {}
         self._by_key: dict[Any, Value] = {}
+        self._moved: WeakValueDictionary[int, Value] = WeakValueDictionary()  # those that a write gave another entry
         self._waiting: dict[Operation, _Waiting] = {}
         self._unsized: dict[Node, Weight | None] = {}
         self._inference = Inference()
@@ -217,8 +219,8 @@ class LiveGraph:
         return value
 
     def _alive(self, entry: Entry) -> Value | None:
-        value = self._variables.get(entry.node) or self._by_entry.get(entry)
-        return value if value and value.entry == entry and entry.node in self.nodes else None
+        holders = itertools.chain([self._variables.get(entry.node), self._by_entry.get(entry)], self._moved.values())
+        return next((each for each in holders if each and each.entry == entry and entry.node in self.nodes), None)
 
     # Operators
 

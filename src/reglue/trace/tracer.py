@@ -73,9 +73,8 @@ class Trace(LiveGraph):
             self._subgraph_start = outer
             for node in list(self.nodes)[start:]:
                 if node not in self.weights and node not in self.captured:
-                    table: dict[Any, Any]
                     for table in (self.nodes, self._waiting, self._variables, self._unsized, self.written):
-                        table.pop(node, None)
+                        table.pop(node, None)  # type: ignore[call-overload]
 
     def stand_in(self, node: Node, like: Value, row: bool) -> Value:
         """Return a variable of a subgraph that has the value of ``like``, or of its first row."""
@@ -282,6 +281,7 @@ class Trace(LiveGraph):
         value.entry = entry
         self._hold(value, value.array)  # type: ignore[arg-type]
         self._by_entry.setdefault(entry, value)
+        self._moved[id(value)] = value
 
     def check_variables(self) -> None:
         """Also notice an operator that changes an array itself, such as BatchNorm, mixed with writes to that array."""
