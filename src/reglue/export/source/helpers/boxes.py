@@ -49,13 +49,14 @@ def suppress(boxes: Tensor, classes: Tensor, valid: Tensor, overlap: float, incl
     # Copies, since an exported loop cannot take views.
     boxes, classes, valid = (x.detach().clone(memory_format=torch.contiguous_format) for x in (boxes, classes, valid))
     boxes = boxes.to(torch.promote_types(boxes.dtype, torch.float32))
+    first = torch.arange(torch.sym_min(128, boxes.shape[1]), device=boxes.device)
 
     def unsettled(waiting: Tensor, kept: Tensor) -> Tensor:
         return waiting.any()
 
     def settle(waiting: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
         # Among the best boxes that still wait, one that none of the others beats is certain to stay.
-        block, places = best_first(waiting, 128), torch.arange(boxes.shape[1], device=boxes.device)
+        block, places = best_first(waiting)[:, first], torch.arange(boxes.shape[1], device=boxes.device)
         overlaps, real = box_iou(take_rows(boxes, block), boxes), waiting.gather(1, block)
         beats = (overlaps >= overlap if inclusive else overlaps > overlap) & (places > block[..., None])
         beats = beats & (classes.gather(1, block)[..., None] == classes[:, None]) & real[..., None]
