@@ -102,7 +102,7 @@ class GraphModule(torch.nn.Module):
             raise MXNetTypeError(f"The module takes the inputs {self._inputs}, but was given {len(given)}.")
         values = {name: getattr(self, each) for name, each in self._attributes.items()} | dict(zip(self._inputs, given))
         device = given[0].device
-        if (heads := self._heads[self.training]) and torch.is_grad_enabled():
+        if (heads := self._heads[int(self.training)]) and torch.is_grad_enabled():
             warnings.warn(
                 f"{heads[0].op} {heads[0].name} sends back the gradient of its own loss, and ignores a loss on its "
                 "output. To train with yours, leave the label out of the block's inputs, or end the graph before it.",
@@ -113,9 +113,9 @@ class GraphModule(torch.nn.Module):
             self._example = dict(zip(self._inputs, specs_of(given)))
             with torch.autocast(device.type, enabled=False), switched(np_shape=self._np_shape):
                 self._prepare()
-        if (plain := self._plain[self.training]) and (is_traced or torch.is_autocast_enabled(device.type)):
+        if (plain := self._plain[int(self.training)]) and (is_traced or torch.is_autocast_enabled(device.type)):
             plain = plain if all(each.device == device for each in plain.buffers()) else plain.to(device)
-            outputs = plain.forward(*(values[node.name] for node in self._graphs[self.training].variables))
+            outputs = plain.forward(*(values[node.name] for node in self._graphs[int(self.training)].variables))
             return regroup(iter(outputs if isinstance(outputs, tuple) else [outputs]), self._form, tuple)
         ctx = Context("gpu", device.index) if device.type == "cuda" else CPU
         # With torch's generator, torch.manual_seed decides the dropout.
@@ -138,7 +138,7 @@ class GraphModule(torch.nn.Module):
         if key not in self._ready:
             if len(self._ready) >= _SHAPES_KEPT:
                 self._ready.clear()
-            model = Model(self._graphs[self.training], {})
+            model = Model(self._graphs[int(self.training)], {})
             variables = model.graph.variables
             found = model.specs({node.name: specs[node.name] for node in variables if node.name in specs})
             known = {node: found[Entry(node)] for node in variables}
