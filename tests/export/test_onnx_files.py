@@ -55,7 +55,11 @@ def encoder():
     return S.softmax(S.reshape(S.BatchNorm(features), (-3, 0)), name="scores")
 
 
-@pytest.mark.parametrize("opset", [11, 13, 16, 21])
+IS_OLD_ONNX = tuple(map(int, onnx.__version__.split(".")[:2])) <= (1, 22)
+ELEVEN = pytest.param(11, marks=pytest.mark.xfail(IS_OLD_ONNX, reason="its converter has no MatMul before opset 13"))
+
+
+@pytest.mark.parametrize("opset", [ELEVEN, 13, 16, 21])
 def test_opset(opset, tmp_path):
     path, weights = converted(tmp_path, ".onnx", symbol := encoder(), "--opset", opset, data=(1, 2, 3))
     onnx.checker.check_model(path, full_check=True)
