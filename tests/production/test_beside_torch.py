@@ -66,7 +66,8 @@ def test_a_program_gives_the_same_bits(mode, program):
             )
         return output.asnumpy()
 
-    np.testing.assert_array_equal(result(MODES[mode]), result(contextlib.nullcontext), strict=True)
+    got, want = result(MODES[mode]), result(contextlib.nullcontext)
+    assert (got.dtype, got.tolist()) == (want.dtype, want.tolist())
 
 
 @pytest.mark.parametrize("mode", MODES)
