@@ -90,9 +90,9 @@ class HybridBlock(Block):
 
         ``backend`` fuses regions for inference, and takes the other keywords as options. With ``strict``, a block
         that would have to fall back to eager raises instead. Without ``clear``, an earlier backend stays unless another
-        is named. ``static_alloc`` makes the process keep freed memory for the next call. With ``static_shape`` too,
-        and ``MXNET_ENABLE_CUDA_GRAPHS=1``, a GPU replays CUDA graphs. The remaining arguments tuned MXNet's planner and
-        scheduler: they never changed a result, and here every call is planned per shape already.
+        is named. With ``static_alloc`` the process keeps freed memory from now on, and not only from the second call.
+        With ``static_shape`` too, and ``MXNET_ENABLE_CUDA_GRAPHS=1``, a GPU replays CUDA graphs. The remaining
+        arguments tuned MXNet's planner and scheduler: they never changed a result, and here calls are planned anyway.
         """
         if active and static_alloc:
             keep_freed_memory()
