@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mxnet import autograd, nd
+from reglue.ops.families.recurrent import Network
 
 
 @pytest.mark.parametrize("is_ascend", [False, True])
@@ -39,4 +40,30 @@ def test_a_large_volume_is_convolved_as_a_small_one_is():
         return y.asnumpy(), weight.grad.asnumpy()
 
     for got, want in zip(run(), run(cudnn_off=True)):
+        np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("mode", ["gru", "rnn_tanh", "rnn_relu"])
+def test_our_recurrent_layers_agree_with_those_of_torch(mode, order):
+    """float64 takes torch's."""
+
+    def run(dtype):
+        size = Network(mode, 4, 2, 2, None).size(3)
+        arrays = [
+            nd.array(np.random.RandomState(0).randn(*each) / 2, dtype=dtype) for each in ((5, 2, 3), (size,), (4, 2, 4))
+        ]
+        for each in arrays:
+            each.attach_grad()
+        with autograd.record():
+            output, last = nd.RNN(
+                *arrays, state_size=4, num_layers=2, bidirectional=True, mode=mode, state_outputs=True
+            )
+            loss = output.sin().sum() + last.square().sum()
+            loss = autograd.grad(loss, arrays, create_graph=True)[0].square() if order == 2 else loss
+        loss.backward(retain_graph=True)
+        loss.backward()
+        return [each.asnumpy() for each in (output, last, *(array.grad for array in arrays))]
+
+    for got, want in zip(run("float32"), run("float64")):
         np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())

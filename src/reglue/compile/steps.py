@@ -19,6 +19,7 @@ from reglue.graph.inference import Inference
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node, Operation, Variable
 from reglue.ops.call import Call
+from reglue.ops.gradients import gradients_on_tape
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
 from reglue.passes.buffers import LARGE, Destination, reusable
@@ -103,14 +104,8 @@ class Step:
                 results[position] = gradient
         return results
 
-    def backward_on_tape(self, inputs: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> Any:
-        """For a gradient of this gradient, the subgraph runs again on torch's tape."""
-        inputs = [tensor.view_as(tensor) for tensor in inputs]  # one input may have been computed from another
-        pairs = [pair for pair in zip(run_on_tensors(self.graph, inputs, self._run), gradients) if pair[1] is not None]
-        tracked = [tensor for tensor in inputs if tensor.requires_grad]
-        heads, seeds = [head for head, _ in pairs], [seed for _, seed in pairs]
-        found = iter(torch.autograd.grad(heads, tracked, seeds, create_graph=True, allow_unused=True))
-        return [next(found) if tensor.requires_grad else None for tensor in inputs]
+    def run_on_tape(self, *inputs: Tensor) -> list[Tensor]:
+        return run_on_tensors(self.graph, inputs, self._run)
 
     @property
     def backward_code(self) -> Emitted:
@@ -146,7 +141,7 @@ class _OnTape(torch.autograd.Function):
         if gradients[0] is None and all(each is None for each in gradients):
             return (None,) * (1 + len(inputs))
         if torch.is_grad_enabled():
-            return None, *ctx.step.backward_on_tape(inputs, gradients)
+            return None, *gradients_on_tape(ctx.step.run_on_tape, inputs, gradients)
         return None, *ctx.step.backward(inputs, kept, gradients)
 
 

@@ -35,6 +35,18 @@ def with_gradient(value: Tensor, inputs: Sequence[Tensor], backward: Backward) -
     return result
 
 
+def gradients_on_tape(
+    function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], gradients: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """For a backward pass that is itself recorded: run ``function`` again on torch's tape, and differentiate that."""
+    inputs = [tensor.view_as(tensor) for tensor in inputs]  # one input may have been computed from another
+    pairs = [(head, seed) for head, seed in zip(function(*inputs), gradients) if seed is not None]
+    tracked = [tensor for tensor in inputs if tensor.requires_grad]
+    heads, seeds = zip(*pairs)
+    found = iter(torch.autograd.grad(heads, tracked, seeds, create_graph=True, allow_unused=True))
+    return [next(found) if tensor.requires_grad else None for tensor in inputs]
+
+
 def loss_scaled(gradient: Tensor) -> Tensor:
     """For a gradient that starts at an operator, and so does not carry the scale of the loss that follows it."""
     return gradient if state.loss_scale == 1 else gradient * state.loss_scale

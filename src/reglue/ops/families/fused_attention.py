@@ -12,6 +12,7 @@ from torch import Tensor
 from reglue import tune
 from reglue.ops import rules
 from reglue.ops.families.softmax import softmax
+from reglue.ops.gradients import gradients_on_tape
 from reglue.ops.registry import op
 
 _LARGEST_TIMED = 2**26  # multiplications, for the scores
@@ -48,12 +49,10 @@ class _AtOnce(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        saved, again = ctx.saved_tensors, torch.is_grad_enabled()
-        operands, output = ctx.leaves, ctx.output
-        if again:
-            operands = [each.view_as(each) if each.requires_grad else leaf for each, leaf in zip(saved, operands)]
-            output = _in_parts(*ctx.settings, *operands)
-        return None, *torch.autograd.grad(output, operands, gradient, retain_graph=True, create_graph=again)
+        saved = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return None, *gradients_on_tape(lambda *inputs: [_in_parts(*ctx.settings, *inputs)], saved, [gradient])
+        return None, *torch.autograd.grad(ctx.output, ctx.leaves, gradient, retain_graph=True)
 
 
 @op(

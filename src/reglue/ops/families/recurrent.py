@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from reglue.core.errors import Invalid
-from reglue.ops import rules
+from reglue.ops import multiplying, recurrence, rules
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.families.dropout import drop
 from reglue.ops.families.sequence import checked_lengths, reverse_within
@@ -140,12 +140,17 @@ def rnn(
 def _fused(
     network: Network, data: Tensor, states: Sequence[Tensor], weights: list[Tensor], lengths: Tensor | None
 ) -> list[Tensor]:
+    tracked = any(each.requires_grad for each in (data, weights[0], *states))
+
     def call(*inputs: Tensor, first: Sequence[Tensor], **layout: bool) -> Any:
-        tracked = any(each.requires_grad for each in (data, weights[0], *states))
         hidden = [each.contiguous() for each in first] if network.mode == "lstm" else first[0].contiguous()
         settings = True, network.layers, 0.0, tracked, network.directions == 2
         return _FUSED[network.mode](*inputs, hidden, weights, *settings, **layout)
 
+    # torch fuses an LSTM itself, and its plain RNN is slow only in backward.
+    gains = network.mode == "gru" or (network.mode != "lstm" and tracked)
+    if gains and lengths is None and data.numel() and multiplying.is_tunable(data):
+        return recurrence.run_layers(network.mode, data, states[0], weights, network.directions)
     if lengths is None:
         return list(call(data, first=states, batch_first=False))
     packed = pack_padded_sequence(data, lengths.clamp_min(1).cpu(), enforce_sorted=False)
