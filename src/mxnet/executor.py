@@ -254,7 +254,9 @@ class Executor:
 
     def get_optimized_symbol(self) -> Symbol:
         """Return the graph with the backend's regions, and with common subexpressions merged."""
-        graph = merge_common_subexpressions(self._program.partitioned, self._program.setting(self._inputs, self._ctx))
+        with switched(training=True):  # the graph must also serve training, where two dropouts differ
+            setting = self._program.setting(self._inputs, self._ctx)
+        graph = merge_common_subexpressions(self._program.partitioned, setting)
         heads: list[Entry] = []
         for head in graph.heads:  # each output is an array of its own
             heads.append(Entry(Node.of("_copy", f"{head.node.name}_copy", [head])) if head in heads else head)

@@ -182,3 +182,8 @@ def test_the_first_scheduler_steps_down():
 
 def test_im2rec_can_be_found():
     assert os.path.isfile(mx.test_utils.get_im2rec_path())
+
+
+def test_the_optimized_symbol_keeps_two_dropouts_apart():
+    executor = (sym.Dropout(x, name="a") + sym.Dropout(x, name="b")).simple_bind(mx.cpu(), x=(2, 2))
+    assert {"a_output", "b_output"} <= set(executor.get_optimized_symbol().get_internals().list_outputs())
