@@ -87,3 +87,9 @@ def test_weights_that_do_not_fit_go_to_a_second_file(tmp_path, monkeypatch):
     path, weights = converted(tmp_path, ".onnx", symbol, data=(1, 3))
     assert path.stat().st_size < 4000 < (tmp_path / "model.onnx.data").stat().st_size
     assert_same(path, symbol, weights, data=uniform(2, 3))
+
+
+def test_a_huge_box_does_not_blur_the_small_ones_of_other_classes(tmp_path):
+    rows = np.float32([[[0, 0.9, 0, 0, 3e10, 3e10], [5, 0.8, 0, 0, 9, 9], [5, 0.7, 1, 1, 9, 9], [6, 0.6, 1, 1, 9, 9]]])
+    path, _ = exported(tmp_path, S.contrib.box_nms(DATA, id_index=0), {"data": rows.shape})
+    assert run_onnx(path, data=rows)[0, :, 0].tolist() == [0, 5, 6, -1]

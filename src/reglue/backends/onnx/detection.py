@@ -94,12 +94,16 @@ def _ranks(b: Builder, scores: str, count: Size, topk: int) -> str:
 
 def _survivors(b: Builder, boxes: str, ranks: str, classes: str | None, overlap: float, most: Size) -> str:
     """Return the ranks of the corner boxes that suppression keeps, and 0 for the others."""
-    if classes:  # each class gets a place of its own
-        boxes = b.add("Where", b.add("Greater", ranks, b.constant(0)), boxes, b.constant(0))
-        span = b.add("Sub", b.add("ReduceMax", boxes), b.add("ReduceMin", boxes))
-        boxes = b.add("Add", boxes, b.add("Mul", b.cast(b.cast(classes, torch.int64), b.dtype()), span))
+    # Only the first rows take part, and the scores below have a row of them for each class.
+    taking_part = reduce(b, "ReduceSum", b.cast(b.add("Greater", ranks, b.constant(0)), torch.int64), [1])
+    first = {1: (0, b.reshape(b.add("Max", b.add("ReduceMax", taking_part), b.integers(1)), [1]), 1)}
+    boxes, scores = sliced(b, boxes, first), b.add("Transpose", sliced(b, ranks, first), perm=[0, 2, 1])
+    if classes:  # moving each class to a place of its own instead would round small boxes away beside a huge one
+        classes = b.add("Transpose", b.cast(sliced(b, classes, first), torch.int64), perm=[0, 2, 1])
+        is_own = b.add("Equal", classes, b.reshape(b.add("Unique", classes), [-1, 1]))
+        scores = b.add("Where", is_own, scores, b.constant(0))
     limits = b.vector([most]), b.constant([overlap], torch.float32), b.constant([0], torch.float32)
-    inputs = (b.cast(x, torch.float32, b.dtype()) for x in (boxes, b.add("Transpose", ranks, perm=[0, 2, 1])))
+    inputs = (b.cast(each, torch.float32, b.dtype()) for each in (boxes, scores))
     chosen = b.add("Gather", b.add("NonMaxSuppression", *inputs, *limits), b.integers([0, 2]), axis=1)
     nothing = b.add("Mul", b.add("Relu", ranks), b.constant(0))
     return b.add("ScatterND", nothing, chosen, b.add("GatherND", ranks, chosen))
