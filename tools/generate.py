@@ -12,7 +12,8 @@ import warnings
 from pathlib import Path
 
 import mxnet
-from mxnet import _functions, _methods
+from mxnet._frontend import functions as _functions
+from mxnet._frontend import methods as _methods
 from reglue.backends.onnx import lowering
 from reglue.export import source
 from reglue.export.signature import HEADS

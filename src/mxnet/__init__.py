@@ -4,11 +4,6 @@ from mxnet import libinfo  # first, as it checks the installation
 
 # isort: split
 from mxnet import (
-    _gluoncv,
-    _numpy_namespaces,
-    _other_paths,
-    _retired,
-    _star_imports,
     attribute,
     autograd,
     base,
@@ -63,16 +58,23 @@ from mxnet import numpy_extension as npx
 from mxnet import random as rnd
 from mxnet import symbol as sym
 from mxnet import visualization as viz
+from mxnet._compat import gluoncv as _gluoncv
+from mxnet._compat import moved as _moved
+from mxnet._compat import other_paths as _other_paths
+from mxnet._compat import retired as _retired
+from mxnet._compat import star_imports as _star_imports
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from mxnet.libinfo import __version__
+from mxnet.numpy_extension import _namespaces
 from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 from reglue.core import determinism as _determinism
 from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
-_numpy_namespaces.install()
+_namespaces.install()
+_moved.install()
 _other_paths.install()
 _star_imports.install()
 _gluoncv.install()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mxnet._dispatch import Symbolic
+from mxnet._frontend.dispatch import Symbolic
 from mxnet.base import _as_list
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol

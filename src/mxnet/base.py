@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _retired
+from mxnet._compat import retired as _retired
 from reglue.core import settings
 from reglue.core.errors import MXNetError
 from reglue.ops.attributes import NULL as _Null

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxnet._checkpoints import save_checkpoint
+from mxnet.symbol._checkpoints import save_checkpoint
 
 __all__ = [
     "LogValidationMetricsCallback",

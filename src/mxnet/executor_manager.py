@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.module import executor_group
 from mxnet.module.executor_group import split_batch as _split_input_slice
+from reglue.core.checks import require
 
 __all__ = ["DataParallelExecutorGroup", "DataParallelExecutorManager", "_split_input_slice"]
 

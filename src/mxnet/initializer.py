@@ -13,9 +13,9 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import registry
-from mxnet._checks import one_of, require
-from mxnet._fused_rnn import GATES, Layout
 from mxnet.ndarray import NDArray
+from mxnet.ndarray._fused_rnn import GATES, Layout
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetTypeError, MXNetValueError
 from reglue.formats.params import bare_name
 

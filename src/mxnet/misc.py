@@ -1,6 +1,6 @@
 """The first learning rate schedules, which ``mx.lr_scheduler`` replaced."""
 
-from mxnet._checks import require
+from reglue.core.checks import require
 
 __all__ = ["FactorScheduler", "LearningRateScheduler"]
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from mxnet import io, metric
 from mxnet import kvstore as kvs
-from mxnet._checkpoints import load_checkpoint, load_params, save_checkpoint
-from mxnet._checks import require
 from mxnet.base import _as_list
 from mxnet.callback import BatchEndParam, LogValidationMetricsCallback
 from mxnet.initializer import Uniform
 from mxnet.kvstore._choice import choose as _create_kvstore
 from mxnet.module import BucketingModule, Module
 from mxnet.module._parts import _multiple_callbacks
+from mxnet.symbol._checkpoints import load_checkpoint, load_params, save_checkpoint
 from mxnet.symbol.symbol import Symbol
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 
 __all__ = ["BatchEndParam", "FeedForward", "_create_kvstore", "load_checkpoint", "load_params", "save_checkpoint"]

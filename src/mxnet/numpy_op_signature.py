@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxnet import numpy, numpy_extension
-from mxnet._functions import place_of
+from mxnet._frontend.functions import place_of
 from reglue.core.errors import MXNetValueError
 
 

@@ -74,6 +74,9 @@ class CustomOpProp:
         """Return the names of the inputs that the operator updates, and that have no gradient."""
         return []
 
+    def _takes_sparse_arrays(self) -> bool:
+        return type(self).infer_storage_type is not CustomOpProp.infer_storage_type
+
     def _spread(self, value: Any) -> tuple[list[Any], list[Any]]:
         return [value] * len(self.list_outputs()), [value] * len(self.list_auxiliary_states())
 

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import torch
 
-from mxnet._checks import one_of, require
 from reglue.array.array import A, Array
 from reglue.array.tape import steps_between
 from reglue.core import settings
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetValueError, suggestion
 from reglue.core.modes import state
 from reglue.core.report import current_origin

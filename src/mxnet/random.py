@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mxnet._random import Samplers
+from mxnet._frontend.random import Samplers
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array.tape import leave_trace
 from reglue.core import random as _streams

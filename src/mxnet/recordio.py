@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mxnet._checks import one_of, require
 from reglue.core import pictures
+from reglue.core.checks import one_of, require
 from reglue.core.errors import Invalid, MXNetError, entry_point
 from reglue.formats import files, records, text
 

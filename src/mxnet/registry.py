@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from mxnet._checks import one_of, require
+from reglue.core.checks import one_of, require
 
 __all__ = ["get_alias_func", "get_create_func", "get_register_func", "get_registry"]
 

@@ -187,3 +187,8 @@ def test_im2rec_can_be_found():
 def test_the_optimized_symbol_keeps_two_dropouts_apart():
     executor = (sym.Dropout(x, name="a") + sym.Dropout(x, name="b")).simple_bind(mx.cpu(), x=(2, 2))
     assert {"a_output", "b_output"} <= set(executor.get_optimized_symbol().get_internals().list_outputs())
+
+
+@pytest.mark.parametrize("function", [nd.zeros, sym.zeros, nd.random.uniform, nd.contrib.foreach, mx.io.CSVIter])
+def test_functions_can_be_sent_to_a_worker(function):
+    assert pickle.loads(pickle.dumps(function)) is function

@@ -66,6 +66,8 @@ def living_objects():
     objects["layer"].hybridize()
     for name in OPTIMIZERS:
         objects[name] = mx.optimizer.get_updater(mx.optimizer.create(name, learning_rate=0.1, wd=0.01))
+    fused = mx.rnn.FusedRNNCell(2, prefix="")
+    objects["functions"] = nd.relu, nd.NDArray.sum, fused
     objects["metric"] = mx.metric.create(["acc", "ce", "f1", "mse"])
     for name, each in objects.items():
         use(name, each)
@@ -78,6 +80,9 @@ def use(name, thing):
         return train(*thing)
     if name == "torch module":
         return thing(torch.tensor(IMAGES)).detach().numpy()
+    if name == "functions":
+        relu, total, fused = thing
+        return total(relu(fused.unpack_weights({"parameters": nd.arange(48)})["l0_h2h_f_weight"])).asnumpy()
     if name == "metric":
         thing.update([nd.array([0, 1])], [nd.array([[0.75, 0.25], [0.625, 0.375]])])
         return np.array(thing.get()[1])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from mxnet import initializer
-from mxnet._methods import Methods
+from mxnet._frontend.methods import Methods
 from mxnet.gluon import _loading, _model_files, _summary
 from mxnet.gluon._hooks import HookHandle
 from mxnet.gluon._parameter import Parameter

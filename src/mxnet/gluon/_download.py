@@ -14,9 +14,9 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
-from mxnet._checks import one_of, require
 from reglue import __version__
 from reglue.core import settings
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetError, entry_point
 from reglue.core.progress import bar_class
 

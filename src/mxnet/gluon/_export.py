@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mxnet._dispatch import Symbolic
+from mxnet._frontend.dispatch import Symbolic
 from mxnet.gluon._compiler import Compiler
 from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray import utils

@@ -7,8 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from mxnet import ndarray, symbol
-from mxnet._checks import refuse_keywords, require
-from mxnet._dispatch import Symbolic
+from mxnet._frontend.dispatch import Symbolic
 from mxnet.gluon import _export
 from mxnet.gluon._block import Block
 from mxnet.gluon._compiler import Compiler
@@ -21,6 +20,7 @@ from reglue.backends.registry import Choice
 from reglue.compile.program import compiling_with
 from reglue.core import dtypes, settings
 from reglue.core.allocator import keep_freed_memory
+from reglue.core.checks import refuse_keywords, require
 from reglue.core.devices import current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state, switched

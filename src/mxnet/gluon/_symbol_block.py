@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from mxnet import symbol
-from mxnet._dispatch import Symbolic
+from mxnet._frontend.dispatch import Symbolic
 from mxnet.base import _as_list
 from mxnet.gluon import _export, _loading
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._parameter_dict import ParameterDict
-from mxnet.symbol._inference import split_variables
 from reglue.compile.fastest import default_for
 from reglue.compile.program import compiling_with
 from reglue.core import dtypes
@@ -75,7 +74,7 @@ class SymbolBlock(HybridBlock):
             specs: Any = infer(graph, {v: given[v.name] for v in graph.variables if v.name in given}, shapes=False)
         except MXNetError:  # the first call will say so, with the shapes
             specs = None
-        arguments, auxiliary = split_variables(graph)
+        arguments, auxiliary = graph.split_variables()
         for node in (*arguments, *auxiliary):
             if node.attrs.get("__storage_type__") == "1" and node.name not in given:
                 raise AssertionError(f"A SymbolBlock cannot hold {node.name}, whose storage is row_sparse.")

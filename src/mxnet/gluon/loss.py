@@ -8,8 +8,8 @@ import warnings
 from numbers import Number
 from typing import Any
 
-from mxnet._checks import one_of, require
 from mxnet.gluon.block import HybridBlock
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetValueError
 
 __all__ = [

@@ -6,12 +6,12 @@ import operator
 from typing import Any
 
 from mxnet import optimizer as optimizers
-from mxnet._checks import require
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import _choice
 from mxnet.kvstore.base import create
 from mxnet.kvstore.kvstore import KVStore
 from reglue.core import random
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.formats import files

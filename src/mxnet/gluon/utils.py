@@ -8,11 +8,11 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet import numpy
-from mxnet._checks import require
 from mxnet.gluon._download import _get_repo_file_url as _get_repo_file_url
 from mxnet.gluon._download import _get_repo_url as _get_repo_url
 from mxnet.gluon._download import check_sha1, download, replace_file
 from mxnet.gluon._hooks import HookHandle
+from reglue.core.checks import require
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.core.modes import state

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.image import _geometry as geometry
 from reglue.core import pictures
+from reglue.core.checks import require
 
 __all__ = [
     "Augmenter",

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _boxes
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.base import _as_list
 from mxnet.image._augmenters import Augmenter, ForceResizeAug, ResizeAug, Settings, colour_steps
 from mxnet.image._geometry import fixed_crop
+from mxnet.io import _boxes
+from reglue.core.checks import require
 from reglue.core.errors import MXNetTypeError
 
 __all__ = [

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.ndarray import _internal
 from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import pictures
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.core.errors import MXNetTypeError, entry_point
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
-from mxnet._checks import one_of, require
 from mxnet.image import _geometry
 from mxnet.image._augmenters import CreateAugmenter
 from mxnet.io import DataBatch, DataDesc, DataIter
 from mxnet.ndarray.ndarray import in_mode
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetError
 from reglue.formats import files, text
 

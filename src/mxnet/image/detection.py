@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _boxes
-from mxnet._checks import require
 from mxnet.image import _box_augmenters
 from mxnet.image._augmenters import IMAGENET_MEAN, IMAGENET_STD
 from mxnet.image._box_augmenters import *  # noqa: F403
 from mxnet.image._iterator import ImageIter
-from mxnet.io import DataDesc
+from mxnet.io import DataDesc, _boxes
 from reglue.core import pictures
+from reglue.core.checks import require
 
 __all__ = ["ImageDetIter"]
 __all__ += _box_augmenters.__all__

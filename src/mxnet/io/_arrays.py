@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import one_of, require
-from mxnet._gather import gather
 from mxnet.io._batches import DataBatch, DataDesc, Holding
 from mxnet.io.utils import _init_data
+from mxnet.ndarray._gather import gather
 from mxnet.ndarray.ndarray import NDArray
+from reglue.core.checks import one_of, require
 
 
 class NDArrayIter(Holding):

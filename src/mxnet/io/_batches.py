@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from mxnet._checks import require
 from mxnet.base import _as_list
+from reglue.core.checks import require
 from reglue.core.threads import Pool
 
 

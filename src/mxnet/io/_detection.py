@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mxnet import _boxes
-from mxnet._checks import require
+from mxnet.io import _boxes
 from mxnet.io._images import Records, as_bytes, shift_hls
+from reglue.core.checks import require
 from reglue.core.pictures import Pixels
 from reglue.ops.attributes import Shape
 

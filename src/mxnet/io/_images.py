@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.io._sources import Job, Rows, Source
 from reglue.core import pictures
+from reglue.core.checks import require
 from reglue.core.errors import Invalid, MXNetError
 from reglue.core.pictures import Pixels
 from reglue.formats import records, text

@@ -13,10 +13,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from mxnet._checks import require
 from mxnet.io._batches import DataBatch, DataDesc, Relaying
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core import dtypes
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.core.errors import entry_point, suggestion
 from reglue.core.threads import Pool
@@ -150,6 +150,7 @@ def iterator(name: str, source: type[Source], **fixed: Any) -> Callable[..., MXD
         return MXDataIter(source(**values), data_name, label_name)
 
     make.__name__ = make.__qualname__ = name
+    make.__module__ = "mxnet.io"
     make.__doc__, make.__signature__ = source.__doc__, inspect.signature(source)  # type: ignore[attr-defined]
     return entry_point(make)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from mxnet._checks import require
 from mxnet.io._sources import Source, Step
 from reglue.core import dtypes
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.formats import params, tables
 from reglue.formats.text import SparseRows

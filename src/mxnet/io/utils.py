@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.ndarray.ndarray import NDArray, array
+from reglue.core.checks import require
 from reglue.core.errors import MXNetTypeError
 
 

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar, TypeVar
 
 from mxnet import registry
-from mxnet._checks import one_of
 from mxnet.base import _as_list
+from reglue.core.checks import one_of
 from reglue.core.errors import MXNetError, MXNetTypeError, entry_point, suggestion
 
 __all__ = ["KVStoreBase", "TestStore", "create"]

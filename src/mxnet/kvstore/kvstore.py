@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
-from mxnet._checks import one_of, require
 from mxnet.base import _as_list
 from mxnet.kvstore.base import KVStoreBase, hand_out, total
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer import get_updater
+from reglue.core.checks import one_of, require
 from reglue.core.errors import entry_point
 from reglue.core.modes import switched
 from reglue.formats import files

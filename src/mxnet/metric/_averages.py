@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._checks import require
 from mxnet.metric._base import EvalMetric, Names, Values, _listed, alias, check_label_shapes, pairs, register, values_of
+from reglue.core.checks import require
 
 
 class _Average(EvalMetric):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._checks import one_of, require
 from mxnet.metric._base import EvalMetric, Names, Values, alias, check_label_shapes, pairs, register, values_of
+from reglue.core.checks import one_of, require
 
 
 class _Tabulated(EvalMetric):

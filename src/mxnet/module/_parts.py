@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.base import _as_list
 from mxnet.io._batches import DataDesc, described
 from mxnet.kvstore._choice import sum_gradients
+from reglue.core.checks import require
 from reglue.core.errors import suggestion
 
 

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import _checkpoints, metric
+from mxnet import metric
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.base import _as_list as _as_list
 from mxnet.callback import BatchEndParam, as_numbers
 from mxnet.initializer import Uniform
@@ -19,6 +18,8 @@ from mxnet.io import DataBatch
 from mxnet.module._logging import HasLogger
 from mxnet.module._parts import _multiple_callbacks
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol import _checkpoints
+from reglue.core.checks import require
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path
 

@@ -6,15 +6,15 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mxnet import _checkpoints
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._checks import require
 from mxnet.base import _as_list
 from mxnet.initializer import Uniform
 from mxnet.module.base_module import BaseModule
 from mxnet.module.module import Module
 from mxnet.name import NameManager
+from mxnet.symbol import _checkpoints
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.formats.files import Path
 

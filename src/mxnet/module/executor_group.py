@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.base import _as_list
 from mxnet.executor import simple_bind
 from mxnet.io._batches import DataDesc, described
 from mxnet.kvstore.base import total
 from mxnet.module._logging import HasLogger
+from reglue.core.checks import require
 from reglue.core.devices import CPU, Context
 from reglue.core.modes import switched
 

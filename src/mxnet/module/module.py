@@ -5,9 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet import _checkpoints
 from mxnet import optimizer as optimizers
-from mxnet._checks import one_of, require
 from mxnet.base import _as_list
 from mxnet.initializer import InitDesc, Uniform
 from mxnet.io._batches import DataDesc
@@ -15,6 +13,8 @@ from mxnet.kvstore import KVStore, _choice
 from mxnet.module import _parts
 from mxnet.module.base_module import BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup
+from mxnet.symbol import _checkpoints
+from reglue.core.checks import one_of, require
 from reglue.core.devices import CPU
 from reglue.core.errors import entry_point, suggestion
 from reglue.formats.files import Path

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.initializer import Uniform
 from mxnet.module.base_module import BaseModule
+from reglue.core.checks import require
 
 __all__ = ["PythonLossModule", "PythonModule"]
 

@@ -5,9 +5,9 @@ import logging
 from collections import Counter
 from typing import Any, Self
 
-from mxnet._checks import one_of, require
 from mxnet.initializer import Uniform
 from mxnet.module.base_module import BaseModule
+from reglue.core.checks import one_of, require
 
 __all__ = ["SequentialModule"]
 

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _handwritten
+from mxnet._frontend import functions as _functions
+from mxnet._frontend import handwritten as _handwritten
 from mxnet.ndarray import _custom, _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
 from mxnet.ndarray._cached_op import CachedOp
 from mxnet.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write

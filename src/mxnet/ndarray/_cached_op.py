@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet._dispatch import Symbolic, _write_out
+from mxnet._frontend.dispatch import Symbolic, _write_out
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array import tape
 from reglue.compile.program import Program

@@ -170,10 +170,8 @@ def custom(*data: Tensor, op_type: str, run: Run, **options: Any) -> Any:
 @storage_rule("Custom")
 def _(call: Call, kinds: tuple[str, ...], shapes: Sequence[Shape]) -> Route | None:
     """An operator with one output gets sparse arrays as they are, if its ``infer_storage_type`` is its own."""
-    from mxnet.operator import CustomOpProp  # which builds on this module
-
     prop, memory = _prop(call.attrs), SimpleNamespace(invocation=None, head=None, found=())
-    if call.output_count != 1 or type(prop).infer_storage_type is CustomOpProp.infer_storage_type:
+    if call.output_count != 1 or not prop._takes_sparse_arrays():
         return None
 
     def forward(*operands: Operand) -> Operand:

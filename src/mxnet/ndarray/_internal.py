@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet import _functions
+from mxnet._frontend import functions as _functions
 from mxnet.ndarray.ndarray import NDArray
 
 _functions.populate(globals(), NDArray, "_internal")

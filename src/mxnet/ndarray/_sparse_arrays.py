@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from mxnet._dispatch import apply, write
-from mxnet._methods import NUMBERS, binary
+from mxnet._frontend.dispatch import apply, write
+from mxnet._frontend.methods import NUMBERS, binary
 from mxnet.base import NotSupportedForSparseNDArray
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array.sparse import Cell, SparseArray, converted, zeros

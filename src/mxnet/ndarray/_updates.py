@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from mxnet._functions import make_function
+from mxnet._frontend.functions import make_function
 from mxnet.ndarray import _internal
 from mxnet.ndarray.ndarray import NDArray, array
 from reglue.core.errors import entry_point

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _handwritten
-from mxnet._control_flow import ControlFlow
+from mxnet._frontend import functions as _functions
+from mxnet._frontend import handwritten as _handwritten
+from mxnet._frontend.control_flow import ControlFlow
 from mxnet.ndarray._updates import *  # noqa: F403
 from mxnet.ndarray.ndarray import NDArray
 

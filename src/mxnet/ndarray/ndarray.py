@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from mxnet._checks import one_of
-from mxnet._dispatch import Symbolic, apply, write
-from mxnet._methods import Methods
+from mxnet._frontend.dispatch import Symbolic, apply, write
+from mxnet._frontend.methods import Methods
 from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.array.dispatch import invoke
 from reglue.core import dtypes, gpus
 from reglue.core.allocator import zeros_like
+from reglue.core.checks import one_of
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
@@ -53,6 +53,12 @@ class NDArray(Methods, Array):
         return ctypes.c_void_p(id(self))
 
     _as_parameter_ = handle  # for ctypes.cast(array, NDArrayHandle)
+
+    @staticmethod
+    def _sparse_zeros(*args: Any, **kwargs: Any) -> Any:
+        from mxnet.ndarray.sparse import zeros  # which builds on this module
+
+        return zeros(*args, **kwargs)
 
     @classmethod
     def _from(cls, source: Any, ctx: Context, dtype: Any) -> Self:
@@ -360,9 +366,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> Any:
     """Return an array whose values are still to be written."""
     if stype not in (None, "default"):
-        from mxnet.ndarray.sparse import zeros
-
-        return zeros(stype, shape, ctx, dtype)
+        return NDArray._sparse_zeros(stype, shape, ctx, dtype)
     return apply(NDArray, "_zeros", (), {"shape": shape, "ctx": ctx, "dtype": dtype})
 
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions
-from mxnet._random import Samplers
+from mxnet._frontend import functions as _functions
+from mxnet._frontend.random import Samplers
 from mxnet.ndarray.ndarray import NDArray
 
 if TYPE_CHECKING:

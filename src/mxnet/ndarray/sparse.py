@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxnet import _functions
-from mxnet._checks import one_of, require
-from mxnet._dispatch import apply, write
+from mxnet._frontend import functions as _functions
+from mxnet._frontend.dispatch import apply, write
 from mxnet.ndarray._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, combine
 from mxnet.ndarray.ndarray import NDArray, is_scipy_sparse
 from mxnet.ndarray.ndarray import array as _dense_array
 from reglue.array import sparse as storage
 from reglue.array.sparse import SparseArray
 from reglue.core import dtypes
+from reglue.core.checks import one_of, require
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetValueError, entry_point
 from reglue.ops.attributes import Shape

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._dispatch import Symbolic, apply
-from mxnet._methods import NUMBERS, Methods
+from mxnet._frontend.dispatch import Symbolic, apply
+from mxnet._frontend.methods import NUMBERS, Methods
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from reglue.array.array import Array

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._dispatch import write
-from mxnet._methods import NUMBERS, Methods
+from mxnet._frontend.dispatch import write
+from mxnet._frontend.methods import NUMBERS, Methods
 from mxnet.numpy._calls import call, number, operand, parts, publish
 from mxnet.util import wrap_np_binary_func, wrap_np_unary_func
 from reglue.core.errors import MXNetTypeError, MXNetValueError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._methods import Methods
+from mxnet._frontend.methods import Methods
 from mxnet.numpy._calls import call, operand, parts
 
 _PLAIN = (int, slice, type(None), type(...))

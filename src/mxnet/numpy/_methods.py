@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._dispatch import write
-from mxnet._methods import NUMBERS, Methods, in_place_method, operator_method
+from mxnet._frontend.dispatch import write
+from mxnet._frontend.methods import NUMBERS, Methods, in_place_method, operator_method
 from mxnet.numpy import _elementwise, _protocols, _shapes, _statistics
 from mxnet.numpy._calls import call, only
 from mxnet.numpy._indexing import is_mask, without_masks

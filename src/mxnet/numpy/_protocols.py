@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._methods import Methods
+from mxnet._frontend.methods import Methods
 from mxnet.numpy.fallback import in_numpy
 
 _HOMES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}

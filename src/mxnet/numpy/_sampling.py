@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet._methods import NUMBERS
+from mxnet._frontend.methods import NUMBERS
 from mxnet.numpy._calls import call, number
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._methods import NUMBERS, Methods
+from mxnet._frontend.methods import NUMBERS, Methods
 from mxnet.numpy._calls import call, number, only, operand, parts, plain, publish
 from mxnet.numpy._shapes import concatenate, ravel
 from mxnet.util import wrap_np_binary_func

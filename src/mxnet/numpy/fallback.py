@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet._methods import Methods
+from mxnet._frontend.methods import Methods
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy import _removed
 from reglue.array import tape

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet._methods import NUMBERS
+from mxnet._frontend.methods import NUMBERS
 from mxnet.numpy import fallback_linalg
 from mxnet.numpy._calls import call, parts, plain, publish
 from reglue.core.errors import MXNetValueError

@@ -1,6 +1,6 @@
 """The array type of ``mx.np``, and all its functions."""
 
-from mxnet import _functions
+from mxnet._frontend import functions as _functions
 from mxnet.numpy import _creation, _elementwise, _shapes, _statistics, fallback
 from mxnet.numpy._types import ndarray
 

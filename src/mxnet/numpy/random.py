@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mxnet._dispatch import write
-from mxnet._methods import NUMBERS, Methods
+from mxnet._frontend.dispatch import write
+from mxnet._frontend.methods import NUMBERS, Methods
 from mxnet.numpy._calls import call, only, operand, plain, publish
 from mxnet.numpy._sampling import draw
 from mxnet.random import seed

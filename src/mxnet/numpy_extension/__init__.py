@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions
+from mxnet._frontend import functions as _functions
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from mxnet.ndarray.ndarray import waitall
 from mxnet.numpy._types import ndarray as _ndarray

@@ -3,7 +3,7 @@
 from typing import Any
 
 import mxnet.image
-from mxnet import _functions
+from mxnet._frontend import functions as _functions
 from mxnet.numpy._types import ndarray
 
 _functions.populate(globals(), ndarray, "image")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray, symbol
-from mxnet._checks import require
 from reglue.backends.onnx import lowering
 from reglue.compile.model import Model
 from reglue.core import dtypes
+from reglue.core.checks import require
 from reglue.core.errors import entry_point
 from reglue.export.onnx import onnx_model
 from reglue.export.signature import without_heads

@@ -11,12 +11,12 @@ from typing import Any, ClassVar, TypeVar
 import torch
 
 from mxnet import registry
-from mxnet._checks import one_of, refuse_keywords, require
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.array import tape
 from reglue.array.sparse import SparseArray
 from reglue.core import settings
+from reglue.core.checks import one_of, refuse_keywords, require
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state as modes
 from reglue.core.storage import writable

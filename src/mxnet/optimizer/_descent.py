@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet._checks import one_of
 from mxnet.optimizer._base import Stock, aggregation_size, register
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.core import random
+from reglue.core.checks import one_of
 from reglue.core.devices import CPU, Context
 from reglue.ops import formulas
 from reglue.ops.formulas import Step, Tensors

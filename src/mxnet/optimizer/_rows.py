@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from mxnet._checks import require
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array.array import Array
 from reglue.array.sparse import SparseArray, warn_of_densifying, whole
+from reglue.core.checks import require
 from reglue.ops.sparse.layouts import Rows
 from reglue.ops.sparse.updates import lending_rows
 from reglue.trace.tree import mapped

@@ -3,9 +3,9 @@
 from typing import Any
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
 from mxnet.optimizer._base import Stock, register
 from mxnet.optimizer._rows import Reach
+from reglue.core.checks import require
 from reglue.ops import formulas
 from reglue.ops.formulas import Step
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._checks import require
 from mxnet.symbol.symbol import Symbol
+from reglue.core.checks import require
 
 
 def as_steps(sequence: Any, length: int, layout: str) -> list[Any]:

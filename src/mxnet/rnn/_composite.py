@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from mxnet import symbol as sym
-from mxnet._checks import require
 from mxnet.rnn._base import BaseRNNCell, RNNParams, as_steps, in_form
 from mxnet.symbol.symbol import Symbol
+from reglue.core.checks import require
 
 
 class _Container(BaseRNNCell):

@@ -5,12 +5,12 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
-from mxnet._checks import one_of
-from mxnet._fused_rnn import Layout
 from mxnet.initializer import FusedRNN
+from mxnet.ndarray._fused_rnn import Layout
 from mxnet.rnn._base import BaseRNNCell, RNNParams, in_form
 from mxnet.rnn._composite import BidirectionalCell, DropoutCell, SequentialRNNCell
 from mxnet.rnn._gated import GRUCell, LSTMCell, RNNCell
+from reglue.core.checks import one_of
 
 
 class FusedRNNCell(BaseRNNCell):

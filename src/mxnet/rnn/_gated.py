@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mxnet import symbol as sym
-from mxnet._checks import require
-from mxnet._fused_rnn import GATES
 from mxnet.initializer import LSTMBias
+from mxnet.ndarray._fused_rnn import GATES
 from mxnet.rnn._base import BaseRNNCell, RNNParams
+from reglue.core.checks import require
 
 
 def _leaky(data: Any, name: str | None = None) -> Any:

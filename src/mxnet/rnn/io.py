@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import one_of, require
 from mxnet.io import DataBatch, DataDesc, DataIter
+from reglue.core.checks import one_of, require
 
 __all__ = ["BucketSentenceIter", "encode_sentences"]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import symbol as sym
-from mxnet._checkpoints import load_checkpoint, save_checkpoint
 from mxnet.base import _as_list
 from mxnet.callback import every
+from mxnet.symbol._checkpoints import load_checkpoint, save_checkpoint
 
 __all__ = ["do_rnn_checkpoint", "load_rnn_checkpoint", "rnn_unroll", "save_rnn_checkpoint"]
 

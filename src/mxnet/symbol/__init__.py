@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _handwritten
 from mxnet import ndarray as _arrays
+from mxnet._frontend import functions as _functions
+from mxnet._frontend import handwritten as _handwritten
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.symbol import Group, Symbol, Variable, load, load_json, var
 from reglue.core.modes import state as _state

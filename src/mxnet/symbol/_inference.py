@@ -13,12 +13,6 @@ from reglue.graph.node import Entry, Node, open_shape
 from reglue.ops.rules import Spec, is_known
 
 
-def split_variables(graph: Graph) -> tuple[list[Node], list[Node]]:
-    """Return the arguments and the auxiliary states."""
-    auxiliary = graph.auxiliary
-    return [v for v in graph.variables if v not in auxiliary], [v for v in graph.variables if v in auxiliary]
-
-
 def _by_variable(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Node, Any]:
     if args and kwargs:
         raise MXNetValueError("Give what is known either by position or by name, not both.")
@@ -26,7 +20,7 @@ def _by_variable(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     for name in kwargs:
         if name not in names:
             raise MXNetError(f"The symbol has no input {name!r}.{suggestion(name, names)} It has {sorted(names)}.")
-    given = dict(zip(split_variables(graph)[0], args)) | {v: kwargs.get(v.name) for v in graph.variables if kwargs}
+    given = dict(zip(graph.split_variables()[0], args)) | {v: kwargs.get(v.name) for v in graph.variables if kwargs}
     return {variable: value for variable, value in given.items() if value is not None}
 
 
@@ -37,7 +31,7 @@ def _report(
     show: Callable[[Any], Any],
     partial: bool,
 ) -> Any:
-    arguments, auxiliary = split_variables(graph)
+    arguments, auxiliary = graph.split_variables()
     groups = [[Entry(v) for v in arguments], graph.heads, [Entry(v) for v in auxiliary]]
     unknown = [entry.name for group in groups for entry in group if not complete(found(entry))]
     if unknown and not partial:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mxnet import _functions
-from mxnet._checks import require
+from mxnet._frontend import functions as _functions
 from mxnet.symbol.symbol import Symbol, load_json
+from reglue.core.checks import require
 
 
 def _CachedOp(*data: Symbol, subgraph: str) -> Any:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mxnet._dispatch import Symbolic, write
-from mxnet._methods import Methods
+from mxnet._frontend.dispatch import Symbolic, write
+from mxnet._frontend.methods import Methods
 from mxnet.base import NotImplementedForSymbol
 from reglue.core import dtypes
 from reglue.core.devices import Context

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions, _handwritten
-from mxnet._control_flow import ControlFlow
+from mxnet._frontend import functions as _functions
+from mxnet._frontend import handwritten as _handwritten
+from mxnet._frontend.control_flow import ControlFlow
 from mxnet.symbol.symbol import Symbol
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions
-from mxnet._random import Samplers
+from mxnet._frontend import functions as _functions
+from mxnet._frontend.random import Samplers
 from mxnet.symbol.symbol import Symbol
 from reglue.core.errors import entry_point
 from reglue.core.modes import state

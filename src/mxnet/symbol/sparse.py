@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _functions
+from mxnet._frontend import functions as _functions
 from mxnet.symbol.symbol import Symbol
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from mxnet.executor import Executor, bind, simple_bind
 from mxnet.ndarray.ndarray import _STORAGE_TYPE_STR_TO_ID as STORAGE_CODES
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _inference
@@ -22,9 +23,6 @@ from reglue.graph.naming import BARE_ANNOTATIONS, annotations
 from reglue.graph.node import Entry, Node
 from reglue.graph.node import Variable as VariableNode
 from reglue.ops.attributes import is_annotation, spell
-
-if TYPE_CHECKING:
-    from mxnet.executor import Executor
 
 __all__ = ["Group", "Symbol", "Variable", "load", "load_json", "var"]
 
@@ -100,11 +98,11 @@ class Symbol(Traced):
 
     def list_arguments(self) -> list[str]:
         """Return the names of the variables, without the auxiliary states."""
-        return [node.name for node in _inference.split_variables(self._graph)[0]]
+        return [node.name for node in self._graph.split_variables()[0]]
 
     def list_auxiliary_states(self) -> list[str]:
         """Return the names of the variables that operators update, such as BatchNorm's moving mean."""
-        return [node.name for node in _inference.split_variables(self._graph)[1]]
+        return [node.name for node in self._graph.split_variables()[1]]
 
     def list_inputs(self) -> list[str]:
         """Return the names of all the variables."""
@@ -292,11 +290,9 @@ class Symbol(Traced):
         grad_req: Any = "write",
         aux_states: Any = None,
         group2ctx: Mapping[str, Context] | None = None,
-        shared_exec: "Executor | None" = None,
-    ) -> "Executor":
+        shared_exec: Executor | None = None,
+    ) -> Executor:
         """Return an executor over these arrays, which are given in order or by name."""
-        from mxnet.executor import bind
-
         return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx, shared_exec)
 
     @entry_point
@@ -308,13 +304,11 @@ class Symbol(Traced):
         stype_dict: Mapping[str, str] | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_arg_names: Sequence[str] | None = None,
-        shared_exec: "Executor | None" = None,
+        shared_exec: Executor | None = None,
         shared_buffer: dict[str, NDArray] | None = None,
         **kwargs: Any,
-    ) -> "Executor":
+    ) -> Executor:
         """Return an executor over new arrays, whose shapes are inferred from the keywords."""
-        from mxnet.executor import simple_bind
-
         return simple_bind(
             self, ctx, grad_req, type_dict, stype_dict, group2ctx, shared_arg_names, shared_exec, shared_buffer, kwargs
         )

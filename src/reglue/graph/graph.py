@@ -48,6 +48,11 @@ class Graph:
         written = (node.inputs[i].node for node in self.nodes if node.call for i in node.call.mutated)
         return {node for node in written if node.call is None}
 
+    def split_variables(self) -> tuple[list[Node], list[Node]]:
+        """Return the arguments and the auxiliary states."""
+        auxiliary = self.auxiliary
+        return [v for v in self.variables if v not in auxiliary], [v for v in self.variables if v in auxiliary]
+
     @property
     def is_int8(self) -> bool:
         return any(INT8 in node.attrs for node in self.operators)

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from mxnet import _dispatch, symbol
-from mxnet._checks import one_of, require
+from mxnet import symbol
+from mxnet._frontend import dispatch as _dispatch
 from mxnet.contrib.amp.lists import symbol_fp16 as _lists
 from mxnet.contrib.amp.loss_scaler import LossScaler
 from mxnet.gluon import HybridBlock, SymbolBlock, Trainer, _export
 from mxnet.module import BucketingModule
 from reglue.core import dtypes
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetTypeError, entry_point
 from reglue.core.modes import state
 from reglue.formats.params import bare_name

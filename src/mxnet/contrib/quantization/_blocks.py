@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from mxnet import numpy
-from mxnet._checks import require
 from mxnet.contrib.quantization._symbols import Arrays, Names, _names, batches, quantized, tensors
 from mxnet.gluon import _export
 from mxnet.gluon._hybrid_block import HybridBlock
@@ -19,6 +18,7 @@ from mxnet.symbol.symbol import Symbol
 from reglue.compile import calibration
 from reglue.compile.model import Model
 from reglue.core import dtypes
+from reglue.core.checks import require
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import entry_point
 from reglue.core.modes import state

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from mxnet._checks import require
 from reglue.compile import calibration
 from reglue.compile.calibration import Histogram, Range
+from reglue.core.checks import require
 
 
 class _Collector:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from mxnet import ndarray
-from mxnet._checks import one_of, require
 from mxnet.contrib.quantization._collectors import (
     _get_optimal_thresholds,
     _LayerHistogramCollector,
@@ -23,6 +22,7 @@ from reglue.backends.regions import inline_regions
 from reglue.compile import calibration
 from reglue.compile.calibration import Batch, Range
 from reglue.compile.model import Model
+from reglue.core.checks import one_of, require
 from reglue.core.devices import CPU, Context
 from reglue.core.errors import Invalid, MXNetValueError, entry_point, suggestion
 from reglue.core.progress import progress

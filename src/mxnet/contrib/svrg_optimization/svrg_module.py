@@ -3,8 +3,8 @@
 import logging
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.module.module import Module, Names
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 
 __all__ = ["SVRGModule"]

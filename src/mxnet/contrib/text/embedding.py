@@ -9,12 +9,12 @@ import numpy as np
 
 from mxnet import base, registry
 from mxnet import ndarray as nd
-from mxnet._checks import Refused, require
 from mxnet.contrib.text.vocab import Vocabulary
 from mxnet.gluon import _download
 from mxnet.gluon._download import StrPath
 from mxnet.ndarray.ndarray import in_mode
 from mxnet.util import is_np_array
+from reglue.core.checks import Refused, require
 from reglue.core.errors import MXNetError, suggestion
 from reglue.formats.vectors import read_vectors
 

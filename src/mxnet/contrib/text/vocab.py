@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mxnet._checks import require
+from reglue.core.checks import require
 from reglue.core.errors import MXNetValueError
 
 __all__ = ["Vocabulary"]

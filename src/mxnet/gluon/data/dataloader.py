@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import require
-from mxnet._gather import gather
 from mxnet.gluon.data import _workers
 from mxnet.gluon.data.dataset import ArrayDataset
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from mxnet.ndarray._gather import gather
 from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import dtypes
+from reglue.core.checks import require
 from reglue.core.devices import Context
 
 __all__ = ["DataLoader", "DataLoaderV1", "ForkingPickler", "default_batchify_fn", "default_mp_batchify_fn"]

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.recordio import MXIndexedRecordIO
+from reglue.core.checks import require
 from reglue.core.errors import MXNetTypeError
 
 __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._checks import one_of, require
+from reglue.core.checks import one_of, require
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mxnet import ndarray, symbol
-from mxnet._checks import require
 from mxnet.gluon._describe import with_children
 from mxnet.gluon.block import Block, HybridBlock
+from reglue.core.checks import require
 from reglue.core.errors import MXNetValueError, suggestion
 
 

@@ -3,7 +3,7 @@
 from numbers import Number
 from typing import Any
 
-from mxnet._checks import one_of, require
+from reglue.core.checks import one_of, require
 
 Sizes = Any  # one integer, or a sequence of them
 _AXES = {1: "W", 2: "HW", 3: "DHW"}

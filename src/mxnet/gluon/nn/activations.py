@@ -3,8 +3,8 @@
 from typing import Any
 
 from mxnet import initializer
-from mxnet._checks import require
 from mxnet.gluon.block import HybridBlock
+from reglue.core.checks import require
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 

@@ -4,7 +4,6 @@ from numbers import Number
 from typing import Any
 
 from mxnet import symbol
-from mxnet._checks import require
 from mxnet.gluon._describe import mapping
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._pooling import (
@@ -23,6 +22,7 @@ from mxnet.gluon.nn._pooling import (
 )
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 from mxnet.gluon.nn.activations import optional_activation
+from reglue.core.checks import require
 from reglue.ops.windows import join_shape
 
 __all__ = [

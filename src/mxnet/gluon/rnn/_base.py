@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray
-from mxnet._checks import require
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.ndarray.ndarray import in_mode
+from reglue.core.checks import require
 from reglue.core.errors import MXNetValueError
 
 StateInfo = list[dict[str, Any]]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from mxnet import ndarray
-from mxnet._checks import require
 from mxnet.gluon._describe import with_children
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
+from reglue.core.checks import require
 
 
 class _Composite(RecurrentCell):

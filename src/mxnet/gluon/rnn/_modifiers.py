@@ -6,10 +6,10 @@ from numbers import Number
 from typing import Any
 
 from mxnet import ndarray, symbol
-from mxnet._checks import require
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from mxnet.gluon.rnn._composite import BidirectionalCell
+from reglue.core.checks import require
 
 
 class DropoutCell(HybridRecurrentCell):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray, symbol
-from mxnet._checks import require
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from reglue.core.checks import require
 from reglue.core.modes import state
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from mxnet import _fused_rnn, ndarray
-from mxnet._checks import one_of, require
+from mxnet import ndarray
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
+from mxnet.ndarray import _fused_rnn
 from mxnet.ndarray.ndarray import in_mode
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetValueError
 from reglue.ops.families.recurrent import GATES, Network
 from reglue.trace.arguments import Arguments

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from mxnet._checks import one_of, require
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes
 from mxnet.gluon.nn.activations import optional_activation
 from mxnet.gluon.nn.conv_layers import describe_convolution, weight_shape, window_settings
+from reglue.core.checks import one_of, require
 
 __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
 

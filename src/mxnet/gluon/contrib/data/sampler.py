@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from mxnet._checks import require
 from mxnet.gluon.data.sampler import Sampler
+from reglue.core.checks import require
 
 __all__ = ["IntervalSampler", "SplitSampler"]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._checks import one_of
 from mxnet.base import data_dir
 from mxnet.contrib.text.utils import count_tokens_from_str
 from mxnet.contrib.text.vocab import Vocabulary
 from mxnet.gluon._download import cached_member
 from mxnet.gluon.data.dataset import Dataset
+from reglue.core.checks import one_of
 
 __all__ = ["WikiText2", "WikiText103"]
 

@@ -7,9 +7,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from mxnet._checks import one_of, require
 from mxnet.gluon.contrib.estimator._events import Counting, EpochEnd, TrainBegin, TrainEnd, is_due
 from mxnet.metric import CompositeEvalMetric, EvalMetric
+from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetValueError
 
 

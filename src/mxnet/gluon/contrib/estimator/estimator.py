@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mxnet import metric
-from mxnet._checks import require
 from mxnet.context import Context, cpu, gpu, num_gpus
 from mxnet.gluon.contrib.estimator import event_handler as events
 from mxnet.gluon.contrib.estimator.batch_processor import BatchProcessor
@@ -16,6 +15,7 @@ from mxnet.gluon.contrib.estimator.utils import _check_metrics, listed
 from mxnet.gluon.data import DataLoader
 from mxnet.gluon.loss import Loss, SoftmaxCrossEntropyLoss
 from mxnet.gluon.trainer import Trainer
+from reglue.core.checks import require
 from reglue.core.errors import MXNetValueError
 
 __all__ = ["Estimator"]

@@ -5,10 +5,10 @@
 
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 from mxnet.gluon.rnn._base import StateInfo
 from mxnet.gluon.rnn._gated import GatedCell, gru_step, lstm_step
+from reglue.core.checks import require
 from reglue.ops.windows import Window, join_shape, split_shape
 
 __all__ = [

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.gluon.rnn import BidirectionalCell, ModifierCell, RecurrentCell
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import StateInfo
 from mxnet.gluon.rnn._gated import GatedCell, lstm_step
+from reglue.core.checks import require
 
 __all__ = ["LSTMPCell", "VariationalDropoutCell"]
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
-from mxnet._checks import require
 from mxnet.base import data_dir
 from mxnet.gluon import utils
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset, transformed
 from mxnet.image import _geometry as image
 from mxnet.ndarray.ndarray import in_mode
+from reglue.core.checks import require
 from reglue.core.errors import MXNetError
 from reglue.formats import files, mnist
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._checks import require
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import Sequential
 from mxnet.image import _geometry as image
+from reglue.core.checks import require
 
 __all__ = [
     "Cast",

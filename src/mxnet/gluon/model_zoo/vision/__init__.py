@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from mxnet._checks import one_of
 from mxnet.gluon.model_zoo.model_store import _model_sha1
 from mxnet.gluon.model_zoo.vision import densenet, inception, mobilenet, resnet, squeezenet, vgg
 from mxnet.gluon.model_zoo.vision.alexnet import AlexNet, alexnet
@@ -13,6 +12,7 @@ from mxnet.gluon.model_zoo.vision.mobilenet import *
 from mxnet.gluon.model_zoo.vision.resnet import *
 from mxnet.gluon.model_zoo.vision.squeezenet import *
 from mxnet.gluon.model_zoo.vision.vgg import *
+from reglue.core.checks import one_of
 
 __all__ = ["AlexNet", "alexnet", "get_model"]
 __all__ += densenet.__all__

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mxnet._checks import one_of
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import Identity
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
 from mxnet.gluon.model_zoo.vision._common import Classifier, branches, chain, finished, named, relu, stem
+from reglue.core.checks import one_of
 
 __all__ = ["DenseNet", "densenet121", "densenet161", "densenet169", "densenet201"]
 

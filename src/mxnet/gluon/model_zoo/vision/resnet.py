@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from mxnet._checks import one_of, require
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
 from mxnet.gluon.model_zoo.vision._common import Classifier, chain, finished, named, relu, stem
+from reglue.core.checks import one_of, require
 
 __all__ = [
     "BasicBlockV1",

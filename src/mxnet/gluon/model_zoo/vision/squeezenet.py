@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mxnet._checks import one_of
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
 from mxnet.gluon.model_zoo.vision._common import Classifier, branches, chain, finished, relu
+from reglue.core.checks import one_of
 
 __all__ = ["SqueezeNet", "squeezenet1_0", "squeezenet1_1"]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._functions import call_operator
-from mxnet._methods import NUMBERS, Methods, binary
+from mxnet._frontend.functions import call_operator
+from mxnet._frontend.methods import NUMBERS, Methods, binary
 from reglue.core.devices import Context
 from reglue.core.dtypes import BY_NAME
 from reglue.core.errors import Invalid, MXNetValueError, entry_point
@@ -30,7 +30,8 @@ class Namespace:
     def install(self, namespace: MutableMapping[str, Any]) -> None:
         for name in dir(self):
             if not name.startswith("_") and name != "install" and name not in namespace:
-                namespace[name] = entry_point(getattr(self, name))
+                function = namespace[name] = entry_point(getattr(self, name))
+                function.__module__, function.__qualname__ = namespace["__name__"], name  # for pickle and help()
                 namespace.setdefault("__all__", []).append(name)
 
 
@@ -168,9 +169,7 @@ class Common(Namespace):
 class OnArrays(Common):
     def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
         if op == "_zeros" and stype not in (None, "default"):
-            from mxnet.ndarray.sparse import zeros  # which builds on this module
-
-            return zeros(stype, ctx=ctx, dtype=dtype, **kwargs)
+            return self._cls._sparse_zeros(stype, ctx=ctx, dtype=dtype, **kwargs)
         result = super()._create(op, ctx, dtype, stype, **kwargs)
         if op in ("_zeros", "_ones") and not state.np_shape and not min(result._data.shape, default=0):
             problem = Invalid(

@@ -5,9 +5,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mxnet._checks import require
 from mxnet.ndarray import utils
 from mxnet.symbol.symbol import load
+from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path

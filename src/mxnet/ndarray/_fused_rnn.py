@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any, NamedTuple
 
-from mxnet._checks import require
+from reglue.core.checks import require
 from reglue.ops.families.recurrent import Network
 
 GATES = {"rnn_relu": ("",), "rnn_tanh": ("",), "lstm": ("_i", "_f", "_c", "_o"), "gru": ("_r", "_z", "_o")}

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, MutableMapping
 from typing import Any, NoReturn
 
-from mxnet._dispatch import Symbolic, apply
+from mxnet._frontend.dispatch import Symbolic, apply
 from reglue.array.array import Array
 from reglue.array.dispatch import invoke, shortcut
 from reglue.core.errors import Invalid, MXNetTypeError, hide_frames, suggestion

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet._checks import require
+from reglue.core.checks import require
 
 Objects = np.ndarray[Any, Any]
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 
-from mxnet._dispatch import Symbolic, apply, write
-from mxnet._functions import call_operator
-from mxnet._indexing import parse_key
+from mxnet._frontend.dispatch import Symbolic, apply, write
+from mxnet._frontend.functions import call_operator
+from mxnet._frontend.indexing import parse_key
 from reglue.array import writes
 from reglue.array.array import Array
 from reglue.array.dispatch import shortcut

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mxnet._handwritten import Namespace
-from mxnet._methods import Methods
+from mxnet._frontend.handwritten import Namespace
+from mxnet._frontend.methods import Methods
 from reglue.core.errors import MXNetTypeError, MXNetValueError
 from reglue.core.modes import state
 from reglue.ops.attributes import NULL

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mxnet._dispatch import Symbolic
+from mxnet._frontend.dispatch import Symbolic
 from reglue.array.array import Array
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetIndexError, MXNetValueError

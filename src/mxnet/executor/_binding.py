@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from mxnet._checks import one_of
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array import sparse
 from reglue.array.array import join
 from reglue.core import dtypes
+from reglue.core.checks import one_of
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, suggestion
 from reglue.core.modes import state

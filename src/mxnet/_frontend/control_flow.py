@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from mxnet._dispatch import Symbolic, apply, value_of
-from mxnet._handwritten import Namespace
+from mxnet._frontend.dispatch import Symbolic, apply, value_of
+from mxnet._frontend.handwritten import Namespace
 from reglue.array.array import Array
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from mxnet import _functions, ndarray, numpy, numpy_extension, symbol
+from mxnet import ndarray, numpy, numpy_extension, symbol
+from mxnet._frontend import functions as _functions
 from mxnet.numpy._calls import for_symbols
 from mxnet.numpy._types import _Symbol
 from mxnet.numpy._types import ndarray as _ndarray

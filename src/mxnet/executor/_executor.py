@@ -1,23 +1,21 @@
-"""A symbol bound to arrays."""
+"""The executor, and the two ways to bind one."""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
 import numpy as np
 
-from mxnet import _binding, _stepping
-from mxnet._binding import infer_for_binding, within
-from mxnet._checks import one_of, require
+from mxnet.executor import _binding, _stepping
+from mxnet.executor._binding import infer_for_binding, within
 from mxnet.ndarray._custom import keeping_operators
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.symbol._inference import split_variables
-from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
 from reglue.backends.regions import inline_regions
 from reglue.compile.plan import checked
 from reglue.compile.program import Program
+from reglue.core.checks import one_of, require
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, suggestion
 from reglue.core.modes import switched
@@ -29,7 +27,8 @@ from reglue.graph.storage import declared, infer_storage
 from reglue.ops.rules import Spec
 from reglue.passes.simplify import merge_common_subexpressions
 
-__all__ = ["Executor"]
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
 
 Groups = Mapping[str, Context] | None
 
@@ -58,7 +57,7 @@ class _Workspace:
 class Executor:
     """Runs a graph forwards and backwards on arrays that stay bound to it. ``Symbol.bind`` makes one."""
 
-    def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
+    def __init__(self, handle: Bound, symbol: "Symbol", ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
         if not isinstance(handle, Bound):
             raise MXNetTypeError("There are no native handles to wrap. Make an executor with Symbol.bind.")
         arg_arrays, grad_arrays, aux_arrays, like, partner = handle
@@ -71,7 +70,7 @@ class Executor:
         sharer = like or partner
         self._workspace: _Workspace = sharer._workspace if sharer else _Workspace()
         graph = self._program.graph
-        arguments, auxiliary = split_variables(graph)
+        arguments, auxiliary = graph.split_variables()
         self._arg_dict = {node.name: array for node, array in zip(arguments, arg_arrays)}
         self._grad_dict = {node.name: array for node, array in zip(arguments, grad_arrays)}
         self._aux_dict = {node.name: array for node, array in zip(auxiliary, aux_arrays)}
@@ -243,7 +242,7 @@ class Executor:
             require(may_grow or math.prod(spec.shape or ()) <= array.size, f"{change} Pass allow_up_sizing=True.")
             return within(array, spec, array.context, array.stype)
 
-        arguments, auxiliary = split_variables(graph)
+        arguments, auxiliary = graph.split_variables()
         args, grads = (list(map(resized, arguments, each)) for each in (self.arg_arrays, self.grad_arrays))
         aux = list(map(resized, auxiliary, self.aux_arrays))
         return Executor(Bound(args, grads, aux, self), self._symbol, self._ctx, self._grad_req, self._group2ctx)
@@ -252,7 +251,7 @@ class Executor:
         """Call ``callback(name, array)`` for each output and gradient, and with ``monitor_all`` each input too."""
         self._watcher = _stepping.Watcher(callback, monitor_all)
 
-    def get_optimized_symbol(self) -> Symbol:
+    def get_optimized_symbol(self) -> "Symbol":
         """Return the graph with the backend's regions, and with common subexpressions merged."""
         with switched(training=True):  # the graph must also serve training, where two dropouts differ
             setting = self._program.setting(self._inputs, self._ctx)
@@ -260,7 +259,7 @@ class Executor:
         heads: list[Entry] = []
         for head in graph.heads:  # each output is an array of its own
             heads.append(Entry(Node.of("_copy", f"{head.node.name}_copy", [head])) if head in heads else head)
-        return Symbol._of_entries(heads)
+        return self._symbol._of_entries(heads)
 
     def debug_str(self) -> str:
         """Return the graph as text, and the size of the arrays that are bound."""
@@ -274,7 +273,7 @@ class Executor:
 
 
 def bind(
-    symbol: Symbol,
+    symbol: "Symbol",
     ctx: Context,
     args: Any,
     args_grad: Any,
@@ -283,7 +282,7 @@ def bind(
     group2ctx: Groups,
     shared_exec: Executor | None,
 ) -> Executor:
-    arguments, auxiliary = split_variables(symbol._graph)
+    arguments, auxiliary = symbol._graph.split_variables()
     arrays = Bound(
         _binding.arrays_in_order("args", args, arguments),
         _binding.arrays_in_order("args_grad", args_grad or {}, arguments, None),
@@ -294,7 +293,7 @@ def bind(
 
 
 def simple_bind(
-    symbol: Symbol,
+    symbol: "Symbol",
     ctx: Context,
     grad_req: Any,
     type_dict: Any,
@@ -310,7 +309,7 @@ def simple_bind(
     graph = symbol._graph
     specs = infer_for_binding(graph, shapes, type_dict or {})
     places = _binding.placement(graph, ctx, group2ctx)
-    arguments, auxiliary = split_variables(graph)
+    arguments, auxiliary = graph.split_variables()
     shared = set(shared_arg_names or ())
     stypes = {node: (stype_dict or {}).get(node.name) or declared(node) for node in graph.variables}
     gradient_stypes = infer_storage(graph, stypes, specs).gradients

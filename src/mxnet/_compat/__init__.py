@@ -1,0 +1,1 @@
+"""Import paths and private names that programs, libraries and pickles rely on."""

@@ -1,0 +1,1 @@
+"""What ``nd``, ``sym`` and ``np`` share: dispatch, and their functions and methods."""
