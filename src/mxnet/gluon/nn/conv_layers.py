@@ -159,7 +159,30 @@ class Conv1D(_Conv):
 
 
 class Conv2D(_Conv):
-    """Slides ``channels`` learned filters over an image. ``in_channels`` is inferred if it is 0."""
+    """Convolve images: (batch, in_channels, height, width) to (batch, channels, height', width').
+
+    Each size becomes ``(size + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1``.
+
+    Args:
+        channels: The number of filters.
+        kernel_size: Their height and width. Here and below, one number stands for both.
+        strides: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The distance between the pixels of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCHW", or "NHWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (channels, in_channels / groups, *kernel_size).
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+
+    Example:
+        >>> layer = nn.Conv2D(8, 3, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 32, 32))).shape
+        (2, 8, 32, 32)
+    """
 
     def __init__(
         self,
