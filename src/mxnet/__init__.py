@@ -1,5 +1,7 @@
 """MXNet 1.9's API, provided by reglue."""
 
+from typing import TYPE_CHECKING
+
 from mxnet import libinfo  # first, as it checks the installation
 
 # isort: split
@@ -90,6 +92,7 @@ _RETIRED = {
 }
 _retired.make_importable(__name__, "library notebook notebook.callback rtc torch", _RETIRED)
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(key: str) -> object:
-    return _retired.lookup(__name__, key, _RETIRED)
+    def __getattr__(key: str) -> object:
+        return _retired.lookup(__name__, key, _RETIRED)

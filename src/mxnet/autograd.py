@@ -1,5 +1,7 @@
 """Recording operations so that they can be differentiated."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +34,8 @@ __all__ = [
     "set_training",
     "train_mode",
 ]
+
+Arrays = NDArray | Sequence[NDArray]
 
 
 def record(train_mode: bool = True) -> tape.Scope:
@@ -97,7 +101,7 @@ def _arrays(given: Any, optional: bool = False) -> list[Any]:
 
 
 @entry_point
-def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str] = "write") -> None:
+def mark_variables(variables: Arrays, gradients: Arrays, grad_reqs: str | Sequence[str] = "write") -> None:
     """Make arrays variables, whose gradients will go to the given arrays."""
     variables, gradients = _arrays(variables), _arrays(gradients)
     requests = [grad_reqs] * len(variables) if isinstance(grad_reqs, str) else grad_reqs
@@ -106,28 +110,34 @@ def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str
 
 
 @entry_point
-def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+def backward(
+    heads: Arrays,
+    head_grads: NDArray | Sequence[NDArray | None] | None = None,
+    retain_graph: bool = False,
+    train_mode: bool = True,
+) -> None:
     """Compute the gradient of the sum of ``heads``, each weighted by its head gradient, for every variable."""
     tape.backward(_arrays(heads), None if head_grads is None else _arrays(head_grads, True), retain_graph, train_mode)
 
 
 @entry_point
 def grad(
-    heads: Any,
-    variables: Any,
-    head_grads: Any = None,
+    heads: Arrays,
+    variables: Arrays,
+    head_grads: NDArray | Sequence[NDArray | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     train_mode: bool = True,
-) -> Any:
+) -> list[NDArray]:
     """Return the gradients for ``variables`` as a list of new arrays. With ``create_graph`` they are recorded too."""
     weights = None if head_grads is None else _arrays(head_grads, True)
     retain = create_graph if retain_graph is None else retain_graph
-    return tape.gradients(_arrays(heads), _arrays(variables), weights, retain, create_graph, train_mode)
+    found: list[Any] = tape.gradients(_arrays(heads), _arrays(variables), weights, retain, create_graph, train_mode)
+    return found
 
 
 @entry_point
-def get_symbol(x: Any) -> Symbol:
+def get_symbol(x: NDArray) -> Symbol:
     """Return the recorded operators that made ``x`` as a symbol, whose inputs are named var0, var1 and so on."""
     return Symbol._of_entries([entry_of(_arrays(x)[0])])
 
@@ -151,7 +161,7 @@ class Function:
         raise NotImplementedError(f"{type(self).__name__} must define backward.")
 
     @entry_point
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: NDArray) -> Any:
         if self._used:
             raise MXNetValueError(f"This {type(self).__name__} has been called already. Make one for each call.")
         self._used = True

@@ -11,7 +11,7 @@ from mxnet import operator
 from mxnet.numpy._shapes import resize, stack, unravel_index
 
 
-def _shape(text: str) -> tuple[int, ...] | None:
+def _shape(text: str) -> Any:
     shape = ast.literal_eval(text)
     return (shape,) if isinstance(shape, int) else shape and tuple(shape)
 

@@ -1,5 +1,7 @@
 """Seeding, and the samplers of ``mx.nd.random``."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from mxnet._frontend.random import Samplers
@@ -8,6 +10,9 @@ from reglue.array.tape import leave_trace
 from reglue.core import random as _streams
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError, entry_point
+
+if TYPE_CHECKING:
+    from mxnet._stubs.random import *  # noqa: F403
 
 __all__ = ["seed"]
 

@@ -1,11 +1,14 @@
 """``foreach``, ``while_loop`` and ``cond``: Python loops on arrays, and nodes with subgraphs on Symbols."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from mxnet._frontend.dispatch import Symbolic, apply, value_of
 from mxnet._frontend.handwritten import Namespace
+from mxnet._frontend.methods import A
 from reglue.array.array import Array
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.modes import state
@@ -110,7 +113,7 @@ class _Earlier:
         return bool(node.call is None or node.serial < self._start)
 
 
-class ControlFlow(Namespace):
+class ControlFlow(Namespace[A]):
     def _choose(self, operands: Sequence[Any], on_arrays: Callable[[], Any], on_symbols: Callable[[Any], Any]) -> Any:
         trace = state.trace
         if trace is None:

@@ -18,6 +18,10 @@ from reglue.ops.registry import REQUIRED, Op, spellings
 # The prefix of an operator's name says which submodule holds it. The NumPy interface has its own.
 _SUBMODULES = ("_contrib_", "_linalg_", "_sparse_", "_image_", "_random_")
 _NUMPY = ("_np_", "_npi_", "_npx_")
+_TRAILING_ARGS = """
+    out: An array to write the result to, or a list with one for each output.
+    name: For a symbol, the name of the new node.
+    attr: For a symbol, annotations for the new node, as a dict of strings."""
 _RETIRED = {
     "dgl_": "Sample graphs with DGL itself.",
     "intgemm_": "Quantize the model with mx.contrib.quantization.",
@@ -93,7 +97,7 @@ def call_operator(cls: Any, op: Op, hint: str, args: tuple[Any, ...], kwargs: di
 
 
 class _Described:
-    """Stands behind a function for ``inspect`` to find. Making every signature at import would take a fifth of it."""
+    """A function's ``__wrapped__``, where ``inspect`` finds a signature that is built lazily, to keep import fast."""
 
     def __init__(self, op: Op, cls: Any) -> None:
         self._op, self._cls = op, cls
@@ -105,8 +109,15 @@ class _Described:
         return _signature(self._op, self._cls)
 
 
-def is_generated(function: Any) -> bool:
-    return isinstance(getattr(function, "__wrapped__", None), _Described)
+def describe(function: Any, op: Op, cls: Any) -> None:
+    """Give ``help()`` the signature and the text of ``op``: for a function of ``cls``, or with None for a method."""
+    function.__wrapped__ = _Described(op, cls)
+    function.__doc__ = op.doc.replace("\n\nExample:", _TRAILING_ARGS + "\n\nExample:") if "Args:" in op.doc else op.doc
+
+
+def operator_of(function: Any) -> Op | None:
+    """Return the operator that a function or method was made from, or None if it was written by hand."""
+    return inner._op if isinstance(inner := inspect.unwrap(function), _Described) else None
 
 
 def _signature(op: Op, cls: Any) -> inspect.Signature:
@@ -116,7 +127,9 @@ def _signature(op: Op, cls: Any) -> inspect.Signature:
     parameters += [P(op.variadic, P.VAR_POSITIONAL)] if op.variadic else []
     for name, (_, default) in op.attributes.items():
         parameters.append(P(name, kind, default=NULL if default is REQUIRED else default))
-    parameters += [P(name, kind, default=None) for name in _trailing(cls)]
+    if cls is None:  # a method
+        parameters[0] = P("self", P.POSITIONAL_OR_KEYWORD)
+    parameters += [P(name, kind, default=None) for name in (_trailing(cls) if cls else ("out", "name", "attr"))]
     return inspect.Signature([*parameters, P("kwargs", P.VAR_KEYWORD)])
 
 
@@ -135,8 +148,8 @@ def make_function(cls: Any, op: Op, name: str, module: str) -> Callable[..., Any
             raise
 
     function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = module, op.doc
-    function.__wrapped__ = _Described(op, cls)  # type: ignore[attr-defined]
+    function.__module__ = module
+    describe(function, op, cls)
     return function
 
 

@@ -1,15 +1,18 @@
 """The hand-written functions that ``nd`` and ``sym`` both have, written once for either kind of result."""
 
+from __future__ import annotations
+
 import math
 import operator
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from mxnet._frontend.functions import call_operator
-from mxnet._frontend.methods import NUMBERS, Methods, binary
+from mxnet._frontend.methods import NUMBERS, A, Methods, binary
+from mxnet._frontend.types import DType, Scalar, Shape
 from reglue.core.devices import Context
 from reglue.core.dtypes import BY_NAME
 from reglue.core.errors import Invalid, MXNetValueError, entry_point
@@ -18,11 +21,11 @@ from reglue.core.report import operator_error
 from reglue.ops.registry import lookup
 
 
-class Namespace:
-    """Each public method becomes a function of a module."""
+class Namespace(Generic[A]):
+    """Each public method becomes a function of a module, whose results are of the type ``A``."""
 
-    def __init__(self, cls: Any) -> None:
-        self._cls = cls
+    def __init__(self, cls: type[A]) -> None:
+        self._cls: Any = cls
 
     def _call(self, op: str, *args: Any, **kwargs: Any) -> Any:
         return call_operator(self._cls, lookup(op), op.lower(), args, kwargs)
@@ -43,7 +46,7 @@ def share(namespace: MutableMapping[str, Any], module: ModuleType, *names: str) 
 
 
 def _of_two(key: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
-    def function(self: Any, lhs: Any = None, rhs: Any = None, **named: Any) -> Any:
+    def function(self: Any, lhs: A | Scalar | None = None, rhs: A | Scalar | None = None, **named: A | Scalar) -> A:
         for first, second in (("left", "right"), ("base", "exp")):
             lhs, rhs = named.pop(first, lhs), named.pop(second, rhs)
         if named:
@@ -57,7 +60,7 @@ def _of_two(key: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
     return function
 
 
-class Common(Namespace):
+class Common(Namespace[A]):
     add = _of_two("add", operator.add)
     subtract = _of_two("sub", operator.sub)
     multiply = _of_two("mul", operator.mul)
@@ -88,33 +91,50 @@ class Common(Namespace):
         result = self._call(op, ctx=ctx, dtype=dtype, **kwargs)
         return result if stype in (None, "default") else self._call("cast_storage", result, stype=stype)
 
-    def zeros(self, shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
+    def zeros(
+        self,
+        shape: Shape,
+        ctx: Context | None = None,
+        dtype: DType | None = None,
+        stype: str | None = None,
+        **kwargs: Any,
+    ) -> A:
         """Return an array of zeros, float32 by default."""
         return self._create("_zeros", ctx, dtype, stype, shape=shape, **kwargs)
 
-    def ones(self, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+    def ones(self, shape: Shape, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> A:
         """Return an array of ones, float32 by default."""
         return self._create("_ones", ctx, dtype, shape=shape, **kwargs)
 
-    def full(self, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, out: Any = None, **kwargs: Any) -> Any:
+    def full(
+        self,
+        shape: Shape,
+        val: Scalar,
+        ctx: Context | None = None,
+        dtype: DType | None = None,
+        out: A | None = None,
+        **kwargs: Any,
+    ) -> A:
         """Return an array in which every element is ``val``."""
         return self._create("_full", ctx, dtype, shape=shape, value=val, out=out, **kwargs)
 
-    def eye(self, N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+    def eye(
+        self, N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any
+    ) -> A:
         """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
         return self._create("_eye", ctx, dtype, N=N, M=M, k=k, **kwargs)
 
     def arange(
         self,
-        start: float,
-        stop: float | None = None,
-        step: float = 1.0,
+        start: Scalar,
+        stop: Scalar | None = None,
+        step: Scalar = 1.0,
         repeat: int = 1,
         infer_range: bool | None = False,
-        ctx: Any = None,
-        dtype: Any = None,
+        ctx: Context | None = None,
+        dtype: DType | None = None,
         **kwargs: Any,
-    ) -> Any:
+    ) -> A:
         """Count from ``start`` up to ``stop``, giving each value ``repeat`` times."""
         attrs: dict[str, Any] = {
             "start": start,
@@ -127,22 +147,22 @@ class Common(Namespace):
 
     def linspace(
         self,
-        start: float,
-        stop: float,
+        start: Scalar,
+        stop: Scalar,
         num: int,
         endpoint: bool = True,
-        ctx: Any = None,
-        dtype: Any = None,
+        ctx: Context | None = None,
+        dtype: DType | None = None,
         **kwargs: Any,
-    ) -> Any:
+    ) -> A:
         """Return ``num`` evenly spaced values from ``start`` to ``stop``."""
         return self._create("_linspace", ctx, dtype, start=start, stop=stop, num=num, endpoint=endpoint, **kwargs)
 
-    def split_v2(self, ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+    def split_v2(self, ary: A, indices_or_sections: Shape, axis: int = 0, squeeze_axis: bool = False) -> Any:
         """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
         return ary.split_v2(indices_or_sections, axis, squeeze_axis)
 
-    def histogram(self, a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:
+    def histogram(self, a: A, bins: int | A = 10, range: Sequence[Scalar] | None = None, **kwargs: Any) -> Any:
         """Return the counts and the edges of bins, which are given by their edges or by their number.
 
         That many equal bins span ``range``, by default from the smallest element to the largest.
@@ -152,21 +172,21 @@ class Common(Namespace):
         if range is None:
             if not hasattr(a, "shape"):
                 raise MXNetValueError("A Symbol has no values to take a range from. Give range=(low, high).")
-            range = a.min().asscalar(), a.max().asscalar()
+            range = a.min().asscalar(), a.max().asscalar()  # type: ignore[attr-defined]
         return self._call("_histogram", a, bin_cnt=bins, range=range, **kwargs)
 
-    def concatenate(self, arrays: Any, axis: int = 0, always_copy: bool = True) -> Any:
+    def concatenate(self, arrays: Sequence[A], axis: int = 0, always_copy: bool = True) -> A:
         """Join a list of arrays along ``axis``. Without ``always_copy``, a single one is returned itself."""
         return arrays[0] if len(arrays) == 1 and not always_copy else self._call("concat", *arrays, dim=axis)
 
-    def moveaxis(self, tensor: Any, source: Any, destination: Any) -> Any:
+    def moveaxis(self, tensor: A, source: Shape, destination: Shape) -> A:
         """Move one axis, or several, to new places. The others keep their order."""
         # NumPy checks the arguments and works out the order, on a stand-in whose sizes number the axes.
         order = np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape
         return self._call("transpose", tensor, axes=order)
 
 
-class OnArrays(Common):
+class OnArrays(Common[A]):
     def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
         if op == "_zeros" and stype not in (None, "default"):
             return self._cls._sparse_zeros(stype, ctx=ctx, dtype=dtype, **kwargs)
@@ -179,25 +199,27 @@ class OnArrays(Common):
             raise operator_error(op, problem)
         return result
 
-    def onehot_encode(self, indices: Any, out: Any) -> Any:
+    def onehot_encode(self, indices: A, out: A) -> A:
         """Fill the matrix ``out`` with 1 in column ``indices[i]`` of row ``i``, and 0 elsewhere."""
         return self._call("_onehot_encode", indices, out, out=out)
 
 
-class Contrib(Namespace):
-    def isnan(self, data: Any) -> Any:
+class Contrib(Namespace[A]):
+    def isnan(self, data: A) -> A:
         """Return 1 for each NaN, and 0 elsewhere."""
         return data != data
 
-    def isinf(self, data: Any) -> Any:
+    def isinf(self, data: A) -> A:
         """Return 1 for each infinite element, and 0 elsewhere."""
-        return (data * 0 != 0) * (data == data)
+        return (data * 0 != 0) * (data == data)  # type: ignore[comparison-overlap]
 
-    def isfinite(self, data: Any) -> Any:
+    def isfinite(self, data: A) -> A:
         """Return 1 for each element that is neither infinite nor NaN, and 0 elsewhere."""
-        return data * 0 == 0
+        return data * 0 == 0  # type: ignore[comparison-overlap]
 
-    def rand_zipfian(self, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None) -> tuple[Any, ...]:
+    def rand_zipfian(
+        self, true_classes: A, num_sampled: int, range_max: int, ctx: Context | None = None
+    ) -> tuple[A, A, A]:
         """Draw int64 classes below ``range_max``, log-uniformly and with replacement.
 
         Also return how often each of ``true_classes``, and each drawn class, is expected among them.
@@ -217,11 +239,11 @@ class Contrib(Namespace):
 
     def adamw_update(
         self,
-        weight: Any,
-        grad: Any,
-        mean: Any,
-        var: Any,
-        rescale_grad: Any,
+        weight: A,
+        grad: A,
+        mean: A,
+        var: A,
+        rescale_grad: A | Scalar,
         lr: float,
         eta: float,
         beta1: float = 0.9,
@@ -229,10 +251,10 @@ class Contrib(Namespace):
         epsilon: float = 1e-8,
         wd: float = 0,
         clip_gradient: float = -1,
-        out: Any = None,
+        out: A | None = None,
         name: str | None = None,
         **kwargs: Any,
-    ) -> Any:
+    ) -> A:
         """Take an Adam step with decoupled weight decay. ``rescale_grad`` is a number or an array of one."""
         if not isinstance(rescale_grad, Methods):
             rescale_grad = self._call("_full", shape=1, value=rescale_grad, ctx=getattr(weight, "context", None))
@@ -240,8 +262,6 @@ class Contrib(Namespace):
         arguments = weight, grad, mean, var, *master, rescale_grad, lr, beta1, beta2, epsilon, wd, eta, clip_gradient
         return self._call("_mp_adamw_update" if master else "_adamw_update", *arguments, out=out, name=name, **kwargs)
 
-    def mp_adamw_update(
-        self, weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+    def mp_adamw_update(self, weight: A, grad: A, mean: A, var: A, weight32: A, *args: Any, **kwargs: Any) -> A:
         """``adamw_update`` on a float32 copy of the weight."""
         return self.adamw_update(weight, grad, mean, var, *args, weight32=weight32, **kwargs)

@@ -1,15 +1,18 @@
 """The Python operators and the methods that NDArray and Symbol share, so that they cannot drift apart."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
 
 from mxnet._frontend.dispatch import Symbolic, apply, write
-from mxnet._frontend.functions import call_operator
+from mxnet._frontend.functions import call_operator, describe
 from mxnet._frontend.indexing import parse_key
+from mxnet._frontend.types import Axes, Dims, DType, Scalar, Shape
 from reglue.array import writes
 from reglue.array.array import Array
 from reglue.array.dispatch import shortcut
@@ -47,6 +50,7 @@ def binary(key: str, lhs: Any, rhs: Any) -> Any:
 
 
 Operator = Callable[[Any, Any], Any]
+A = TypeVar("A", bound="Methods")  # an array or a symbol
 
 
 def operator_method(general: Operator, kernel: Operator | None) -> Operator:
@@ -69,15 +73,15 @@ def operator_method(general: Operator, kernel: Operator | None) -> Operator:
     return method
 
 
-def _forward(key: str) -> Operator:
+def _forward(key: str) -> Callable[[A, A | Scalar], A]:
     return operator_method(functools.partial(binary, key), FORMS[key].on_floats)
 
 
-def _reflected(key: str) -> Callable[[Any, Any], Any]:
+def _reflected(key: str) -> Callable[[A, A | Scalar], A]:
     return entry_point(lambda self, other: binary(key, other, self))
 
 
-def _in_place(key: str) -> Operator:
+def _in_place(key: str) -> Callable[[A, A | Scalar], A]:
     return in_place_method(functools.partial(binary, key))
 
 
@@ -117,30 +121,37 @@ class Methods(Fluent):
     __pow__, __rpow__ = _forward("power"), _reflected("power")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
     __lt__, __le__ = _forward("lesser"), _forward("lesser_equal")
-    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # NDArray and Symbol each define these
 
-        def __getattr__(self, name: str) -> Any: ...
+        @property
+        def shape(self) -> Dims: ...
+        @property
+        def ndim(self) -> int: ...
+        @property
+        def dtype(self) -> Any: ...
+        def as_in_context(self, context: Context) -> Self: ...
+        def _viewed_as(self, cls: Any) -> Any: ...
 
     def _apply(self, op: str, *others: Any, view: bool = False, name: str | None = None, **attrs: Any) -> Any:
         return apply(self._result_class, op, (self, *others), attrs, name=name, view=view)
 
     @entry_point
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Self:
         return binary("mul", self, -1.0)
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> Self:
         return self.abs()
 
     @property
-    def T(self) -> Any:
+    def T(self) -> Self:
         """A copy with the axes in reverse order."""
         return self._apply("transpose")
 
     @entry_point
-    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+    def reshape(self, *shape: Shape, **kwargs: Any) -> Self:
         """Return a view with another shape, which may use the codes of the ``reshape`` operator."""
         if shape and isinstance(shape[0], list | tuple):
             kwargs.update(zip(("shape", "reverse"), (tuple(shape[0]), *shape[1:])))
@@ -151,29 +162,29 @@ class Methods(Fluent):
         return self._apply("reshape", view=True, **kwargs)
 
     @entry_point
-    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Self:
         """Merge every axis after the first. The result is a copy, or with ``inplace`` a view."""
         return self._apply("flatten", view=inplace, **kwargs)
 
     @entry_point
-    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Self:
         """Insert an axis of size 1. The result is a copy, or with ``inplace`` a view."""
         return self._apply("expand_dims", view=inplace, axis=axis, **kwargs)
 
     @entry_point
-    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
+    def squeeze(self, axis: Axes = None, inplace: bool = False, **kwargs: Any) -> Self:
         """Remove axes of size 1. The result is a copy, or with ``inplace`` a view."""
         return self._apply("squeeze", view=inplace, axis=axis, **kwargs)
 
     @entry_point
-    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> Any:
+    def astype(self, dtype: DType, copy: bool = True, **kwargs: Any) -> Self:
         """Convert to ``dtype``. Without ``copy``, an array that has that type already is returned itself."""
         if not copy and self._has_dtype(dtype):
             return self
         return self._apply("cast", dtype=dtype, **kwargs)
 
     @entry_point
-    def split_v2(self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False) -> Any:
+    def split_v2(self, indices_or_sections: Shape, axis: int = 0, squeeze_axis: bool = False) -> Any:
         """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
         if isinstance(indices_or_sections, tuple | list):
             return self._apply("_split_v2", indices=(0, *indices_or_sections), axis=axis, squeeze_axis=squeeze_axis)
@@ -211,13 +222,13 @@ class Methods(Fluent):
             write(self, self._apply("_index_assign", *indices, **attrs))
 
 
-_FLUENT = """
+FLUENT = """
     abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort broadcast_axes broadcast_like
     broadcast_to cbrt ceil clip cos cosh degrees depth_to_space diag exp expm1 fix flip floor log log10 log1p log2
     log_softmax max mean min nanprod nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat
     reshape_like rint round rsqrt shape_array sigmoid sign sin sinh size_array slice slice_axis slice_like softmax
     softmin sort space_to_depth split sqrt square sum swapaxes take tan tanh tile topk transpose trunc zeros_like
-"""
+""".split()  # noqa: SIM905
 
 
 def _add_fluent_methods() -> None:
@@ -229,10 +240,11 @@ def _add_fluent_methods() -> None:
         def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
             return call_operator(self._result_class, op, name, (self, *args), kwargs)
 
-        method.__name__, method.__qualname__, method.__doc__ = name, f"Methods.{name}", op.doc
+        method.__name__, method.__qualname__ = name, f"Methods.{name}"
+        describe(method, op, None)
         return entry_point(method)
 
-    for name in _FLUENT.split():
+    for name in FLUENT:
         setattr(Methods, name, fluent(name))
 
 

@@ -307,7 +307,7 @@ class Parameter:
         first = self._copies()[0]
         tape.leave_trace("fetches the rows of a row_sparse parameter")
         with switched(recording=False, trace=None):
-            rows = first.retain(row_id.as_in_context(first.context))
+            rows = first.retain(row_id.as_in_context(first.context))  # type: ignore[attr-defined]
         found = []
         for copy in _as_list(self._check_and_get(self._data, ctx or row_id.context)):
             found.append(part := sparse.converted(rows, copy._ctx))

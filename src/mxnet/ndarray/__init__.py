@@ -45,6 +45,7 @@ _handwritten.share(globals(), ndarray)
 _handwritten.share(globals(), utils, "array", "empty", "zeros")
 _functions.populate(globals(), NDArray, "op")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

@@ -100,7 +100,7 @@ class _Invocation:
 
     def _array(self, tensor: Tensor) -> NDArray:
         kind: Any = SparseArray if isinstance(tensor, Cell) else self._kind
-        return kind._wrap(tensor, self.run.ctx)  # type: ignore[no-any-return]
+        return kind._wrap(tensor, self.run.ctx)
 
     def _zeros(self, stype: str, shape: Sequence[int], dtype: torch.dtype) -> NDArray:
         return self._array(zeros(stype, shape, dtype, self.run.ctx)._data)

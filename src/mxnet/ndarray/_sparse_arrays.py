@@ -1,13 +1,16 @@
 """The two sparse array types."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from mxnet._frontend.dispatch import apply, write
 from mxnet._frontend.methods import NUMBERS, binary
+from mxnet._frontend.types import DType
 from mxnet.base import NotSupportedForSparseNDArray
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array.sparse import Cell, SparseArray, converted, zeros
@@ -44,7 +47,13 @@ def _is_everything(key: Any) -> bool:
     return all(each is ... or (isinstance(each, slice) and each == slice(None)) for each in keys)
 
 
-class BaseSparseNDArray(SparseArray, NDArray):
+if TYPE_CHECKING:
+    from mxnet._stubs.sparse_methods import SparseBase
+else:
+    SparseBase = NDArray
+
+
+class BaseSparseNDArray(SparseArray, SparseBase):
     """An array that stores only some of its values. The others are zero."""
 
     _data: Cell
@@ -94,7 +103,7 @@ class BaseSparseNDArray(SparseArray, NDArray):
         return self.asnumpy().flat[0] if self._data.numel() == 1 else super().asscalar()
 
     @entry_point
-    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> Any:
+    def astype(self, dtype: DType, copy: bool = True, **kwargs: Any) -> Self:
         """Convert the values to ``dtype``. Without ``copy``, an array that has that type is returned itself."""
         if not copy and self._has_dtype(dtype):
             return self
@@ -157,7 +166,7 @@ class CSRNDArray(BaseSparseNDArray):
         return self._part(0)
 
     @entry_point
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Self:
         """Copy a row or a range of rows, as a CSR matrix."""
         if _is_everything(key):
             return self
@@ -190,14 +199,14 @@ class RowSparseNDArray(BaseSparseNDArray):
     _stype = "row_sparse"
 
     @entry_point
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Self:
         """Only ``x[:]`` is possible, which is the array itself."""
         if not _is_everything(key):
             raise MXNetTypeError("A row_sparse array cannot be indexed. Use retain, take or tostype('default').")
         return self
 
     @entry_point
-    def retain(self, indices: Any, **kwargs: Any) -> Any:
+    def retain(self, indices: NDArray, **kwargs: Any) -> Self:
         """Keep the rows that ``indices`` name. The others become zero."""
         return apply(NDArray, "_sparse_retain", (self, indices), {}, **kwargs)
 

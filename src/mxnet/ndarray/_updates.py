@@ -1,11 +1,14 @@
 """The update operators whose functions take lists of arrays, or read ``out``."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 from mxnet._frontend.functions import make_function
+from mxnet._frontend.types import Scalar
 from mxnet.ndarray import _internal
 from mxnet.ndarray.ndarray import NDArray, array
 from reglue.core.errors import entry_point
@@ -18,7 +21,7 @@ __all__ = [
     "multi_mp_lamb_update",
 ]
 
-Arrays = Sequence[Any]
+Arrays = Sequence[NDArray]
 Floats = Sequence[float]
 
 
@@ -47,11 +50,11 @@ def multi_adamw_update(
     grads: Arrays,
     mean: Arrays,
     var: Arrays,
-    rescale_grad: Any,
+    rescale_grad: NDArray | Scalar,
     lrs: Floats,
     wds: Floats,
     etas: Floats,
-    out: Any = None,
+    out: Arrays | None = None,
     name: str | None = None,
     size: int = 0,
     **kwargs: Any,
@@ -69,11 +72,11 @@ def multi_mp_adamw_update(
     mean: Arrays,
     var: Arrays,
     weights32: Arrays,
-    rescale_grad: Any,
+    rescale_grad: NDArray | Scalar,
     lrs: Floats,
     wds: Floats,
     etas: Floats,
-    out: Any = None,
+    out: Arrays | None = None,
     name: str | None = None,
     size: int = 0,
     **kwargs: Any,
@@ -92,7 +95,7 @@ def multi_lamb_update(
     step_count: Sequence[int],
     lrs: Floats,
     wds: Floats,
-    out: Any = None,
+    out: Arrays | None = None,
     num_tensors: int = 0,
     **kwargs: Any,
 ) -> Any:
@@ -110,7 +113,7 @@ def multi_mp_lamb_update(
     step_count: Sequence[int],
     lrs: Floats,
     wds: Floats,
-    out: Any = None,
+    out: Arrays | None = None,
     num_tensors: int = 0,
     **kwargs: Any,
 ) -> Any:

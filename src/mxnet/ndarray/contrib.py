@@ -15,6 +15,7 @@ _handwritten.Contrib(NDArray).install(globals())
 ControlFlow(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "contrib")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

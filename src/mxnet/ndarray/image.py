@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 _functions.populate(globals(), NDArray, "image")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

@@ -1,15 +1,18 @@
 """The array type of ``mx.nd``."""
 
+from __future__ import annotations
+
 import ctypes
 import weakref
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 import torch
 
 from mxnet._frontend.dispatch import Symbolic, apply, write
 from mxnet._frontend.methods import Methods
+from mxnet._frontend.types import ArrayLike, DType, Key, MaybeNone, SciPyMatrix, Shape
 from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.array.dispatch import invoke
@@ -23,6 +26,10 @@ from reglue.core.storage import lent, writable
 from reglue.formats import params
 from reglue.ops.call import bind
 from reglue.ops.sparse.layouts import LAYOUTS
+
+if TYPE_CHECKING:
+    from mxnet.ndarray._sparse_arrays import CSRNDArray, RowSparseNDArray
+    from mxnet.numpy._types import ndarray
 
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
@@ -174,7 +181,7 @@ class NDArray(Methods, Array):
     def __int__(self) -> int:
         return int(self.asscalar())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("An NDArray is always copied on its way to NumPy.")
         return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
@@ -185,15 +192,15 @@ class NDArray(Methods, Array):
             torch.cuda.synchronize(self._data.device)
 
     @entry_point
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Key) -> Self:
         """Index as in NumPy. A selection without gaps is a view, and any other is a copy."""
         return self._select(key, self._ctx)
 
     @entry_point
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Key, value: ArrayLike) -> None:
         self._assign(key, value, self._ctx)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
     @staticmethod
@@ -202,13 +209,17 @@ class NDArray(Methods, Array):
         return bool(np.empty(shape, np.uint8)[slc_key].flags.c_contiguous)
 
     @entry_point
-    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> Any:
+    def slice_assign(
+        self, rhs: NDArray, begin: Sequence[int | None], end: Sequence[int | None], step: Sequence[int | None]
+    ) -> Self:
         """Write ``rhs`` into the slice with these bounds, and return the array."""
         write(self, self._apply("_slice_assign", rhs, begin=begin, end=end, step=step))
         return self
 
     @entry_point
-    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> Any:
+    def slice_assign_scalar(
+        self, value: float, begin: Sequence[int | None], end: Sequence[int | None], step: Sequence[int | None]
+    ) -> Self:
         """Fill the slice with these bounds with ``value``, and return the array."""
         write(self, self._apply("_slice_assign_scalar", scalar=value, begin=begin, end=end, step=step))
         return self
@@ -231,11 +242,11 @@ class NDArray(Methods, Array):
 
     # Copies
 
-    def copy(self) -> Any:
+    def copy(self) -> Self:
         """Return a copy on the same context."""
         return self._apply("_copy")
 
-    def __copy__(self) -> Any:
+    def __copy__(self) -> Self:
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -262,7 +273,7 @@ class NDArray(Methods, Array):
         return self._wrap(self._read().clone(), self._ctx)
 
     @entry_point
-    def copyto(self, other: Any) -> Any:
+    def copyto(self, other: NDArray | Context) -> Self:
         """Copy into the array ``other``, or to a new array on the context ``other``, and return that."""
         if isinstance(other, Context):
             if other == self._ctx:
@@ -272,21 +283,32 @@ class NDArray(Methods, Array):
         elif not isinstance(other, Array | Symbolic):
             raise MXNetTypeError(f"copyto takes an NDArray or a context, but was given a {type(other).__name__}.")
         write(other, self)
-        return other
+        return other  # type: ignore[return-value]
 
     def _empty_on(self, ctx: Context) -> Any:
         return self._wrap(torch.empty_like(self._data, device=ctx.device, pin_memory=ctx.is_pinned), ctx)
 
-    def as_in_context(self, context: Context) -> Any:
+    def as_in_context(self, context: Context) -> Self:
         """Return the array itself if it is on ``context``, or else a copy that is."""
         return self if context == self._ctx else self.copyto(context)
 
+    @overload
+    def tostype(self, stype: Literal["csr"]) -> CSRNDArray: ...
+    @overload
+    def tostype(self, stype: Literal["row_sparse"]) -> RowSparseNDArray: ...
+    @overload
+    def tostype(self, stype: str) -> NDArray: ...
     @entry_point
-    def tostype(self, stype: str) -> Any:
+    def tostype(self, stype: str) -> NDArray:
         """Return a copy with the storage type ``stype``."""
         return self._apply("cast_storage", stype=stype)
 
-    def _viewed_as(self, cls: type["NDArray"]) -> "NDArray":
+    if TYPE_CHECKING:
+
+        def as_np_ndarray(self) -> ndarray: ...
+        def as_nd_ndarray(self) -> NDArray: ...
+
+    def _viewed_as(self, cls: type[NDArray]) -> NDArray:
         if self._is_sparse:
             raise MXNetTypeError("mx.np has no sparse arrays. Convert this one with tostype('default') first.")
         return self._alias(cls) if state.trace is None else invoke(bind("_copy", {}, 1), [self], cls, view=True)[0]
@@ -306,7 +328,7 @@ class NDArray(Methods, Array):
         tape.mark_variable(self, buffer, grad_req)
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> Self | MaybeNone:
         """The array that receives the gradient, or None."""
         return None if self._leaf is None else self._leaf.sink.buffer
 
@@ -320,14 +342,14 @@ class NDArray(Methods, Array):
         if self._leaf is not None:
             self._leaf.sink.fresh = fresh
 
-    def detach(self) -> Any:
+    def detach(self) -> Self:
         """Return a view that is not on the tape."""
         view = self._apply("_detach", view=True)
         view._detached = True
         return view
 
     @entry_point
-    def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Compute the gradient of this array, weighted by ``out_grad``, for the variables that it came from."""
         tape.backward([self], [out_grad], retain_graph, train_mode)
 
@@ -350,7 +372,7 @@ def in_mode(value: Any) -> Any:
 
 
 @entry_point
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray | Any:
+def array(source_array: ArrayLike | SciPyMatrix, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
     """Copy data into a new array. Its type is ``dtype``, or that of an NDArray or SciPy source, or float32."""
     ctx = ctx or current_context()
     if isinstance(source_array, Methods):
@@ -363,7 +385,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 
 
 @entry_point
-def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> Any:
+def empty(shape: Shape, ctx: Context | None = None, dtype: DType | None = None, stype: str | None = None) -> NDArray:
     """Return an array whose values are still to be written."""
     if stype not in (None, "default"):
         return NDArray._sparse_zeros(stype, shape, ctx, dtype)

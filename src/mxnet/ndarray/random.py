@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 Samplers(NDArray).install(globals())
 _functions.populate(globals(), NDArray, "random")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

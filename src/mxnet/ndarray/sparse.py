@@ -1,11 +1,15 @@
 """Sparse arrays, and the operators that have a way with them: ``mx.nd.sparse``."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mxnet._frontend import functions as _functions
 from mxnet._frontend.dispatch import apply, write
+from mxnet._frontend.types import ArrayLike, Dims, DType, Scalar, SciPyMatrix, Shape
 from mxnet.ndarray._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, combine
 from mxnet.ndarray.ndarray import NDArray, is_scipy_sparse
 from mxnet.ndarray.ndarray import array as _dense_array
@@ -15,7 +19,6 @@ from reglue.core import dtypes
 from reglue.core.checks import one_of, require
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetValueError, entry_point
-from reglue.ops.attributes import Shape
 from reglue.ops.sparse.layouts import LAYOUTS
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ __all__ = [
 ]
 
 
-def _shape(stype: str, shape: Any) -> Shape:
+def _shape(stype: str, shape: Any) -> Dims:
     sizes = tuple(map(int, shape if np.iterable(shape) else [shape]))
     fits = len(sizes) == 2 if stype == "csr" else len(sizes) > 0
     require(fits and min(sizes) >= 0, f"A {stype} array cannot have the shape {sizes}.")
@@ -64,7 +67,7 @@ def _of_parts(stype: str, shape: Any, ctx: Context | None, dtype: Any, data: Any
         shape = (len(numbers[0]) - 1, size) if stype == "csr" else (size, *values.shape[1:])
     shape = _shape(stype, shape)
     if not numbers[-1].numel() and not values.numel():
-        return zeros(stype, shape, ctx, values.dtype)
+        return zeros(stype, shape, ctx, dtypes.TO_NUMPY[values.dtype])
     fits = all(each.dim() == 1 for each in numbers) and values.dim() == (1 if stype == "csr" else len(shape))
     require(fits, f"A {stype} array of shape {shape} cannot hold data of shape {tuple(values.shape)} at such indices.")
     return SparseArray._holding(LAYOUTS[stype](shape, values, *numbers), ctx, is_checked=False)
@@ -82,7 +85,9 @@ def _of_array(stype: str, source: Any, shape: Any, ctx: Context | None, dtype: A
 
 
 @entry_point
-def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
+def csr_matrix(
+    arg1: ArrayLike | SciPyMatrix, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None
+) -> CSRNDArray:
     """Make a CSR matrix from one of these.
 
     ``(data, indices, indptr)``; ``(data, (rows, columns))``, in which repeats add up; ``(M, N)``, for zeros; or any
@@ -103,7 +108,9 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
 
 
 @entry_point
-def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
+def row_sparse_array(
+    arg1: ArrayLike | SciPyMatrix, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None
+) -> RowSparseNDArray:
     """Make a row_sparse array from ``(data, indices)``, from a shape, for zeros, or from any dense or sparse array.
 
     The type is ``dtype``, or that of an array among the sources, or float32.
@@ -117,7 +124,7 @@ def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, d
 
 
 @entry_point
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+def array(source_array: NDArray | SciPyMatrix, ctx: Context | None = None, dtype: DType | None = None) -> Any:
     """Copy a sparse NDArray or a SciPy matrix."""
     if not (isinstance(source_array, BaseSparseNDArray) or is_scipy_sparse(source_array)):
         raise MXNetValueError(f"This takes a sparse array, not a {type(source_array).__name__}. Use mx.nd.array.")
@@ -126,7 +133,12 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
 
 @entry_point
 def zeros(
-    stype: str, shape: Any, ctx: Context | None = None, dtype: Any = None, out: Any = None, name: str | None = None
+    stype: str,
+    shape: Shape,
+    ctx: Context | None = None,
+    dtype: DType | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
 ) -> Any:
     """Return an array of zeros with the storage type ``stype``, float32 by default."""
     one_of("stype", stype, ("default", *LAYOUTS))
@@ -140,12 +152,12 @@ def zeros(
     return out
 
 
-def empty(stype: str, shape: Any, ctx: Context | None = None, dtype: Any = None) -> Any:
+def empty(stype: str, shape: Shape, ctx: Context | None = None, dtype: DType | None = None) -> Any:
     """Return an array that stores nothing yet."""
     return zeros(stype, shape, ctx, dtype)
 
 
-def _of_two(key: str, name: str, sign: str) -> Any:
+def _of_two(key: str, name: str, sign: str) -> Callable[[NDArray | Scalar, NDArray | Scalar], NDArray]:
     def function(lhs: Any, rhs: Any) -> Any:
         if isinstance(lhs, NDArray) or isinstance(rhs, NDArray):
             return combine(key, lhs, rhs)
@@ -160,6 +172,7 @@ add, subtract = _of_two("add", "add", "+"), _of_two("sub", "subtract", "-")
 multiply, divide = _of_two("mul", "multiply", "*"), _of_two("div", "divide", "/")
 _functions.populate(globals(), NDArray, "sparse")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

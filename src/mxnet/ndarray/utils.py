@@ -1,6 +1,9 @@
 """Saving and loading arrays."""
 
+from __future__ import annotations
+
 import io
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 from mxnet.ndarray.ndarray import NDArray
@@ -12,10 +15,11 @@ __all__ = ["load", "load_frombuffer", "save"]
 
 
 @entry_point
-def save(fname: files.Path, data: Any) -> None:
+def save(fname: files.Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
     """Write an array, a list of them, or a dict of them by name. An old file stays whole until the new one is."""
     names = list(data) if isinstance(data, dict) else []
-    arrays = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list | tuple) else [data]
+    given = list(data.values()) if isinstance(data, dict) else data
+    arrays: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     for key, value in zip(names or range(len(arrays)), arrays):
         if not isinstance(value, NDArray) or (names and not isinstance(key, str)):
             raise MXNetTypeError(

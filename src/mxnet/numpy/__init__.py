@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [*multiarray.__all__, *utils.__all__, *arrayprint.__all__, "linalg", "random"]
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

@@ -62,7 +62,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return tuple(map(plain, value))
     if isinstance(value, onp.generic | onp.ndarray | Methods):
-        return plain(value.tolist())
+        return plain(value.tolist())  # type: ignore[union-attr]
     return value
 
 

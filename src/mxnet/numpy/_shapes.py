@@ -1,13 +1,20 @@
 """The functions that join, split, rearrange or edit arrays."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as onp
 
 from mxnet._frontend.methods import NUMBERS, Methods
+from mxnet._frontend.types import ArrayLike, Axes, Shape
 from mxnet.numpy._calls import call, number, only, operand, parts, plain, publish
 from reglue.core.errors import MXNetError, MXNetValueError
+
+if TYPE_CHECKING:
+    from mxnet.numpy._types import ndarray
 
 
 def _items(arrays: Any) -> list[Any]:
@@ -16,22 +23,22 @@ def _items(arrays: Any) -> list[Any]:
     return items
 
 
-def concatenate(seq: Any, axis: int | None = 0, out: Any = None) -> Any:
+def concatenate(seq: Iterable[ArrayLike], axis: int | None = 0, out: ndarray | None = None) -> ndarray:
     """Join arrays along ``axis``, or with None join them flattened."""
     return call("_npi_concatenate", *_items(seq), axis=axis, out=out)
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> ndarray:
     """Join two arrays along ``axis``, or flattened."""
     return call("_npi_concatenate", arr, values, axis=axis)
 
 
-def stack(arrays: Any, axis: int = 0, out: Any = None) -> Any:
+def stack(arrays: Iterable[ArrayLike], axis: int = 0, out: ndarray | None = None) -> ndarray:
     """Join arrays of one shape along a new axis."""
     return call("_npi_stack", *_items(arrays), axis=axis, out=out)
 
 
-def vstack(arrays: Any, out: Any = None) -> Any:
+def vstack(arrays: Iterable[ArrayLike], out: ndarray | None = None) -> ndarray:
     """Join arrays along the first axis, a vector being one row."""
     return call("_npi_vstack", *_items(arrays), out=out)
 
@@ -39,17 +46,17 @@ def vstack(arrays: Any, out: Any = None) -> Any:
 row_stack = vstack
 
 
-def hstack(arrays: Any) -> Any:
+def hstack(arrays: Iterable[ArrayLike]) -> ndarray:
     """Join arrays along the second axis, or vectors end to end."""
     return call("_npi_hstack", *_items(arrays))
 
 
-def dstack(arrays: Any) -> Any:
+def dstack(arrays: Iterable[ArrayLike]) -> ndarray:
     """Join arrays along the third axis, which is added where it is missing."""
     return call("_npi_dstack", *_items(arrays))
 
 
-def column_stack(tup: Any) -> Any:
+def column_stack(tup: Iterable[ArrayLike]) -> ndarray:
     """Join arrays along the second axis, a vector being one column."""
     return call("_npi_column_stack", *_items(tup))
 
@@ -64,12 +71,12 @@ def _cut(op: str, ary: Any, where: Any, axis: int) -> list[Any]:
     return parts(call(op, ary, indices=(), sections=where, axis=axis))
 
 
-def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[ndarray]:
     """Cut ``axis`` at some positions, or into a number of parts whose sizes differ by at most 1."""
     return _cut("_npi_split", ary, indices_or_sections, axis)
 
 
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[ndarray]:
     """Cut ``axis`` at some positions, or into a number of equal parts."""
     if not isinstance(plain(indices_or_sections), NUMBERS):
         return array_split(ary, indices_or_sections, axis)
@@ -85,54 +92,54 @@ def _with_axes(ary: Any, least: int) -> Any:
     return ary
 
 
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
     """``split`` along the first axis."""
     return split(_with_axes(ary, 2), indices_or_sections, 0)
 
 
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
     """``split`` along the second axis, or along that of a vector."""
     return _cut("_npi_hsplit", _with_axes(ary, 1), indices_or_sections, 1)
 
 
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
     """``split`` along the third axis."""
     return _cut("_npi_dsplit", _with_axes(ary, 3), indices_or_sections, 2)
 
 
-def shape(a: Any) -> tuple[int, ...]:
+def shape(a: ArrayLike) -> tuple[int, ...]:
     """Return the size of each axis."""
-    return a.shape if isinstance(a, Methods) else onp.shape(a)  # type: ignore[no-any-return]
+    return a.shape if isinstance(a, Methods) else onp.shape(a)
 
 
-def ravel(x: Any, order: str = "C") -> Any:
+def ravel(x: ArrayLike, order: str = "C") -> ndarray:
     """Return the elements as a vector."""
     only(order=(order, "C"))
     return call("_np_reshape", x, newshape=(-1,))
 
 
-def expand_dims(a: Any, axis: int) -> Any:
+def expand_dims(a: ArrayLike, axis: int) -> ndarray:
     """Insert an axis of size 1."""
     return call("_npi_expand_dims", a, axis=axis)
 
 
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> ndarray:
     """Exchange two axes."""
     return call("_npi_swapaxes", a, dim1=axis1, dim2=axis2)
 
 
-def broadcast_to(array: Any, shape: Any) -> Any:
+def broadcast_to(array: ArrayLike, shape: Shape) -> ndarray:
     """Repeat the array until it has ``shape``, in which -2 keeps a size."""
     return call("_npi_broadcast_to", array, shape=shape)
 
 
-def broadcast_arrays(*args: Any) -> list[Any]:
+def broadcast_arrays(*args: ArrayLike) -> list[ndarray]:
     """Give all the arrays the shape that they broadcast to."""
     common = onp.broadcast_shapes(*map(shape, args))
     return [operand(each) if shape(each) == common else broadcast_to(each, common) for each in args]
 
 
-def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True) -> list[Any]:
+def meshgrid(*xi: ArrayLike, indexing: str = "xy", sparse: bool = False, copy: bool = True) -> list[ndarray]:
     """Spread each vector along an axis of its own. With 'xy' the first two axes are swapped, and with 'ij' not."""
     only(copy=(copy, True))
     if indexing not in ("xy", "ij"):
@@ -142,12 +149,12 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False, copy: bool = 
     return lines if sparse else broadcast_arrays(*lines)
 
 
-def tile(A: Any, reps: Any) -> Any:
+def tile(A: ArrayLike, reps: Shape) -> ndarray:
     """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right."""
     return call("_npi_tile", A, reps=reps)
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None, out: Any = None) -> Any:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None, out: ndarray | None = None) -> ndarray:
     """Give each element, or slice along ``axis``, several times in a row: one number of times, or each its own."""
     counts = plain(repeats)
     if isinstance(counts, tuple) and len(counts) != 1:
@@ -156,7 +163,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None, out: Any = None) -> An
     return call("_np_repeat", a, repeats=counts[0] if isinstance(counts, tuple) else counts, axis=axis, out=out)
 
 
-def resize(a: Any, new_shape: Any) -> Any:
+def resize(a: ArrayLike, new_shape: Shape) -> ndarray:
     """Fill ``new_shape`` with the elements of ``a``, starting over as often as needed."""
     flat = ravel(a)
     if getattr(flat, "size", None) == 0:
@@ -165,38 +172,40 @@ def resize(a: Any, new_shape: Any) -> Any:
     return call("_npi_take", flat, call("_npx_arange_like", places), mode="wrap")
 
 
-def flip(m: Any, axis: Any = None, out: Any = None) -> Any:
+def flip(m: ArrayLike, axis: Axes = None, out: ndarray | None = None) -> ndarray:
     """Reverse the order along ``axis``, by default along every axis."""
     return call("_npi_flip", m, axis=axis, out=out)
 
 
-def flipud(m: Any) -> Any:
+def flipud(m: ArrayLike) -> ndarray:
     """Reverse the first axis."""
     return flip(m, 0)
 
 
-def fliplr(m: Any) -> Any:
+def fliplr(m: ArrayLike) -> ndarray:
     """Reverse the second axis."""
     return flip(m, 1)
 
 
-def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+def rot90(m: ArrayLike, k: int = 1, axes: Shape = (0, 1)) -> ndarray:
     """Turn ``k`` times by 90 degrees, from the first of two ``axes`` towards the second."""
     return call("_npi_rot90", m, k=k, axes=axes)
 
 
-def tril(m: Any, k: int = 0) -> Any:
+def tril(m: ArrayLike, k: int = 0) -> ndarray:
     """Set the elements above the diagonal ``k`` to 0."""
     return call("_npi_tril", m, k=k)
 
 
-def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise", out: Any = None) -> Any:
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, mode: str = "raise", out: ndarray | None = None
+) -> ndarray:
     """Pick slices along ``axis``, or elements. An index outside is refused, or with ``mode`` clipped or wrapped."""
     indices = indices if isinstance(indices, Methods) else onp.asarray(indices, onp.int64)
     return call("_npi_take", ravel(a) if axis is None else a, indices, axis=axis or 0, mode=mode, out=out)
 
 
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
+def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[ndarray, ...]:
     """Turn places in the flattened array into coordinates, one array for each axis of ``shape``."""
     only(order=(order, "C"))
     if isinstance(indices, NUMBERS):
@@ -215,13 +224,13 @@ def _place(obj: Any) -> tuple[str, list[Any], dict[str, Any]]:
     return "tensor", [obj if isinstance(obj, Methods) else onp.asarray(obj)], {}
 
 
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+def delete(arr: ArrayLike, obj: slice | ArrayLike, axis: int | None = None) -> ndarray:
     """Leave out a position, a slice or an array of positions, along ``axis`` or in the flattened array."""
     _, inputs, attrs = _place(obj)
     return call("_npi_delete", arr, *inputs, axis=axis, **attrs)
 
 
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+def insert(arr: ArrayLike, obj: slice | ArrayLike, values: ArrayLike, axis: int | None = None) -> ndarray:
     """Put ``values`` before a position, a slice or an array of positions, along ``axis`` or in the flattened array."""
     kind, inputs, attrs = _place(obj)
     if isinstance(values, NUMBERS):
@@ -229,7 +238,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     return call(f"_npi_insert_{kind}", arr, values, *inputs, axis=axis, **attrs)
 
 
-def pad(x: Any, pad_width: Any = None, mode: str = "constant", **kwargs: Any) -> Any:
+def pad(x: ArrayLike, pad_width: ArrayLike | None = None, mode: str = "constant", **kwargs: Any) -> ndarray:
     """Add elements before and after each axis: a constant, the edge, a reflection, the maximum or the minimum."""
     settings = {}
     if mode == "constant":
@@ -241,12 +250,12 @@ def pad(x: Any, pad_width: Any = None, mode: str = "constant", **kwargs: Any) ->
     if kwargs:
         raise MXNetValueError(f"pad has no argument {next(iter(kwargs))!r} in the mode {mode!r}.")
     if hasattr(x, "ndim"):
-        pairs = onp.broadcast_to(pad_width, (x.ndim, 2))
+        pairs = onp.broadcast_to(onp.asarray(pad_width), (x.ndim, 2))
         pad_width = pairs[0] if x.ndim == 1 else pairs  # as MXNet reads it
     return call("_npi_pad", x, pad_width=pad_width, mode=mode, **settings)
 
 
-def shares_memory(a: Any, b: Any, max_work: int | None = None) -> Any:
+def shares_memory(a: ArrayLike, b: ArrayLike, max_work: int | None = None) -> Any:
     """Tell whether two arrays have an element in the same memory. The answer is exact, whatever ``max_work``."""
     answer = call("_npi_share_memory", a, b)
     return answer.item() if hasattr(answer, "_data") else answer

@@ -1,10 +1,13 @@
 """The array and the symbol of ``mx.np``."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from typing import Any, Self
 
 import numpy as onp
 
+from mxnet._frontend.types import MaybeNone
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy._calls import call
 from mxnet.numpy._methods import NumpyMethods
@@ -27,7 +30,7 @@ class ndarray(NumpyMethods, NDArray):
         return _DTYPES[self._data.dtype]
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> Self | MaybeNone:
         """The array that receives the gradient, or None."""
         buffer = super().grad
         return buffer if buffer is None or buffer._is_sparse else buffer.as_np_ndarray()

@@ -8,6 +8,7 @@ import numpy as onp
 from mxnet._frontend.methods import Methods
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.numpy import _removed
+from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
 from reglue.core import dtypes
 from reglue.core.devices import current_context
@@ -38,12 +39,12 @@ def in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) ->
     copies: list[tuple[Any, Any]] = []
 
     def lowered(value: Any) -> Any:
-        if not isinstance(value, Methods):
+        if not isinstance(value, NDArray | Symbol):
             return value
         array = value if isinstance(value, NDArray) else value._array()
         if state.recording and name not in _WITHOUT_GRADIENT and tape.tracked(array) is not None:
             raise MXNetValueError(f"NumPy computes {name}, so it has no gradient. Pass it detached arrays.")
-        copies.append((value, value.asnumpy()))
+        copies.append((value, value.asnumpy()))  # type: ignore[union-attr]
         return copies[-1][1]
 
     def raised(value: Any) -> Any:

@@ -1,106 +1,168 @@
 """Random ``mx.np`` arrays. Parameters are numbers or arrays, which broadcast to each other and to ``size``."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from mxnet._frontend.dispatch import write
 from mxnet._frontend.methods import NUMBERS, Methods
+from mxnet._frontend.types import ArrayLike, DType, Shape
 from mxnet.numpy._calls import call, only, operand, plain, publish
 from mxnet.numpy._sampling import draw
 from mxnet.random import seed
+from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError
+
+if TYPE_CHECKING:
+    from mxnet.numpy._types import ndarray
 
 
 def uniform(
-    low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
-) -> Any:
+    low: ArrayLike = 0.0,
+    high: ArrayLike = 1.0,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw evenly from ``low`` up to, but without, ``high``."""
     return draw("uniform", {"low": low, "high": high}, size, dtype=dtype, ctx=ctx, out=out)
 
 
 def normal(
-    loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
-) -> Any:
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
     return draw("normal", {"loc": loc, "scale": scale}, size, dtype=dtype, ctx=ctx, out=out)
 
 
-def rand(*size: int, **kwargs: Any) -> Any:
+def rand(*size: int, **kwargs: Any) -> ndarray:
     """As ``uniform``, with the shape as separate arguments."""
     return uniform(size=size, **kwargs)
 
 
-def randn(*size: int, **kwargs: Any) -> Any:
+def randn(*size: int, **kwargs: Any) -> ndarray:
     """As ``normal``, with the shape as separate arguments."""
     return normal(size=size, **kwargs)
 
 
 def lognormal(
-    mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
-) -> Any:
+    mean: ArrayLike = 0.0,
+    sigma: ArrayLike = 1.0,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw values whose logarithm is normal."""
     return call("_npi_exp", normal(mean, sigma, size, dtype, ctx, out), out=out)
 
 
-def randint(low: int, high: Any = None, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def randint(
+    low: int,
+    high: int | None = None,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw integers, by default int64, from ``low`` up to, but without, ``high``. One bound alone is ``high``."""
     low, high = (0, low) if high is None else (low, high)
     shape = getattr(out, "shape", ()) if size is None else size
     return call("_npi_random_randint", low=low, high=high, shape=shape, dtype=dtype or "int64", ctx=ctx, out=out)
 
 
-def logistic(loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def logistic(
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    size: Shape | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw from the logistic distribution."""
     return draw("logistic", {"loc": loc, "scale": scale}, size, ctx=ctx, out=out)
 
 
-def gumbel(loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def gumbel(
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    size: Shape | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw from the Gumbel distribution."""
     return draw("gumbel", {"loc": loc, "scale": scale}, size, ctx=ctx, out=out)
 
 
-def exponential(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def exponential(
+    scale: ArrayLike = 1.0, size: Shape | None = None, ctx: Context | None = None, out: ndarray | None = None
+) -> ndarray:
     """Draw from the exponential distribution with mean ``scale``."""
     return draw("exponential", {"scale": scale}, size, ctx=ctx, out=out)
 
 
-def rayleigh(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def rayleigh(
+    scale: ArrayLike = 1.0, size: Shape | None = None, ctx: Context | None = None, out: ndarray | None = None
+) -> ndarray:
     """Draw from the Rayleigh distribution with mode ``scale``."""
     return draw("rayleigh", {"scale": scale}, size, ctx=ctx, out=out)
 
 
-def weibull(a: Any, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def weibull(a: ArrayLike, size: Shape | None = None, ctx: Context | None = None, out: ndarray | None = None) -> ndarray:
     """Draw from the Weibull distribution with shape ``a``."""
     return draw("weibull", {"a": a}, size, ctx=ctx, out=out)
 
 
-def pareto(a: Any, size: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def pareto(a: ArrayLike, size: Shape | None = None, ctx: Context | None = None, out: ndarray | None = None) -> ndarray:
     """Draw from the Lomax distribution with shape ``a``, which is Pareto's less 1."""
     return draw("pareto", {"a": a}, size, ctx=ctx, out=out)
 
 
-def power(a: Any, size: Any = None) -> Any:
+def power(a: ArrayLike, size: Shape | None = None) -> ndarray:
     """Draw values from 0 to 1 with the density ``a * x ** (a - 1)``."""
     return draw("powerd", {"a": a}, size)
 
 
-def gamma(shape: Any, scale: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def gamma(
+    shape: ArrayLike,
+    scale: ArrayLike = 1.0,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw from the gamma distribution with mean ``shape * scale``."""
     return draw("gamma", {"shape": shape, "scale": scale}, size, dtype=dtype, ctx=ctx, out=out)
 
 
-def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
+def beta(
+    a: ndarray | float,
+    b: ndarray | float,
+    size: Shape | None = None,
+    dtype: DType | None = None,
+    ctx: Context | None = None,
+) -> ndarray:
     """Draw from the beta distribution with mean ``a / (a + b)``."""
     # Each of the two draws needs the shape of both parameters.
     first, second = (gamma(own + 0 * other, 1, size, "float64", ctx) for own, other in ((a, b), (b, a)))
     return (first / (first + second)).astype(dtype or "float32")
 
 
-def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
+def chisquare(
+    df: ndarray | float, size: Shape | None = None, dtype: DType | None = None, ctx: Context | None = None
+) -> ndarray:
     """Draw from the chi-square distribution with ``df`` degrees of freedom."""
     return gamma(df / 2, 2, size, dtype, ctx)
 
 
-def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any = None, tol: Any = None) -> Any:
+def multivariate_normal(
+    mean: ArrayLike, cov: ArrayLike, size: Shape | None = None, check_valid: Any = None, tol: Any = None
+) -> ndarray:
     """Draw vectors with a positive definite covariance. ``size`` comes before the leading axes of the parameters."""
     only(check_valid=(check_valid, None), tol=(tol, None))
     factor = call("_npi_cholesky", cov)
@@ -114,7 +176,7 @@ def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any 
     return centre + call("_npi_matmul", factor, call("_npi_expand_dims", noise, axis=-1)).squeeze(-1)
 
 
-def multinomial(n: int, pvals: Any, size: Any = None, out: Any = None) -> Any:
+def multinomial(n: int, pvals: ArrayLike, size: Shape | None = None, out: ndarray | None = None) -> ndarray:
     """Count the outcomes of ``n`` trials. The last outcome has whatever chance the others leave."""
     if isinstance(pvals, Methods):
         return call("_npi_multinomial", pvals, n=n, size=size, out=out)
@@ -123,7 +185,14 @@ def multinomial(n: int, pvals: Any, size: Any = None, out: Any = None) -> Any:
     return call("_npi_multinomial", n=n, pvals=pvals, size=size, out=out)
 
 
-def choice(a: Any, size: Any = None, replace: bool = True, p: Any = None, ctx: Any = None, out: Any = None) -> Any:
+def choice(
+    a: ArrayLike,
+    size: Shape | None = None,
+    replace: bool = True,
+    p: ArrayLike | None = None,
+    ctx: Context | None = None,
+    out: ndarray | None = None,
+) -> ndarray:
     """Draw rows of ``a``, or integers below it, evenly or with the chances ``p``."""
     chances = [] if p is None else [p]
     settings = {"size": size, "replace": replace, "weighted": p is not None, "ctx": ctx}
@@ -133,7 +202,7 @@ def choice(a: Any, size: Any = None, replace: bool = True, p: Any = None, ctx: A
     return call("_npi_take", a, call("_npi_choice", a, *chances, a=None, **settings), out=out)
 
 
-def shuffle(x: Any) -> None:
+def shuffle(x: ndarray) -> None:
     """Put the rows of ``x`` in a random order, in place."""
     write(x, call("_npi_shuffle", x))
 

@@ -3,12 +3,11 @@
 import builtins
 import math
 
-import numpy as onp
+from numpy import bool_, finfo, float16, float32, float64, int8, int32, int64, uint8
 
-_OF_NUMPY = ("bool_", "finfo", "float16", "float32", "float64", "int8", "int32", "int64", "uint8")
-__all__ = ["NAN", "NINF", "NZERO", "NaN", "PINF", "PZERO", "bool", "e", "inf", "nan", "newaxis", "pi", *_OF_NUMPY]
+__all__ = ["NAN", "NINF", "NZERO", "PINF", "PZERO", "NaN", "bool", "e", "inf", "nan", "newaxis", "pi"]
+__all__ += ["bool_", "finfo", "float16", "float32", "float64", "int8", "int32", "int64", "uint8"]
 
-globals().update({name: getattr(onp, name) for name in _OF_NUMPY})
 bool = builtins.bool
 e, pi, newaxis = math.e, math.pi, None
 inf = PINF = math.inf

@@ -1,5 +1,8 @@
 """Saving and loading ``mx.np`` arrays."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxnet.ndarray import utils
@@ -12,7 +15,7 @@ __all__ = ["load", "save"]
 
 
 @entry_point
-def save(file: files.Path, arr: Any) -> None:
+def save(file: files.Path, arr: ndarray | Sequence[ndarray] | Mapping[str, ndarray]) -> None:
     """Write an array, a list of them, or a dict of them by name."""
     with switched(np_shape=True):
         utils.save(file, arr)

@@ -33,9 +33,10 @@ _handwritten.Common(Symbol).install(globals())
 _handwritten.share(globals(), symbol)
 _functions.populate(globals(), Symbol, "op")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    # A block that runs eagerly may call these through F, so it may while it is traced.
-    if _state.trace is not None and name in ("array", "empty", "from_numpy", "onehot_encode", "waitall"):
-        return getattr(_arrays, name)
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        # A block that runs eagerly may call these through F, so it may while it is traced.
+        if _state.trace is not None and name in ("array", "empty", "from_numpy", "onehot_encode", "waitall"):
+            return getattr(_arrays, name)
+        _functions.missing(globals(), name)

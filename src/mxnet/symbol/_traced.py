@@ -1,11 +1,14 @@
 """The side of a Symbol that acts as an array, because a trace has given it a value."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from mxnet._frontend.dispatch import Symbolic, write
 from mxnet._frontend.methods import Methods
+from mxnet._frontend.types import DType
 from mxnet.base import NotImplementedForSymbol
 from reglue.core import dtypes
 from reglue.core.devices import Context
@@ -17,7 +20,7 @@ from reglue.trace.tracer import Trace
 def _as_array(name: str) -> Callable[..., Any]:
     """A method that is NDArray's, called on the value."""
 
-    def method(self: "Traced", *args: Any, **kwargs: Any) -> Any:
+    def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
         if not self._has_value:
             raise NotImplementedForSymbol(method, None)
         return getattr(self._array(), name)(*args, **kwargs)
@@ -56,7 +59,7 @@ class Traced(Methods, Symbolic):
         sparse = self._sparse_array()
         return super()._select(key, ctx) if sparse is None else self._as_symbol(sparse[key])
 
-    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> Any:
+    def astype(self, dtype: DType, copy: bool = True, **kwargs: Any) -> Self:
         """Convert to ``dtype``. Without ``copy``, a value that has that type already is returned itself."""
         sparse = self._sparse_array()
         if sparse is None:
@@ -109,23 +112,21 @@ class Traced(Methods, Symbolic):
 
     ctx = context
 
-    asnumpy, asscalar, wait_to_read = _as_array("asnumpy"), _as_array("asscalar"), _as_array("wait_to_read")
-    backward, attach_grad = _as_array("backward"), _as_array("attach_grad")
     __bool__, __float__, __int__ = _as_array("__bool__"), _as_array("__float__"), _as_array("__int__")
 
-    def copy(self) -> Any:
+    def copy(self) -> Self:
         """Inside a hybridized block, return a copy of the value."""
         if not self._has_value:
             raise NotImplementedForSymbol(self.copy, None)
         return self._apply("_copy")
 
-    def detach(self) -> Any:
+    def detach(self) -> Self:
         """Inside a hybridized block, return a view that is not on the tape."""
         if not self._has_value:
             raise NotImplementedForSymbol(self.detach, None)
         return self._apply("_detach", view=True)
 
-    def as_in_context(self, context: Context | None = None) -> Any:
+    def as_in_context(self, context: Context | None = None) -> Self:
         """Inside a hybridized block, return the value on ``context``."""
         if not self._has_value:
             raise NotImplementedForSymbol(self.as_in_context, None)
@@ -145,7 +146,9 @@ class Traced(Methods, Symbolic):
             raise NotImplementedForSymbol(self.__setitem__, "[] =")
         self._assign(key, value, self.context)
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # what a program declares as a Symbol has no value, so a checker should refuse these
+        asnumpy, asscalar, wait_to_read = _as_array("asnumpy"), _as_array("asscalar"), _as_array("wait_to_read")
+        backward, attach_grad = _as_array("backward"), _as_array("attach_grad")
 
         def __getattr__(self, name):
             # The rest of NDArray, such as stype, grad and __array__, applies to the value.

@@ -14,6 +14,7 @@ _handwritten.Contrib(Symbol).install(globals())
 ControlFlow(Symbol).install(globals())
 _functions.populate(globals(), Symbol, "contrib")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

@@ -1,9 +1,12 @@
 """Random Symbols."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from mxnet._frontend import functions as _functions
 from mxnet._frontend.random import Samplers
+from mxnet._frontend.types import DType, Shape
 from mxnet.symbol.symbol import Symbol
 from reglue.core.errors import entry_point
 from reglue.core.modes import state
@@ -18,7 +21,9 @@ _samplers = Samplers(Symbol)
 
 
 @entry_point
-def multinomial(data: Any, shape: Any = NULL, get_prob: bool | None = None, dtype: Any = "int32", **kwargs: Any) -> Any:
+def multinomial(
+    data: Symbol, shape: Shape = NULL, get_prob: bool | None = None, dtype: DType = "int32", **kwargs: Any
+) -> Symbol:
     """Draw positions on the last axis, by its probabilities. ``get_prob`` adds the log-probability of each.
 
     It is on by default for a plain Symbol, as in MXNet, and off inside a hybridized block, as for an NDArray.
@@ -31,6 +36,7 @@ def multinomial(data: Any, shape: Any = NULL, get_prob: bool | None = None, dtyp
 _samplers.install(globals())
 _functions.populate(globals(), Symbol, "random")
 
+if not TYPE_CHECKING:  # a type checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    _functions.missing(globals(), name)
+    def __getattr__(name: str) -> Any:
+        _functions.missing(globals(), name)

@@ -1,10 +1,13 @@
 """The symbol type of ``mx.sym``."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from mxnet._frontend.types import Dims, DType, Int, MaybeNone
 from mxnet.executor import Executor, bind, simple_bind
 from mxnet.ndarray.ndarray import _STORAGE_TYPE_STR_TO_ID as STORAGE_CODES
 from mxnet.ndarray.ndarray import NDArray
@@ -19,12 +22,22 @@ from reglue.core.modes import state
 from reglue.core.source import user_location
 from reglue.formats import files, symbol_json
 from reglue.graph.graph import Graph
-from reglue.graph.naming import BARE_ANNOTATIONS, annotations
+from reglue.graph.naming import BARE_ANNOTATIONS
+from reglue.graph.naming import annotations as with_scope_annotations
 from reglue.graph.node import Entry, Node
 from reglue.graph.node import Variable as VariableNode
 from reglue.ops.attributes import is_annotation, spell
 
+if TYPE_CHECKING:
+    from mxnet.initializer import Initializer
+
 __all__ = ["Group", "Symbol", "Variable", "load", "load_json", "var"]
+
+T = TypeVar("T")
+# For the arguments, the outputs and the auxiliary states.
+Inferred = tuple[list[T] | MaybeNone, list[T] | MaybeNone, list[T] | MaybeNone]
+Arrays = Sequence[NDArray] | Mapping[str, NDArray]
+GradReqs = str | Sequence[str] | Mapping[str, str]
 
 
 class Symbol(Traced):
@@ -46,7 +59,7 @@ class Symbol(Traced):
         return nodes.pop() if len(nodes) == 1 else None
 
     @property
-    def name(self) -> str | None:
+    def name(self) -> str | MaybeNone:
         """The name of the node, or None for a group."""
         node = self._node
         return None if node is None else node.name
@@ -67,13 +80,13 @@ class Symbol(Traced):
     def __len__(self) -> int:
         return self.shape[0] if self._acts_as_array else len(self._values)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Self]:
         if self._acts_as_array:
             return (self._select(index, self.context) for index in range(len(self)))
         return (self._of([value]) for value in self._values)
 
     @entry_point
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> Self:
         """Select outputs by position or name. A single output inside a hybridized block is indexed as an array."""
         if isinstance(index, str):
             return self._of([self._values[self._position_of(index)]])
@@ -116,7 +129,7 @@ class Symbol(Traced):
         """Return a group of every variable and every output in the graph."""
         return self._of_entries([entry for node in self._graph.nodes for entry in node.outputs], is_group=True)
 
-    def get_children(self) -> Self | None:
+    def get_children(self) -> Self | MaybeNone:
         """Return a group of the direct inputs, or None if there are none."""
         inputs = [entry for node in dict.fromkeys(head.node for head in self._heads) for entry in node.inputs]
         return self._of_entries(inputs, is_group=True) if inputs else None
@@ -131,7 +144,7 @@ class Symbol(Traced):
 
     # Attributes
 
-    def attr(self, key: str) -> str | None:
+    def attr(self, key: str) -> str | MaybeNone:
         """Return one attribute of the node, or None."""
         node = self._node
         return None if node is None else _visible(node).get(key, node.attrs.get(f"__{key}__"))
@@ -161,22 +174,22 @@ class Symbol(Traced):
     # Inference
 
     @entry_point
-    def infer_shape(self, *args: Any, **kwargs: Any) -> Any:
+    def infer_shape(self, *args: Sequence[Int] | None, **kwargs: Sequence[Int] | None) -> Inferred[Dims]:
         """Return the shapes of the arguments, the outputs and the auxiliary states, or three Nones."""
         return _inference.infer_shapes(self._graph, args, kwargs, partial=False)
 
     @entry_point
-    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
+    def infer_shape_partial(self, *args: Sequence[Int] | None, **kwargs: Sequence[Int] | None) -> Inferred[Dims]:
         """As ``infer_shape``, but return what is known even if something is not."""
         return _inference.infer_shapes(self._graph, args, kwargs, partial=True)
 
     @entry_point
-    def infer_type(self, *args: Any, **kwargs: Any) -> Any:
+    def infer_type(self, *args: DType | None, **kwargs: DType | None) -> Inferred[Any]:
         """Return the dtypes of the arguments, the outputs and the auxiliary states, or three Nones."""
         return _inference.infer_dtypes(self._graph, args, kwargs, partial=False)
 
     @entry_point
-    def infer_type_partial(self, *args: Any, **kwargs: Any) -> Any:
+    def infer_type_partial(self, *args: DType | None, **kwargs: DType | None) -> Inferred[Any]:
         """As ``infer_type``, but return what is known even if something is not."""
         return _inference.infer_dtypes(self._graph, args, kwargs, partial=True)
 
@@ -195,7 +208,7 @@ class Symbol(Traced):
         return self.__copy__() if array is None else array.__deepcopy__(_)  # type: ignore[attr-defined]
 
     @entry_point
-    def __call__(self, *args: "Symbol", **kwargs: Any) -> Self:
+    def __call__(self, *args: Symbol, **kwargs: Any) -> Self:
         """Return a copy in which variables, given in order or by name, are replaced by other symbols."""
         name, graph = kwargs.pop("name", None), self._graph
         given = dict(zip(graph.variables, args)) | {v: kwargs[v.name] for v in graph.variables if v.name in kwargs}
@@ -208,7 +221,7 @@ class Symbol(Traced):
             node.name = name
         return result
 
-    def _compose(self, *args: "Symbol", **kwargs: Any) -> None:
+    def _compose(self, *args: Symbol, **kwargs: Any) -> None:
         self._values = self(*args, **kwargs)._values
 
     def gradient(self, wrt: Sequence[str]) -> Self:
@@ -234,8 +247,8 @@ class Symbol(Traced):
         args: Mapping[str, NDArray] | None = None,
         aux: Mapping[str, NDArray] | None = None,
         ctx: Context | None = None,
-        shape_dict: Mapping[str, Any] | None = None,
-        type_dict: Mapping[str, Any] | None = None,
+        shape_dict: Mapping[str, Sequence[Int]] | None = None,
+        type_dict: Mapping[str, DType] | None = None,
         stype_dict: Mapping[str, str] | None = None,
         skip_infer: bool = False,
         **kwargs: Any,
@@ -285,10 +298,10 @@ class Symbol(Traced):
     def bind(
         self,
         ctx: Context,
-        args: Any,
-        args_grad: Any = None,
-        grad_req: Any = "write",
-        aux_states: Any = None,
+        args: Arrays,
+        args_grad: Sequence[NDArray | None] | Mapping[str, NDArray | None] | None = None,
+        grad_req: GradReqs = "write",
+        aux_states: Arrays | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
@@ -299,14 +312,14 @@ class Symbol(Traced):
     def simple_bind(
         self,
         ctx: Context,
-        grad_req: Any = "write",
-        type_dict: Mapping[str, Any] | None = None,
+        grad_req: GradReqs = "write",
+        type_dict: Mapping[str, DType] | None = None,
         stype_dict: Mapping[str, str] | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_arg_names: Sequence[str] | None = None,
         shared_exec: Executor | None = None,
         shared_buffer: dict[str, NDArray] | None = None,
-        **kwargs: Any,
+        **kwargs: Sequence[Int],
     ) -> Executor:
         """Return an executor over new arrays, whose shapes are inferred from the keywords."""
         return simple_bind(
@@ -349,8 +362,8 @@ def var(
     shape: Sequence[int] | None = None,
     lr_mult: float | None = None,
     wd_mult: float | None = None,
-    dtype: Any = None,
-    init: Any = None,
+    dtype: DType | None = None,
+    init: Initializer | str | None = None,
     stype: str | None = None,
     **kwargs: Any,
 ) -> Symbol:
@@ -368,7 +381,7 @@ def var(
         "__storage_type__": None if stype is None else STORAGE_CODES[stype],
         **kwargs,
     }
-    attrs = annotations(attr) | {key: spell(value) for key, value in given.items() if value is not None}
+    attrs = with_scope_annotations(attr) | {key: spell(value) for key, value in given.items() if value is not None}
     return Symbol._of_entries([Entry(VariableNode(name, attrs=attrs))])
 
 

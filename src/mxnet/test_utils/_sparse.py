@@ -57,7 +57,7 @@ def rand_sparse_ndarray(
     if stype == "row_sparse":
         rows = values.reshape(len(values) // width, *shape[1:])
         kept = rows.any(tuple(range(1, rows.ndim)))
-        array = nd.sparse.row_sparse_array(
+        array: Any = nd.sparse.row_sparse_array(
             (rows[kept], places[::width][kept] // width), tuple(shape), ctx, values.dtype
         )
         return array, (array.data.asnumpy(), array.indices.asnumpy())

@@ -32,7 +32,7 @@ class _NullType:
         return "_Null"
 
 
-NULL = _NullType()
+NULL: Any = _NullType()
 
 
 class Parser(NamedTuple):
