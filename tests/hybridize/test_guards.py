@@ -1,5 +1,6 @@
 """A trace is replayed only while all that its run read is the same."""
 
+import copy
 import functools
 import random
 import types
@@ -181,3 +182,41 @@ def test_counter_counts_every_call_and_its_line_is_named():
         assert [values(block(nd.ones(1)))[0] for _ in range(12)] == list(range(1, 13))
     assert len(said) == 1
     assert line_of(Counts.hybrid_forward, "+= 1") in str(said[0].message)
+
+
+# A call that is like the one before it
+
+
+def called_thrice(block, *inputs):
+    block = with_ones(block)
+    for _ in range(3):
+        block(*inputs)
+    return block
+
+
+class Scaled(gluon.HybridBlock):
+    factor = 2
+
+    def hybrid_forward(self, F, a, b):
+        return a * self.factor if a is b else a + b * self.factor
+
+
+def test_repeated_call_notices_one_array_given_twice():
+    a, b = nd.ones(1), nd.ones(1)
+    assert values(called_thrice(Scaled(), a, b)(a, a)) == [2]
+
+
+def test_repeated_call_belongs_to_one_of_two_shallow_copies():
+    a, b = nd.ones(1), nd.ones(1)
+    twin = copy.copy(called_thrice(Scaled(), a, b))
+    twin.factor = 5
+    assert values(twin(a, b)) == [6]
+
+
+def test_repeated_call_runs_a_new_operator_hook():
+    a, b, seen = nd.ones(1), nd.ones(1), []
+    block = called_thrice(Scaled(), a, b)
+    block.register_op_hook(lambda name, operator, array: seen.append(operator))
+    for _ in range(3):
+        block(a, b)
+    assert len(seen) == 6

@@ -236,13 +236,21 @@ def _add_fluent_methods() -> None:
 
     def fluent(name: str) -> Callable[..., Any]:
         op = lookup(name)
+        kernel = op.on_floats
 
-        def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
-            return call_operator(self._result_class, op, name, (self, *args), kwargs)
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                if kernel and type(self) is self._array_class and not (args or kwargs):  # noqa: SIM102
+                    if (result := shortcut(kernel, self)) is not None:
+                        return result
+                return call_operator(self._result_class, op, name, (self, *args), kwargs)
+            except Exception as error:
+                hide_frames(error)
+                raise
 
         method.__name__, method.__qualname__ = name, f"Methods.{name}"
         describe(method, op, None)
-        return entry_point(method)
+        return method
 
     for name in FLUENT:
         setattr(Methods, name, fluent(name))

@@ -143,6 +143,8 @@ class HybridBlock(Block):
     def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self._traces_forward:
             return self.forward(*args, **kwargs)
+        if self._compiler is not None and (result := self._compiler.repeat(self, args, kwargs)) is not NOT_COMPILED:
+            return result
         arguments = self._note_call(Arguments.of(args, kwargs))
         if state.trace is None and arguments.leaves and all(isinstance(each, Array) for each in arguments.leaves):
             result = self._call_compiled(arguments)
@@ -157,6 +159,9 @@ class HybridBlock(Block):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``hybrid_forward``: eagerly, compiled, or on Symbols, as the inputs and ``hybridize`` decide."""
+        cache = None if self._traces_forward else self._compiler
+        if cache is not None and (result := cache.repeat(self, args, kwargs)) is not NOT_COMPILED:
+            return result
         arguments = Arguments.of(args, kwargs)
         leaves = arguments.leaves
         if state.trace is not None:

@@ -168,7 +168,8 @@ class NDArray(Methods, Array):
         """Return the only element, as a NumPy scalar."""
         if self._data.numel() != 1:
             raise MXNetValueError(f"asscalar needs exactly one element, but the shape is {tuple(self._data.shape)}.")
-        return dtypes.to_numpy(self._read()).flat[0]
+        data = self._read()
+        return np.float32(data.item()) if data.dtype is torch.float32 else dtypes.to_numpy(data).flat[0]
 
     def __bool__(self) -> bool:
         if self._data.numel() > 1:

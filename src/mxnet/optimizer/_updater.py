@@ -41,7 +41,7 @@ class Updater:
         optimizer, synced = self.optimizer, self.states_synced
         if weights[0]._is_numpy and not type(optimizer).__module__.startswith("mxnet."):  # MXNet gave them nd arrays
             weights, grads = ([each.as_nd_ndarray() for each in group] for group in (weights, grads))
-        optimizer._set_current_context(weights[0].context.device_id)
+        optimizer._set_current_context(weights[0]._ctx.device_id)
         states = [
             self.states[i] if synced.get(i) and i in self.states else self._state(i, w)
             for i, w in zip(indices, weights)

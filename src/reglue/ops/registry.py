@@ -86,7 +86,7 @@ class Op:
     open_attributes: bool = False  # attributes that the kernel does not name go to its ``**`` parameter
     internal: bool = False  # ours alone: it has no public function
     title: str = ""  # what errors call it, if not its name
-    on_floats: Kernel | None = None  # for a function of one value, what needs no checks on float32
+    on_floats: Kernel | None = None  # for one float32 input and no attributes, what needs no checks
     specializer: Callable[[Attrs, Sequence[Spec]], Kernel | None] | None = None
     # For float32 and float64 off the tape, makes a kernel that takes ``out=``.
     into: Callable[[Attrs, Sequence[Spec]], Kernel] | None = None

@@ -5,7 +5,7 @@ import inspect
 import operator
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from reglue.core.caches import Latest
@@ -31,6 +31,11 @@ _DEBT_OF_CHANGING, _DEBT_OF_CHANGED, _DEBT_LIMIT = 16, 10, 64
 _VALUE_FIX = "Use operators instead, such as F.where or F.contrib.cond for a branch on a value."
 STATE_FIX = "Take the state as an input and return the new one, or change it only if autograd.is_training()."
 _KIND = operator.attrgetter("__class__", "_data.ndim", "_data.dtype", "_ctx.device_typeid", "_ctx.device_id")
+_SPEC = operator.attrgetter("__class__", "_data.shape", "_data.dtype", "_ctx")
+_MODES = operator.attrgetter(
+    "trace", "dry", "compiling", "observers", "training", "recording", "np_shape", "np_array", "casting"
+)
+_SWITCHES = operator.attrgetter("_active", "_op_hook", "_last_call_made")
 NOT_COMPILED: Any = object()
 
 
@@ -66,18 +71,20 @@ class TraceCache:
         self._traces = self._debt = 0
         self._pending_reason = "first call"
         self._said: set[Any] = set()
+        self._latest: tuple[Any, Replay] | None = None  # the last call's signature, and what served it
 
     def forget(self, why: str) -> None:
         with self._lock:
             if self.replays:
                 self._pending_reason = why
-            self.replays = Latest(_KEYS_KEPT)
+            self.replays, self._latest = Latest(_KEYS_KEPT), None
 
     def __iter__(self) -> Iterator[Replay]:
         return (replay for bucket in list(self.replays.values()) for replay in bucket)
 
     def __call__(self, block: Any, arguments: Arguments) -> Any:
         """Return the block's result, or NOT_COMPILED if this call has to be eager."""
+        self._latest = None
         if self.eager_because is not None or (self._hooked and any(self._hooked)):
             return NOT_COMPILED
         arrays = arguments.leaves
@@ -96,7 +103,21 @@ class TraceCache:
                     return self._trace(block, arguments, key)
         if self._debt > 0:
             self._debt -= 2
+        elif not (arguments.given or arguments.repeats) and replay.recording.guards_only_the_call:
+            self._latest = _signature(block, arrays), replay
         return replay(arrays, arguments.given)
+
+    def repeat(self, block: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run a call that has the modes, shapes and types of the last one, without a search. Else NOT_COMPILED."""
+        if (latest := self._latest) is None or kwargs:
+            return NOT_COMPILED
+        try:
+            signature = _signature(block, args)
+        except AttributeError:  # not all are arrays
+            return NOT_COMPILED
+        if signature != latest[0] or len(set(map(id, args))) < len(args) or latest[1].python.failure() is not None:
+            return NOT_COMPILED
+        return latest[1](args)
 
     @staticmethod
     def _key(block: Any, arguments: Arguments) -> Any:
@@ -248,6 +269,10 @@ class TraceCache:
             self._said.update(unused)
             if unused:
                 warn_at(user_location(), f"{block.name} does not use its input {', '.join(unused)}.")
+
+
+def _signature(block: Any, arrays: Sequence[Any]) -> tuple[Any, ...]:
+    return id(block), _SWITCHES(block), _MODES(state), *map(_SPEC, arrays)
 
 
 def _described(name: str) -> str:

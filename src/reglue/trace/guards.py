@@ -36,6 +36,7 @@ class Guards:
         self._versions = [(trace.captured[node], version) for node, version in trace.captured_read.items()]
         self._types = [(weight, weight.spec().dtype) for weight in weights] if trace.inspected else []
         self._types_checked: Any = None
+        self.reads_arrays = bool(self._conditions or self._versions or self._types)
         self.entries = [*self.shapes, *(view.source for view in self.views)]  # whose shapes matter
 
     def failure(self) -> str | None:

@@ -54,6 +54,7 @@ class Recording:
             _aliases(trace, variables, outputs),
         )
         self._has_effects = any(self.effects)
+        self.guards_only_the_call = not (self.effects.writes or self.guards.reads_arrays)  # its modes and its shapes
         self._compile = compile
         self._classes = [type(array) for array in arrays] + [trace.cls] * len(written)
         self._fetch: Callable[[], list[Array]] = weights[0].together(weights) if weights else list

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from reglue.core.dtypes import number_as_tensor
 from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Shape
@@ -89,8 +90,16 @@ def _without_nan(reducer: Reducer, neutral: int) -> Reducer:
     return lambda data, axes, keepdims: reducer(data.masked_fill(data.isnan(), neutral), axes, keepdims)
 
 
-_declare("sum", total, "the sum", "sum_axis", "_sparse_sum", fresh=True)
-_declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers", fresh=True)
+def _sum_of_all(data: Tensor) -> Tensor:
+    return (data if data.dim() == 1 else data.view(-1)).sum(0, True)
+
+
+def _mean_of_all(data: Tensor) -> Tensor:
+    return _sum_of_all(data).div_(number_as_tensor(data.numel()))
+
+
+_declare("sum", total, "the sum", "sum_axis", "_sparse_sum", fresh=True, on_floats=_sum_of_all)
+_declare("mean", torch.mean, "the mean", "_sparse_mean", widen="integers", fresh=True, on_floats=_mean_of_all)
 _declare("prod", product, "the product", widen="half")
 _declare("nansum", _without_nan(total, 0), "the sum of all but the NaNs")
 _declare("nanprod", _without_nan(product, 1), "the product of all but the NaNs", widen="half")

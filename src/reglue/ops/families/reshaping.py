@@ -1,5 +1,6 @@
 """Operators that keep the elements in their order and change only the shape."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -106,7 +107,7 @@ reshape.gradient(reshaped_back)
 @reshape.specializes
 def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
     shape = attrs.shape
-    return (lambda data: data.reshape(shape)) if shape and min(shape) > 0 else None
+    return operator.methodcaller("reshape", *shape) if shape and min(shape) > 0 else None
 
 
 @reshape.shapes
