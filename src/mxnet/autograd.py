@@ -38,24 +38,24 @@ __all__ = [
 Arrays = NDArray | Sequence[NDArray]
 
 
-def record(train_mode: bool = True) -> tape.Scope:
+def record(train_mode: bool = True) -> tape.ModeScope:
     """Within this scope, operations are kept so that they can be differentiated."""
-    return tape.Scope(recording=True, training=train_mode)
+    return tape.ModeScope(recording=True, training=train_mode)
 
 
-def pause(train_mode: bool = False) -> tape.Scope:
+def pause(train_mode: bool = False) -> tape.ModeScope:
     """Within this scope, nothing is recorded."""
-    return tape.Scope(recording=False, training=train_mode)
+    return tape.ModeScope(recording=False, training=train_mode)
 
 
-def train_mode() -> tape.Scope:
+def train_mode() -> tape.ModeScope:
     """Within this scope, Dropout, BatchNorm and their like behave as in training."""
-    return tape.Scope(recording=None, training=True)
+    return tape.ModeScope(recording=None, training=True)
 
 
-def predict_mode() -> tape.Scope:
+def predict_mode() -> tape.ModeScope:
     """Within this scope, Dropout, BatchNorm and their like behave as in prediction."""
-    return tape.Scope(recording=None, training=False)
+    return tape.ModeScope(recording=None, training=False)
 
 
 def is_recording() -> bool:
@@ -167,19 +167,19 @@ class Function:
         self._used = True
         tape.leave_trace("calls an autograd.Function")
         arrays = _arrays(list(inputs))
-        with tape.Scope(recording=False, training=None):
+        with tape.ModeScope(recording=False, training=None):
             result = self.forward(*arrays)
         tapes = [tape.tracked(array) for array in arrays] if state.recording else []
         if all(tensor is None for tensor in tapes):
             return result
         # New arrays go on the tape, so that one which forward has saved does not hold its own node alive.
         outputs = [each._wrap(each._data.clone(), each._ctx) for each in _arrays(result)]
-        for output, tensor in zip(outputs, _Bridge.apply(self, outputs, *tapes)):  # type: ignore[no-untyped-call]
+        for output, tensor in zip(outputs, _FunctionOnTape.apply(self, outputs, *tapes)):  # type: ignore[no-untyped-call]
             tape.put_on_tape(output, tensor)
         return type(result)(outputs) if isinstance(result, list | tuple) else outputs[0]
 
 
-class _Bridge(torch.autograd.Function):
+class _FunctionOnTape(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, function: Function, outputs: list[Array], *tapes: Tensor | None) -> tuple[Tensor, ...]:
         ctx.function, ctx.like = function, [(type(each), each._ctx, each._data.dtype) for each in outputs]
@@ -192,7 +192,7 @@ class _Bridge(torch.autograd.Function):
             cls._wrap(gradient.detach().to(dtype, memory_format=torch.contiguous_format, copy=True), context)
             for gradient, (cls, context, dtype) in zip(gradients, ctx.like)
         ]
-        with tape.Scope(recording=False, training=None), torch.enable_grad():
+        with tape.ModeScope(recording=False, training=None), torch.enable_grad():
             found = _arrays(ctx.function.backward(*given), optional=True)
         if len(found) != len(ctx.types):
             name = type(ctx.function).__name__

@@ -14,7 +14,7 @@ import numpy as np
 from mxnet import ndarray as nd
 from mxnet import registry
 from mxnet.ndarray import NDArray
-from mxnet.ndarray._fused_rnn import GATES, Layout
+from mxnet.ndarray._fused_rnn import GATES, GateLayout
 from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetTypeError, MXNetValueError
 from reglue.formats.params import bare_name
@@ -342,7 +342,7 @@ class FusedRNN(Initializer):
     ) -> None:
         one_of("mode", mode, GATES)
         self._init = init and create(init)
-        self._layout, self._forget_bias = Layout(mode, num_hidden, num_layers, bidirectional), forget_bias
+        self._layout, self._forget_bias = GateLayout(mode, num_hidden, num_layers, bidirectional), forget_bias
         sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode, "bidirectional": bidirectional}
         super().__init__(init=init and self._init.dumps(), **sizes, forget_bias=forget_bias)
 

@@ -135,7 +135,7 @@ class PythonOp:
     def get_symbol(self, *args: Any, **kwargs: Any) -> Any:
         """Return the node for these inputs, which are given in order or by name."""
         op_type = f"{type(self).__name__}_{next(_numbers)}"
-        register(op_type)(lambda: _Described(self))
+        register(op_type)(lambda: _PythonOpProp(self))
         return symbol.Custom(*args, op_type=op_type, **kwargs)
 
     def forward(self, in_data: Items, out_data: Items) -> None:
@@ -175,7 +175,7 @@ class NDArrayOp(PythonOp):
     declare_backward_dependency = CustomOpProp.declare_backward_dependency
 
 
-class _Described(CustomOpProp):
+class _PythonOpProp(CustomOpProp):
     def __init__(self, op: PythonOp) -> None:
         super().__init__(op.need_top_grad())
         self._op = op

@@ -35,7 +35,7 @@ class MXRecordIO:
         """Open the file, at its beginning."""
         self.close()
         self._files, self._position, self.pid = ExitStack(), 0, os.getpid()
-        self._file: Any = self._create(self.uri) if self.writable else records.Reader(self.uri)
+        self._file: Any = self._create(self.uri) if self.writable else records.RecordReader(self.uri)
         if not self.writable:
             self._files.callback(self._file.close)
         self.is_open = True

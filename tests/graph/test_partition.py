@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import mxnet as mx
 from hybridize.helpers import close, sample
-from reglue.backends.registry import Backend, Built, Choice, register
+from reglue.backends.registry import Backend, BackendChoice, Built, register
 from reglue.graph.graph import Graph
 from reglue.graph.interpreter import run_on_tensors
 from reglue.ops.registry import Run
@@ -29,7 +29,7 @@ def interpreting(name, supported, passes=()):
         return Built(lambda tensors: run_on_tensors(graph, tensors, Run(mx.cpu(), False)))
 
     register(Backend(name, passes, lambda node: None if node.op in supported else "unsupported", build))
-    return Choice(name, {})
+    return BackendChoice(name, {})
 
 
 @seed(0)

@@ -11,7 +11,7 @@ from mxnet import autograd, gluon
 from reglue.backends.registry import Backend, register
 from reglue.graph.graph import Graph
 from reglue.passes.patterns import P
-from reglue.passes.rewrite import Decline, Setting, rewrite_pass, rule, run_passes
+from reglue.passes.rewrite import Decline, PassConfig, rewrite_pass, rule, run_passes
 from reglue.passes.simplify import merge_transposes
 
 
@@ -94,8 +94,8 @@ def cancel(site, log):
     return Decline("it is marked") if log.name == "marked" else site.add("_copy", *log.inputs)
 
 
-def cancelled(symbol, setting=None):
-    return run_passes(symbol._graph, [rewrite_pass("cancel", cancel)], setting or Setting())
+def cancelled(symbol, config=None):
+    return run_passes(symbol._graph, [rewrite_pass("cancel", cancel)], config or PassConfig())
 
 
 def test_driver_rewires_keeps_names_and_origins_and_leaves_its_input_alone():
@@ -114,17 +114,17 @@ def test_pattern_declines_a_value_with_two_users_or_that_is_an_output():
 
 
 def test_reason_for_declining_is_kept():
-    setting = Setting()
-    cancelled(mx.sym.exp(mx.sym.log(mx.sym.var("x"), name="marked"), name="e"), setting)
-    assert setting.remarks == ["cancel declined e: it is marked"]
+    config = PassConfig()
+    cancelled(mx.sym.exp(mx.sym.log(mx.sym.var("x"), name="marked"), name="e"), config)
+    assert config.remarks == ["cancel declined e: it is marked"]
 
 
 def test_pass_that_breaks_the_graph_is_named():
-    def backwards(graph, setting):
+    def backwards(graph, config):
         return Graph(graph.nodes[::-1], graph.heads)
 
     with pytest.raises(mx.MXNetError, match="Pass backwards broke the graph"):
-        run_passes(mx.sym.var("x").exp()._graph, [backwards], Setting())
+        run_passes(mx.sym.var("x").exp()._graph, [backwards], PassConfig())
 
 
 def test_shapes_and_types_are_inferred_backwards():
@@ -214,7 +214,7 @@ def test_a_product_merges_into_its_sum_unless_it_is_needed_again():
 def test_transposes_merge_only_if_the_rank_is_known_and_an_output_between_them_stays():
     first = mx.sym.transpose(mx.sym.var("x"), name="first")
     both, x = mx.sym.Group([mx.sym.transpose(first), first]), sample(2, 3)
-    assert run_passes(both._graph, [rewrite_pass("merge", merge_transposes)], Setting()).heads == tuple(both._heads)
+    assert run_passes(both._graph, [rewrite_pass("merge", merge_transposes)], PassConfig()).heads == tuple(both._heads)
     for got, want in zip(both.eval(x=x), (x, x.T), strict=True):
         close(got, want)
 

@@ -16,7 +16,7 @@ def _no_pytorch_half(*versions: Any, **more: Any) -> None:
     raise ImportError("GluonCV's PyTorch models need torch 1.")
 
 
-class _Watcher:
+class _ImportHook:
     """A finder that finds nothing."""
 
     @staticmethod
@@ -26,4 +26,4 @@ class _Watcher:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Watcher)
+    sys.meta_path.insert(0, _ImportHook)

@@ -31,7 +31,7 @@ def set_is_training(is_train: bool) -> bool:
     return autograd.set_recording(is_train)
 
 
-class TrainingStateScope(tape.Scope):
+class TrainingStateScope(tape.ModeScope):
     """Within this scope, recording and training are both ``enter_state``."""
 
     def __init__(self, enter_state: bool) -> None:

@@ -17,7 +17,7 @@ from mxnet.gluon import HybridBlock, SymbolBlock
 from mxnet.gluon._compiler import Compiler
 from reglue.array import dispatch, tape
 from reglue.array.array import Array
-from reglue.backends.registry import Choice
+from reglue.backends.registry import BackendChoice
 from reglue.compile.program import Program, compiling_with
 from reglue.core import random
 from reglue.core.errors import MXNetError, MXNetTypeError, entry_point
@@ -49,7 +49,7 @@ class Verdict:
         return "\n".join(self.lines)
 
 
-class _Step(NamedTuple):
+class _OperatorRun(NamedTuple):
     operator: str
     name: str | None
     origin: Origin
@@ -113,20 +113,22 @@ class _Checker:
                 gradients = {name: each._data for name, each in zip(named, found)}
         return _Result([each._data for each in outputs], gradients)
 
-    def steps(self, function: Forward) -> list[_Step]:
+    def steps(self, function: Forward) -> list[_OperatorRun]:
         steps = []
 
         def note(call: Any, inputs: Sequence[Array], compute: Callable[[], list[Any]]) -> list[Any]:
             outputs, node = compute(), state.node
             origin = current_origin(node and node.origin)
-            steps.append(_Step(call.op.title, node and node.name, origin, [each._data.clone() for each in outputs]))
+            steps.append(
+                _OperatorRun(call.op.title, node and node.name, origin, [each._data.clone() for each in outputs])
+            )
             return outputs
 
         with self.running(recording=self.training) as arrays, dispatch.observing(note):
             function(arrays)
         return steps
 
-    def parting_from_eager(self, replay: Replay) -> _Step | None:
+    def parting_from_eager(self, replay: Replay) -> _OperatorRun | None:
         """Pair each node with the next eager operator of its kind and line."""
         eager, position = self.steps(self.eager), 0
         for step in self.steps(replay):
@@ -142,12 +144,12 @@ class _Checker:
                     return step  # eager code took another way
         return None
 
-    def parting_by_name(self, replay: Replay, other: Forward) -> _Step | None:
+    def parting_by_name(self, replay: Replay, other: Forward) -> _OperatorRun | None:
         theirs = {step.name: step for step in self.steps(other)}
         named = (step for step in self.steps(replay) if step.name in theirs)
         return next((step for step in named if differ(theirs[step.name].outputs, step.outputs)), None)
 
-    def parting_when_compiled(self, replay: Replay, backend: Choice | None) -> _Step | None:
+    def parting_when_compiled(self, replay: Replay, backend: BackendChoice | None) -> _OperatorRun | None:
         """Compile the graph up to one node at a time, and close in on one that is wrong though its inputs are right."""
         recording = replay.recording
         nodes = recording.graph.pruned().operators
@@ -169,7 +171,7 @@ class _Checker:
             culprit, suspects = node, [entry.node for entry in node.inputs if entry.node.call]
         if culprit is None or culprit.call is None:
             return None
-        return _Step(culprit.call.op.title, Entry(culprit).node.name, culprit.origin or Origin(), [])
+        return _OperatorRun(culprit.call.op.title, Entry(culprit).node.name, culprit.origin or Origin(), [])
 
 
 def _compare(got: _Result, want: _Result) -> str | None:
@@ -206,7 +208,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
         )
     arguments, verdict = block._as_arguments(*inputs), Verdict()
     own = block._compiler and block._compiler.backend
-    choice = Choice(backend, {}) if backend else own or Choice("MKLDNN", {})
+    choice = BackendChoice(backend, {}) if backend else own or BackendChoice("MKLDNN", {})
     parameters = [
         each for _, part in block._blocks_by_path() for each in (*part._params.values(), *part._reg_params.values())
     ]
@@ -217,7 +219,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
                 if parameter._is_sized:
                     parameter._finish_deferred_init()
 
-    def judge(mode: str, run: Callable[[], _Result], want: _Result, locate: Callable[[], _Step | None]) -> None:
+    def judge(mode: str, run: Callable[[], _Result], want: _Result, locate: Callable[[], _OperatorRun | None]) -> None:
         try:
             problem = _compare(run(), want)
         except MXNetError as error:

@@ -93,11 +93,11 @@ def _recording(recording: Recording) -> Iterator[str]:
     yield from _section("regions:", _regions(program.partitioned))
     yield from _section("left out of regions:", program.remarks)
     for plan in list(program.plans.values()):
-        setting = plan.setting
-        specs = (setting.inputs[node] for node in recording.arguments)
+        config = plan.config
+        specs = (config.inputs[node] for node in recording.arguments)
         inputs = ", ".join(f"{dtypes.name_of(dtype)} {show_shape(shape)}" for shape, dtype in specs if dtype)
-        mode = ("training" if setting.training else "prediction") + (", recorded" if setting.recording else "")
-        yield from _section(f"code for {inputs} in {mode}:", [*setting.remarks, plan.emitted.source])
+        mode = ("training" if config.training else "prediction") + (", recorded" if config.recording else "")
+        yield from _section(f"code for {inputs} in {mode}:", [*config.remarks, plan.emitted.source])
 
 
 def _compiler(compiler: Compiler) -> Iterator[str]:

@@ -90,7 +90,7 @@ class Executor:
         for node, array in bound.items():
             at_hand = self._spread or array._data.device == ctx.device
             require(at_hand, f"{node.name} is on {array.context}, but the executor is on {ctx}.")
-        specs = infer(graph, self._program.setting(self._inputs, ctx).inputs)
+        specs = infer(graph, self._program.config(self._inputs, ctx).inputs)
         stypes = infer_storage(graph, {node: array.stype for node, array in bound.items()}, specs).values
         self.outputs: list[NDArray] = [
             within(
@@ -142,7 +142,7 @@ class Executor:
         with switched(recording=recording, training=training):
             if self._watcher is None and not self._spread:
                 return self._program(self._inputs, self._ctx, [NDArray] * len(self.outputs))
-            graph = checked(inline_regions(self._program.graph), self._program.setting(self._inputs, self._ctx))
+            graph = checked(inline_regions(self._program.graph), self._program.config(self._inputs, self._ctx))
             places = _binding.placement(graph, self._ctx, self._group2ctx)
             return _stepping.run(graph, self._inputs, places.__getitem__, self._watcher)
 
@@ -254,8 +254,8 @@ class Executor:
     def get_optimized_symbol(self) -> "Symbol":
         """Return the graph with the backend's regions, and with common subexpressions merged."""
         with switched(training=True):  # the graph must also serve training, where two dropouts differ
-            setting = self._program.setting(self._inputs, self._ctx)
-        graph = merge_common_subexpressions(self._program.partitioned, setting)
+            config = self._program.config(self._inputs, self._ctx)
+        graph = merge_common_subexpressions(self._program.partitioned, config)
         heads: list[Entry] = []
         for head in graph.heads:  # each output is an array of its own
             heads.append(Entry(Node.of("_copy", f"{head.node.name}_copy", [head])) if head in heads else head)

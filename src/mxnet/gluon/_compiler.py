@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from reglue.backends.registry import Choice
+from reglue.backends.registry import BackendChoice
 from reglue.compile.program import compiling_with
 from reglue.trace.cache import TraceCache
 
 
 class Compiler(TraceCache):
-    def __init__(self, backend: Choice | None = None, strict: bool = False) -> None:
+    def __init__(self, backend: BackendChoice | None = None, strict: bool = False) -> None:
         super().__init__(compiling_with(backend), strict)
         self.backend = backend
 

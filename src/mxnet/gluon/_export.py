@@ -33,7 +33,7 @@ from reglue.trace.arguments import Arguments
 from reglue.trace.cache import STATE_FIX, refusal
 from reglue.trace.recording import Recording
 from reglue.trace.run import Replay
-from reglue.trace.values import Remark
+from reglue.trace.values import GraphBreak
 
 
 class Example(NamedTuple):
@@ -155,7 +155,7 @@ def _refuse_state(block: Any, recording: Recording, heads: Sequence[Entry], argu
     if state and not _is_fixed_point(recording, state, arguments):
         node, new = next(iter(state.items()))
         what = f"writes to {node.name if node in recording.weights else 'an attribute'} for the next call to read"
-        refusal(f"Cannot export {block.name}")(Remark(what, new.node.origin or Origin()), STATE_FIX)
+        refusal(f"Cannot export {block.name}")(GraphBreak(what, new.node.origin or Origin()), STATE_FIX)
 
 
 def _needed_by(heads: Sequence[Entry]) -> set[Node]:

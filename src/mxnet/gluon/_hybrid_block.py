@@ -16,7 +16,7 @@ from mxnet.gluon._parameter import DeferredInitializationError
 from mxnet.gluon._parameter_dict import ParameterDict
 from reglue.array import dispatch
 from reglue.array.array import Array
-from reglue.backends.registry import Choice
+from reglue.backends.registry import BackendChoice
 from reglue.compile.program import compiling_with
 from reglue.core import dtypes, settings
 from reglue.core.allocator import keep_freed_memory
@@ -101,7 +101,7 @@ class HybridBlock(Block):
         if backend is None and static_alloc and static_shape and settings.ENABLE_CUDA_GRAPHS.get():
             backend = "cuda_graphs"
         old = self._compiler
-        choice = Choice(backend, kwargs) if backend else old.backend if old and not clear else None
+        choice = BackendChoice(backend, kwargs) if backend else old.backend if old and not clear else None
         flags = {"static_alloc": static_alloc, "static_shape": static_shape, "inline_limit": inline_limit}
         # Calling this again with the same settings, as training loops do, keeps the traces.
         if not (active and old and old.eager_because is None and (old.backend, old.strict) == (choice, strict)):

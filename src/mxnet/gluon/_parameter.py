@@ -362,7 +362,7 @@ class Parameter:
             return
         if hasattr(trainer := self._trainer, "_parameter_was_set"):
             trainer._parameter_was_set(self)
-        with tape.Scope(recording=False, training=None):
+        with tape.ModeScope(recording=False, training=None):
             for copy in self._data[: 1 if self._stype == "row_sparse" else None]:
                 (copy if state.trace is None else Parameter.data(self, copy._ctx))[...] = data
 

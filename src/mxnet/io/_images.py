@@ -55,7 +55,7 @@ class Records(Source):
         require(
             len(shape) == 3 and shape[0] in (1, 3, 4), f"data_shape must be (1, 3 or 4, height, width), not {shape}."
         )
-        self._reader = records.Reader(self.path_imgrec)
+        self._reader = records.RecordReader(self.path_imgrec)
         index = self.path_imgidx and text.read_index(self.path_imgidx, str)
         offsets = np.array(sorted(offset for _, offset in index) if index else list(self._reader.offsets()), np.int64)
         part = self.part(len(offsets), self.path_imgrec)

@@ -136,7 +136,7 @@ class _Invocation:
         return [array._data if needed else None for array, needed in zip(found + self.states, wanted)]
 
 
-class _Bridge(torch.autograd.Function):
+class _CustomOpOnTape(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, invocation: _Invocation, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.invocation = invocation
@@ -163,7 +163,9 @@ class _Bridge(torch.autograd.Function):
 )
 def custom(*data: Tensor, op_type: str, run: Run, **options: Any) -> Any:
     """Run the operator that is registered as ``op_type``. Other keywords go to its ``CustomOpProp``, as strings."""
-    outputs = _Bridge.apply(_Invocation(_describe(op_type, **options), data, run, options.get("_kept", {})), *data)  # type: ignore[no-untyped-call]
+    outputs = _CustomOpOnTape.apply(
+        _Invocation(_describe(op_type, **options), data, run, options.get("_kept", {})), *data
+    )  # type: ignore[no-untyped-call]
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -27,7 +27,7 @@ def cut(network: Network, vector: Any) -> Iterator[tuple[int, int, Any]]:
         start += prod(shape)
 
 
-class Layout(NamedTuple):
+class GateLayout(NamedTuple):
     """The vector as ``mx.rnn`` sees it, with a piece for each gate."""
 
     mode: str
@@ -50,3 +50,6 @@ class Layout(NamedTuple):
         wholes = (whole for _, _, whole in cut(self._network, vector))
         gates = (whole[row : row + self.hidden] for whole in wholes for row in range(0, len(whole), self.hidden))
         return dict(zip(self.names(), gates))
+
+
+Layout = GateLayout  # as pickles of 0.1.0 name it

@@ -6,7 +6,7 @@ from typing import Any
 from mxnet.optimizer._base import Stock, aggregation_size, register
 from mxnet.optimizer._rows import Reach
 from reglue.ops import formulas
-from reglue.ops.formulas import Moments, Step, Tensors
+from reglue.ops.formulas import Hyperparameters, Moments, Tensors
 
 __all__ = ["FTML", "LAMB", "AdaDelta", "AdaGrad", "Adam", "Adamax", "Ftrl", "Nadam", "RMSProp"]
 
@@ -41,10 +41,10 @@ class Adam(_TwoMoments):
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lazy_update = lazy_update
 
-    def _apply_all(self, step: Step, t: int, *columns: Tensors) -> None:
+    def _apply_all(self, step: Hyperparameters, t: int, *columns: Tensors) -> None:
         weights, grads, means, variances = columns
         lr = step.lr * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
-        formulas.adam(weights, grads, means, variances, Step(lr, *step[1:]), self._moments())
+        formulas.adam(weights, grads, means, variances, Hyperparameters(lr, *step[1:]), self._moments())
 
 
 @register
@@ -57,7 +57,7 @@ class Adamax(Stock):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2 = beta1, beta2
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, mean, peak = row
         formulas.adamax(weight, grad, mean, peak, step, Moments(self.beta1, self.beta2, 0), t)
 
@@ -80,7 +80,7 @@ class Nadam(_TwoMoments):
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.schedule_decay, self.m_schedule = schedule_decay, 1.0
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, mean, var = row
         now, ahead = (self.beta1 * (1 - 0.96 ** (time * self.schedule_decay) / 2) for time in (t, t + 1))
         self.m_schedule *= now
@@ -109,7 +109,7 @@ class LAMB(_TwoMoments):
         self.lower_bound, self.upper_bound, self.bias_correction = lower_bound, upper_bound, bias_correction
         self.aggregate_num = max(aggregation_size(45), 1)
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, mean, var = row
         bounds = self.lower_bound or -1, self.upper_bound or -1
         formulas.lamb(weight, grad, mean, var, step, self._moments(), t if self.bias_correction else None, *bounds)
@@ -124,7 +124,7 @@ class FTML(_TwoMoments):
     def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
         super().__init__(beta1, beta2, epsilon, **kwargs)
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, d, v, z = row
         formulas.ftml(weight, grad, d, v, z, step, self._moments(), t)
 
@@ -144,7 +144,7 @@ class AdaGrad(Stock):
     def _reach(self, index: Any, weight: Any) -> Reach:
         return "all" if self._get_wd(index) else "rows"
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, history = row
         formulas.adagrad(weight, grad, history, step, self.float_stable_eps)
 
@@ -159,7 +159,7 @@ class AdaDelta(Stock):
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, grads, moves = row
         formulas.adadelta(weight, grad, grads, moves, step, self.rho, self.epsilon)
 
@@ -189,7 +189,7 @@ class RMSProp(Stock):
         """Return the mean square, and if centered the mean and the velocity, all zero."""
         return tuple(self._zeros(weight) for _ in range(3 if self.centered else 1))
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, n, *rest = row
         limits = self.epsilon, self.clip_weights or -1
         if self.centered:
@@ -211,6 +211,6 @@ class Ftrl(Stock):
     def _reach(self, index: Any, weight: Any) -> Reach:
         return "rows" if weight.stype == "row_sparse" else "all"
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, z, n = row
         formulas.ftrl(weight, grad, z, n, step, self.lamda1, self.beta)

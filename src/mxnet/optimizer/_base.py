@@ -20,7 +20,7 @@ from reglue.core.checks import one_of, refuse_keywords, require
 from reglue.core.errors import MXNetTypeError
 from reglue.core.modes import state as modes
 from reglue.core.storage import writable
-from reglue.ops.formulas import Step, Tensors
+from reglue.ops.formulas import Hyperparameters, Tensors
 
 K = TypeVar("K", bound=type)
 _HALVES = (torch.float16, torch.bfloat16)
@@ -252,7 +252,7 @@ class Stock(Optimizer):
             groups.setdefault(key, []).append(row)
         rescale, clip = float(self.rescale_grad), float(self.clip_gradient or -1)
         for (lr, wd, t, *_), rows in groups.items():
-            self._apply_all(Step(float(lr), float(wd), rescale, clip), t, *map(list, zip(*rows)))
+            self._apply_all(Hyperparameters(float(lr), float(wd), rescale, clip), t, *map(list, zip(*rows)))
         for master, weight in narrow:
             writable(weight._data).copy_(master._data)
 
@@ -303,12 +303,12 @@ class Stock(Optimizer):
     def _rate(self, index: Any, row: Tensors, lr: float, wd: float) -> float:
         return lr
 
-    def _apply_all(self, step: Step, t: int, *columns: Tensors) -> None:
+    def _apply_all(self, step: Hyperparameters, t: int, *columns: Tensors) -> None:
         """Take step number ``t`` for lists of weights, of gradients, and of each state."""
         for row in zip(*columns):
             self._apply(step, t, *row)
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         raise NotImplementedError
 
 

@@ -10,7 +10,7 @@ from reglue.core import random
 from reglue.core.checks import one_of
 from reglue.core.devices import CPU, Context
 from reglue.ops import formulas
-from reglue.ops.formulas import Step, Tensors
+from reglue.ops.formulas import Hyperparameters, Tensors
 
 __all__ = ["DCASGD", "LARS", "LBSGD", "NAG", "SGD", "SGLD", "Signum", "ccSGD"]
 
@@ -32,7 +32,7 @@ class _Momentum(Stock):
     def _momentum_now(self) -> float:
         return self.momentum
 
-    def _apply_all(self, step: Step, t: int, *columns: Tensors) -> None:
+    def _apply_all(self, step: Hyperparameters, t: int, *columns: Tensors) -> None:
         weights, grads, *velocities = columns
         if velocities:
             self._formula(weights, grads, velocities[0], step, float(self._momentum_now()))
@@ -149,7 +149,9 @@ class LBSGD(_Momentum):
         if total["num_cums"] % self.batch_scale == 0:
             row = self._tensors(index, weight, total["cum_grad"] / self.batch_scale, state)
             total["cum_grad"] = 0
-            step = Step(lr * self._boost(total["num_cums"], row, wd), wd, self.rescale_grad, self.clip_gradient or -1)
+            step = Hyperparameters(
+                lr * self._boost(total["num_cums"], row, wd), wd, self.rescale_grad, self.clip_gradient or -1
+            )
             self._apply_all(step, total["num_cums"], *([tensor] for tensor in row))
 
     def _boost(self, count: int, row: Tensors, wd: float) -> float:
@@ -173,7 +175,7 @@ class Signum(Stock):
         """Return a velocity of zero, or None without momentum."""
         return self._zeros(weight) if self.momentum else None
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, *velocity = row
         if velocity:
             formulas.signum(weight, grad, velocity[0], step, self.momentum, self.wd_lh)
@@ -193,22 +195,22 @@ class DCASGD(Stock):
         """Return the velocity, or None without momentum, and a copy of the weight."""
         return self._zeros(weight) if self.momentum else None, weight.copy()
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad, *velocity, previous = row
         grad = step.gradient(grad)
         grad.addcmul_(grad.square(), weight - previous, value=self.lamda)
         previous.copy_(weight)
         if velocity:
-            formulas.sgd_momentum([weight], [grad], velocity, Step(step.lr, step.wd), self.momentum)
+            formulas.sgd_momentum([weight], [grad], velocity, Hyperparameters(step.lr, step.wd), self.momentum)
         else:
-            formulas.sgd([weight], [grad], Step(step.lr, step.wd))
+            formulas.sgd([weight], [grad], Hyperparameters(step.lr, step.wd))
 
 
 @register
 class SGLD(Stock):
     """Langevin dynamics: half a step of SGD, plus normal noise whose variance is the rate."""
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad = row
         formulas.sgd([weight], [grad], step._replace(lr=step.lr / 2))
         stream = random.generator(Context("gpu", weight.device.index) if weight.is_cuda else CPU)

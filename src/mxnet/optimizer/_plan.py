@@ -8,7 +8,7 @@ from mxnet.optimizer._base import Stock
 from reglue.array import tape
 from reglue.array.array import Array
 from reglue.core.storage import count_writes, storage_of
-from reglue.ops.formulas import Step, Tensors
+from reglue.ops.formulas import Hyperparameters, Tensors
 
 _DATA = operator.attrgetter("_data")
 _HOOKS = ("update", "_tensors", "_rate")
@@ -73,6 +73,6 @@ class UpdatePlan:
         try:
             for leader, columns in self._groups.items():
                 lr, wd, count = settings[leader]
-                optimizer._apply_all(Step(float(lr), float(wd), rescale, clip), count, *columns)
+                optimizer._apply_all(Hyperparameters(float(lr), float(wd), rescale, clip), count, *columns)
         finally:
             count_writes(self._written)

@@ -7,7 +7,7 @@ from mxnet.optimizer._base import Stock, register
 from mxnet.optimizer._rows import Reach
 from reglue.core.checks import require
 from reglue.ops import formulas
-from reglue.ops.formulas import Step
+from reglue.ops.formulas import Hyperparameters
 
 __all__ = ["GroupAdaGrad"]
 
@@ -31,7 +31,7 @@ class GroupAdaGrad(Stock):
     def _reach(self, index: Any, weight: Any) -> Reach:
         return "rows"
 
-    def _apply(self, step: Step, t: int, *row: Any) -> None:
+    def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         require(not step.wd, f"GroupAdaGrad has no weight decay, but wd is {step.wd}.")
         weight, grad, history = row
         formulas.group_adagrad(weight, grad, history, step, self.float_stable_eps)

@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
 from mxnet.initializer import FusedRNN
-from mxnet.ndarray._fused_rnn import Layout
+from mxnet.ndarray._fused_rnn import GateLayout
 from mxnet.rnn._base import BaseRNNCell, RNNParams, in_form
 from mxnet.rnn._composite import BidirectionalCell, DropoutCell, SequentialRNNCell
 from mxnet.rnn._gated import GRUCell, LSTMCell, RNNCell
@@ -29,7 +29,7 @@ class FusedRNNCell(BaseRNNCell):
         params: RNNParams | None = None,
     ) -> None:
         super().__init__(f"{mode}_" if prefix is None else prefix, params)
-        self._num_hidden, self._layout = num_hidden, Layout(mode, num_hidden, num_layers, bidirectional)
+        self._num_hidden, self._layout = num_hidden, GateLayout(mode, num_hidden, num_layers, bidirectional)
         self._dropout, self._get_next_state = dropout, get_next_state
         self._parameter = self.params.get(
             "parameters", init=FusedRNN(None, num_hidden, num_layers, mode, bidirectional, forget_bias)

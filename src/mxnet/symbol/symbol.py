@@ -14,7 +14,7 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _inference
 from mxnet.symbol._traced import Traced
 from reglue.backends.regions import inline_regions
-from reglue.backends.registry import Choice
+from reglue.backends.registry import BackendChoice
 from reglue.core import dtypes
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetError, MXNetIndexError, MXNetTypeError, MXNetValueError, entry_point, suggestion
@@ -263,7 +263,7 @@ class Symbol(Traced):
             arrays = {name: array for name, array in {**(args or {}), **(aux or {})}.items() if name in names}
             self.infer_shape_partial(**{**{name: array.shape for name, array in arrays.items()}, **(shape_dict or {})})
             self.infer_type_partial(**{**{name: array.dtype for name, array in arrays.items()}, **(type_dict or {})})
-        return self._of_entries(Choice(backend, kwargs).apply(inline_regions(self._graph)).heads, self._is_group)
+        return self._of_entries(BackendChoice(backend, kwargs).apply(inline_regions(self._graph)).heads, self._is_group)
 
     # Text and files
 

@@ -24,8 +24,8 @@ class Array:
     _ctx: Context
     # The same values on torch's tape; used only under record(). For integers it is a float64 stand-in.
     _tape: Tensor | None = None
-    _era = 0  # the number of backward passes that had run when _tape was last known to be usable
-    _severed = False  # _tape only tells what this came from: no gradient flows through it
+    _generation = 0  # the number of backward passes that had run when _tape was last known to be usable
+    _stops_gradient = False  # _tape only tells what this came from: no gradient flows through it
     # How _tape was made, if by one operator: the call, the history of each input, and which output this is.
     _history: tuple[Any, ...] | None = None
     _leaf: "Leaf | None" = None
@@ -50,7 +50,7 @@ class Array:
     def _alias(self, cls: type[A]) -> A:
         """Return another array with the same memory and the same place on the tape."""
         alias = cls._wrap(self._data, self._ctx)
-        for name in ("_tape", "_era", "_severed", "_history", "_leaf", "_label"):
+        for name in ("_tape", "_generation", "_stops_gradient", "_history", "_leaf", "_label"):
             if name in vars(self):
                 setattr(alias, name, vars(self)[name])
         join(self, alias)

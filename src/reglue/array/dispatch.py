@@ -13,7 +13,7 @@ from reglue.array.array import A, Array, join
 from reglue.core.devices import Context, current_context
 from reglue.core.errors import MXNetError
 from reglue.core.modes import state, switched
-from reglue.core.report import Operand, operator_error
+from reglue.core.report import OperandInfo, operator_error
 from reglue.core.torch_modes import in_torch_mode, outside_torch_modes
 from reglue.core.torch_private import is_alias as is_alias
 from reglue.ops.call import Call
@@ -117,18 +117,18 @@ def _execute_recorded(
     others = () if view else [array._data for array in inputs]
     # An input that is a constant or a variable has no history, only an identity.
     sources = [ref(x) if t is None or x._leaf else x._history for x, t in zip(inputs, tapes)]
-    for value, tensor, severed in tape.run_recorded(call, inputs, tapes, Run(ctx, state.training)):
+    for value, tensor, stops_gradient in tape.run_recorded(call, inputs, tapes, Run(ctx, state.training)):
         kept = owned(value, others)
-        if kept is not value and not severed:
+        if kept is not value and not stops_gradient:
             tensor = kept if tensor is value else tape.standing_for(kept.detach(), tensor)
         array = _view(kept.detach(), inputs[0], cls) if view else cls._wrap(kept.detach(), ctx)
-        tape.put_on_tape(array, tensor, severed, (call, sources, len(outputs)))
+        tape.put_on_tape(array, tensor, stops_gradient, (call, sources, len(outputs)))
         outputs.append(array)
     return outputs
 
 
-def operands(call: Call, inputs: Sequence[Array]) -> list[Operand]:
-    return [Operand(name, x._data.dtype, x._data.shape, x._label) for name, x in zip(call.input_names, inputs)]
+def operands(call: Call, inputs: Sequence[Array]) -> list[OperandInfo]:
+    return [OperandInfo(name, x._data.dtype, x._data.shape, x._label) for name, x in zip(call.input_names, inputs)]
 
 
 def explain(cause: Exception, call: Call, inputs: Sequence[Array]) -> MXNetError:

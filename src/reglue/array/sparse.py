@@ -14,7 +14,7 @@ from reglue.core.errors import MXNetError
 from reglue.core.source import user_location
 from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
-from reglue.ops.sparse.layouts import LAYOUTS, Layout, Operand, Rows, added, stored_as
+from reglue.ops.sparse.layouts import LAYOUTS, Operand, Rows, SparseLayout, added, stored_as
 
 
 class StorageFallbackWarning(UserWarning):
@@ -26,7 +26,7 @@ _warned: set[str] = set()
 
 def warn_of_densifying(what: str, operands: Sequence[Operand]) -> None:
     """Warn once for each operator, unless the dense forms take no more memory."""
-    sparse = [each for each in operands if isinstance(each, Layout) and not each.is_full]
+    sparse = [each for each in operands if isinstance(each, SparseLayout) and not each.is_full]
     if sparse and what not in _warned and settings.STORAGE_FALLBACK_LOG_VERBOSE.get():
         _warned.add(what)
         message = (
@@ -49,18 +49,18 @@ class Cell(Tensor):
     function that reads it is given a dense copy, and one that writes to it has the result stored back.
     """
 
-    parts: Layout  # as they were given
+    parts: SparseLayout  # as they were given
     is_checked: bool
 
     @staticmethod
-    def of(parts: Layout, is_checked: bool = True) -> "Cell":
+    def of(parts: SparseLayout, is_checked: bool = True) -> "Cell":
         cell: Cell = Tensor._make_subclass(Cell, blank(parts.shape, parts.values.dtype, parts.values.device))
         cell.parts, cell.is_checked = parts, is_checked
         SparseArray.in_use = True
         return cell
 
     @property
-    def contents(self) -> Layout:
+    def contents(self) -> SparseLayout:
         """The parts, in order. Those of a user wait for their first use, so that ``check_format`` sees them."""
         if not self.is_checked:
             parts = self.parts
@@ -69,7 +69,7 @@ class Cell(Tensor):
             self.hold(parts if parts.is_ordered() else parts.summed(parts.shape, parts.keys(), parts.values))
         return self.parts
 
-    def hold(self, parts: Layout) -> Self:
+    def hold(self, parts: SparseLayout) -> Self:
         self.parts, self.is_checked = parts, True
         return self
 
@@ -94,7 +94,7 @@ class Cell(Tensor):
     def copy_(self, other: Tensor, non_blocking: bool = False) -> Self:
         source = operand_of(other)
         parts = self._converted(source)
-        shared = isinstance(source, Layout) and parts.values is source.values
+        shared = isinstance(source, SparseLayout) and parts.values is source.values
         return self.hold(parts.holding(parts.values.clone()) if shared else parts)
 
     def take_gradient(self, gradient: Tensor | None, add: bool) -> None:
@@ -107,7 +107,7 @@ class Cell(Tensor):
         else:
             self.hold(parts[0] if len(parts) == 1 else added(parts))
 
-    def _converted(self, source: Operand) -> Layout:
+    def _converted(self, source: Operand) -> SparseLayout:
         if isinstance(source, Tensor):
             source = source.to(self.device, self.dtype).expand(self.parts.shape)
         parts: Any = stored_as(source, self.parts.stype)
@@ -151,7 +151,9 @@ def operand_of(tensor: Tensor) -> Operand:
     return Rows.from_torch(tensor) if tensor.is_sparse else tensor
 
 
-def moved(parts: Layout, device: torch.device, dtype: torch.dtype | None = None, copy: bool = False) -> Layout:
+def moved(
+    parts: SparseLayout, device: torch.device, dtype: torch.dtype | None = None, copy: bool = False
+) -> SparseLayout:
     values = parts.values.to(device, dtype, copy=copy)
     return type(parts)(parts.shape, values, *(each.to(device, torch.int64) for each in parts.indices))
 
@@ -175,7 +177,7 @@ class SparseArray(Array):
         return array
 
     @classmethod
-    def _holding(cls, parts: Layout, ctx: Context, is_checked: bool = True) -> Any:
+    def _holding(cls, parts: SparseLayout, ctx: Context, is_checked: bool = True) -> Any:
         return cls._wrap(Cell.of(parts, is_checked), ctx)
 
     def _alias(self, cls: type[A]) -> A:
@@ -187,7 +189,7 @@ def whole(array: Array) -> Tensor:
     return array._data.filled() if isinstance(array, SparseArray) else array._data
 
 
-def restored(parts: Layout, ctx: Context) -> Any:
+def restored(parts: SparseLayout, ctx: Context) -> Any:
     """Make an array of what a file held."""
     if not len(parts.values):  # a matrix of zeros may have been saved without pointers
         return zeros(parts.stype, parts.shape, parts.values.dtype, ctx)

@@ -13,9 +13,9 @@ from reglue.array.sparse import Cell, SparseArray, operand_of, stype_of, warn_of
 from reglue.core.modes import state
 from reglue.core.torch_private import is_alias
 from reglue.ops.call import Call, bind
-from reglue.ops.gradients import can_take_rows, tie
+from reglue.ops.gradients import can_take_rows, with_zero_gradients
 from reglue.ops.sparse import routes, updates
-from reglue.ops.sparse.layouts import Layout, Operand, Rows, densified, stored_as
+from reglue.ops.sparse.layouts import Operand, Rows, SparseLayout, densified, stored_as
 from reglue.ops.sparse.routes import Route
 
 
@@ -79,7 +79,7 @@ def _record(call: Call, route: Route, inputs: Sequence[Array], operands: Sequenc
         return
     data = output._data
     value = data.stand_in() if isinstance(data, Cell) else data if data.is_floating_point() else data.double()
-    flowing = {i: tensor for i, tensor in tracked.items() if i not in call.blocked and not inputs[i]._severed}
+    flowing = {i: tensor for i, tensor in tracked.items() if i not in call.blocked and not inputs[i]._stops_gradient}
 
     def gradient_of(position: int, gradient: Operand) -> Operand:
         found = route.backward and route.backward(position, gradient, *operands)
@@ -90,7 +90,7 @@ def _record(call: Call, route: Route, inputs: Sequence[Array], operands: Sequenc
 
     if flowing:
         value = _SparseStep.apply([value], gradient_of, list(flowing), *flowing.values())  # type: ignore[no-untyped-call]
-    value = tie(value, [tensor for position, tensor in tracked.items() if position not in flowing])
+    value = with_zero_gradients(value, [tensor for position, tensor in tracked.items() if position not in flowing])
     sources = [ref(x) if t is None or x._leaf else x._history for x, t in zip(inputs, tapes)]
     tape.put_on_tape(output, value, history=(call, sources, 0))
 
@@ -112,6 +112,6 @@ class _SparseStep(torch.autograd.Function):
             return (None,) * (3 + len(ctx.positions))
         head, found = operand_of(gradient), []
         for position, (dtype, takes_rows) in zip(ctx.positions, ctx.takers):
-            each: Tensor | Layout = ctx.gradient_of(position, head)
+            each: Tensor | SparseLayout = ctx.gradient_of(position, head)
             found.append((each.to_torch() if takes_rows and isinstance(each, Rows) else densified(each)).to(dtype))
         return None, None, None, *found

@@ -11,18 +11,18 @@ from reglue.core import gpus, torch_private
 from reglue.core.allocator import keep_freed_memory
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
 from reglue.core.modes import state
-from reglue.core.report import Operand, operator_error
+from reglue.core.report import OperandInfo, operator_error
 from reglue.core.storage import share_storage, storage_of, writable
 from reglue.ops.call import Call, as_list
-from reglue.ops.gradients import is_only_tied, tie, with_gradient
+from reglue.ops.gradients import has_only_zero_gradients, with_gradient, with_zero_gradients
 from reglue.ops.registry import Run
 
 FREED = "backward through the graph a second time"  # in torch's error
-_era = 0  # counts the backward passes that freed their graph
+_generation = 0  # counts the backward passes that freed their graph
 _whole = [object()]  # marks the nodes whose history is known not to be freed
 
 
-class Scope:
+class ModeScope:
     """Switches recording and training within a ``with`` block. None leaves a mode as it is."""
 
     def __init__(self, recording: bool | None, training: bool | None) -> None:
@@ -131,7 +131,7 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
     if grad_req not in ("write", "add", "null"):
         raise MXNetValueError(f"grad_req must be 'write', 'add' or 'null', but it is {grad_req!r}.")
     array._tape = array._leaf = array._history = None
-    array._severed = False
+    array._stops_gradient = False
     storage_of(array._data)  # so that kernels can tell that its writes are counted
     if grad_req != "null" and buffer is not None:
         data = array._data.stand_in() if array._is_sparse else array._data  # type: ignore[attr-defined]
@@ -146,14 +146,14 @@ def tracked(array: Array) -> Tensor | None:
     """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
     if storage := array._data.__dict__.get("_storage"):
         storage.is_unread, storage.on_tape = False, True
-    return array._tape if array._tape is None or array._era == _era or array._leaf else place_of(array)
+    return array._tape if array._tape is None or array._generation == _generation or array._leaf else place_of(array)
 
 
 def place_of(array: Array) -> Tensor | None:
     """Return the array's tensor on the tape. Once backward has freed its history, an array is a constant."""
     tensor = array._tape
-    if tensor is not None and array._era != _era and array._leaf is None:
-        array._era = _era
+    if tensor is not None and array._generation != _generation and array._leaf is None:
+        array._generation = _generation
         if _is_freed(tensor):
             tensor = array._tape = array._history = None
     return tensor
@@ -188,12 +188,14 @@ def _is_freed(tensor: Tensor) -> bool:
     return False
 
 
-def put_on_tape(array: Array, tensor: Tensor, severed: bool = False, history: tuple[Any, ...] | None = None) -> None:
+def put_on_tape(
+    array: Array, tensor: Tensor, stops_gradient: bool = False, history: tuple[Any, ...] | None = None
+) -> None:
     array._tape = tensor
     array._history = history
-    array._era = _era
-    if severed or array._severed:
-        array._severed = severed
+    array._generation = _generation
+    if stops_gradient or array._stops_gradient:
+        array._stops_gradient = stops_gradient
 
 
 def standing_for(data: Tensor, path: Tensor) -> Tensor:
@@ -209,12 +211,12 @@ def _as_float(value: Tensor, path: Tensor) -> Tensor:
 def run_recorded(
     call: Call, inputs: Sequence[Array], tapes: Sequence[Tensor | None], run: Run
 ) -> list[tuple[Tensor, Tensor, bool]]:
-    """Run a call with tracked inputs. Each output is its value, its tensor on the tape, and whether it is severed."""
+    """Return for each output its value, its tensor on the tape, and whether it stops gradients."""
     tensors, reached, integers = [], [], {}
     for position, (array, tensor) in enumerate(zip(inputs, tapes)):
         if tensor is None:
             tensor = array._data
-        elif position in call.blocked or array._severed:
+        elif position in call.blocked or array._stops_gradient:
             reached.append(tensor)
             tensor = array._data
         elif tensor.dtype is not array._data.dtype:
@@ -235,14 +237,14 @@ def run_recorded(
     for result, path in zip(results, paths):
         exact, flows = result.is_floating_point(), path.requires_grad
         if not flows:
-            path = tie(
+            path = with_zero_gradients(
                 result if exact else result.new_zeros((), dtype=torch.float64), [t for t in tapes if t is not None]
             )
         else:
             if path is not result:
                 path = path.to(result.dtype) if exact else _as_float(result, path)
             if reached:
-                path = tie(path, reached)
+                path = with_zero_gradients(path, reached)
         outputs.append((result, path, not (exact or flows)))
     return outputs
 
@@ -271,13 +273,13 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
                 fix="Compute it under autograd.record(), from arrays that have had attach_grad(). "
                 "To go through one graph twice, pass retain_graph=True the first time.",
             )
-        if given is None or head._severed or is_only_tied(root):
+        if given is None or head._stops_gradient or has_only_zero_gradients(root):
             seed = torch.ones_like(root)
         elif given._data.numel() != root.numel():
             raise Invalid(f"the head is {tuple(root.shape)}, but its gradient is {tuple(given._data.shape)}.")
         else:
             on_tape = tracked(given)
-            seed = on_tape if on_tape is not None and state.recording and not given._severed else given._data
+            seed = on_tape if on_tape is not None and state.recording and not given._stops_gradient else given._data
             seed = seed.to(root).reshape(root.shape)
         roots.append(root)
         seeds.append(seed)
@@ -292,7 +294,7 @@ def _differentiate(
     create_graph: bool,
     train_mode: bool,
 ) -> Sequence[Tensor | None]:
-    global _era
+    global _generation
     leave_trace("runs a backward pass")
     keep_freed_memory()
     gradients: Sequence[Tensor | None] = ()
@@ -315,12 +317,12 @@ def _differentiate(
         cause: Exception = error
         if FREED in str(error):
             cause = Invalid("an earlier backward has freed this graph.", fix="Pass retain_graph=True the first time.")
-        operands = [Operand("head", head._data.dtype, head._data.shape) for head in heads]
+        operands = [OperandInfo("head", head._data.dtype, head._data.shape) for head in heads]
         raise operator_error("backward", cause, operands)  # noqa: B904
     finally:
         state.recording, state.training, state.loss_scale, state.backward = modes
     if not retain_graph:
-        _era += 1
+        _generation += 1
         for head in heads:
             if head._leaf is None:
                 head._tape = head._history = None
@@ -357,7 +359,7 @@ def gradients(
         dense = dense.clone(memory_format=torch.contiguous_format)
         result = variable._wrap(dense.detach().to(variable._data.dtype), variable._ctx)
         if create_graph:
-            put_on_tape(result, dense if dense.requires_grad else tie(dense, tensors))
+            put_on_tape(result, dense if dense.requires_grad else with_zero_gradients(dense, tensors))
         results.append(result)
     return results
 

@@ -10,7 +10,7 @@ from reglue.array.array import Array, sharers
 from reglue.array.assignment import assigned
 from reglue.core.errors import Invalid
 from reglue.core.modes import state
-from reglue.core.report import Operand, operator_error
+from reglue.core.report import OperandInfo, operator_error
 from reglue.core.storage import share_storage, storage_of, writable
 from reglue.ops.call import Call
 from reglue.ops.families import subscript
@@ -66,7 +66,7 @@ def _can_assign_in_place(call: Call, target: Array, others: Sequence[Array]) -> 
     if not storage_of(target._data).is_unread or len(sharers(target)) > 1 or target._leaf:
         return False
     first_index = int(call.attrs.scalar is None)
-    floats = all(x._data.is_floating_point() and not x._severed for x in (target, *others[:first_index]))
+    floats = all(x._data.is_floating_point() and not x._stops_gradient for x in (target, *others[:first_index]))
     return floats and all(tape.place_of(index) is None for index in others[first_index:])
 
 
@@ -77,7 +77,9 @@ def is_recorded_variable(array: Array) -> bool:
 
 def _refusal(problem: Invalid, target: Array, source: Array) -> Exception:
     arrays = {"target": target, "value": source}
-    return operator_error("assignment", problem, [Operand(n, a._data.dtype, a._data.shape) for n, a in arrays.items()])
+    return operator_error(
+        "assignment", problem, [OperandInfo(n, a._data.dtype, a._data.shape) for n, a in arrays.items()]
+    )
 
 
 def _overwrite_recorded(target: Array, source: Array) -> None:
@@ -92,7 +94,7 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
     if target._is_sparse:  # its old values stay where the tape has them
         writable(target._data).copy_(source._data)
         target._tape = target._history = None
-        if not source._severed and (tensor := tape.tracked(source)) is not None:
+        if not source._stops_gradient and (tensor := tape.tracked(source)) is not None:
             tape.put_on_tape(target, tensor)
         return
     family = sharers(target)
@@ -103,7 +105,7 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
     memory = target._data.as_strided((size,), (1,), low).clone()
     first, count = spans[0]
     memory[first - low : first - low + count] = source._data.reshape(-1)
-    value = None if source._severed else tape.tracked(source)
+    value = None if source._stops_gradient else tape.tracked(source)
     storage = storage_of(target._data)
     storage.count_write()
     storage.arrays[:] = map(ref, family)
@@ -118,7 +120,7 @@ def _overwrite_recorded(target: Array, source: Array) -> None:
 
 def _retape(array: Array, offset: int, count: int, value: Tensor | None) -> None:
     """Bring the tape up to date with a write of ``count`` elements at ``offset``, which may reach outside ``array``."""
-    before = None if array._severed else tape.tracked(array)
+    before = None if array._stops_gradient else tape.tracked(array)
     start, stop = max(offset, 0), min(offset + count, array._data.numel())
     if (start >= stop and array._data.numel() + count) or (before is None and value is None):
         return

@@ -20,7 +20,7 @@ from reglue.graph.inference import Inference, has_open_shape
 from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node
 from reglue.ops.registry import Run
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 from reglue.passes.strides import stride_early
 
 Function = Callable[[Sequence[Tensor]], Sequence[Tensor]]
@@ -91,10 +91,10 @@ def lowered(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor], **
             raise Unsupported("it is not all float32")
         if 0 in (spec.shape or ()):
             raise Unsupported("it has an empty array")
-    setting = Setting({node: specs[Entry(node)] for node in graph.variables})
-    if (strided := stride_early(graph, setting)) is not graph:
-        graph, specs = strided, setting.specs(strided)
-    builder = lowering.Builder(specs, lowering.Target(True, weight_bits(), finite_inputs=True, **abilities))
+    config = PassConfig({node: specs[Entry(node)] for node in graph.variables})
+    if (strided := stride_early(graph, config)) is not graph:
+        graph, specs = strided, config.specs(strided)
+    builder = lowering.OnnxBuilder(specs, lowering.Target(True, weight_bits(), finite_inputs=True, **abilities))
     builder.lower(graph, constants)
     inputs = {}
     for number, node in enumerate(each for each in graph.variables if each not in constants):

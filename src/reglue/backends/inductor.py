@@ -14,10 +14,10 @@ from reglue.core.torch_private import compile_with_inductor
 from reglue.graph.effects import effects_of
 from reglue.graph.graph import Graph
 from reglue.graph.node import Node
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 
-def require_compiler(graph: Graph, setting: Setting) -> Graph:
+def require_compiler(graph: Graph, config: PassConfig) -> Graph:
     candidates = compiler_names()
     if not any(map(shutil.which, candidates)):
         raise MXNetError(

@@ -20,7 +20,7 @@ from reglue.core.forking import new_lock
 from reglue.graph.graph import Graph
 from reglue.graph.inference import Inference
 from reglue.graph.node import INT8, Node
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 _STATIC_SHAPES = 3  # compiled for their own sizes, which is faster; any more share one model
 # It would give zeros for an index that is out of range, where the others refuse.
@@ -75,7 +75,7 @@ def _require_own_threads() -> None:
         raise Unsupported("its threads do not survive a fork")
 
 
-def require_installed(graph: Graph, setting: Setting) -> Graph:
+def require_installed(graph: Graph, config: PassConfig) -> Graph:
     if not is_installed():
         raise MXNetError("The openvino backend needs OpenVINO. Install it with: pip install 'reglue[openvino]'")
     return graph

@@ -11,7 +11,7 @@ from reglue.graph.graph import Graph, walk
 from reglue.graph.inference import Inference
 from reglue.graph.node import Entry, Node
 from reglue.passes.partition import partition
-from reglue.passes.rewrite import Pass, Setting, run_passes
+from reglue.passes.rewrite import Pass, PassConfig, run_passes
 
 # The inputs that hold a layer's weights. Fed by variables, they are constants of their region.
 _WEIGHTS = frozenset({"weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "parameters"})
@@ -77,7 +77,7 @@ def find(name: str) -> Backend:
     return _backends[name]
 
 
-class Choice:
+class BackendChoice:
     """A backend, as a user named it, with their options."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
@@ -88,15 +88,15 @@ class Choice:
                 raise MXNetValueError(f"Backend {name} has no option {option!r}. It has {', '.join(known) or 'none'}.")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Choice) and (self.name, self.options) == (other.name, other.options)
+        return isinstance(other, BackendChoice) and (self.name, self.options) == (other.name, other.options)
 
     __hash__ = None  # type: ignore[assignment]
 
     def apply(self, graph: Graph, remarks: list[str] | None = None) -> Graph:
         """Run the backend's passes, and fuse what it supports. ``remarks`` receives why anything was left out."""
         backend = find(self.name)
-        setting = Setting(options=self.options, remarks=[] if remarks is None else remarks)
-        graph = run_passes(graph, backend.passes, setting)
+        config = PassConfig(options=self.options, remarks=[] if remarks is None else remarks)
+        graph = run_passes(graph, backend.passes, config)
         if backend.build is None:
             return graph
         backend = find(backend.builder(self.options)) if backend.builder else backend
@@ -107,17 +107,17 @@ class Choice:
                 return False
             objection = "a scope sets its mode" if node.training else backend.objection(node)
             if objection:
-                setting.remarks.append(f"{node.name} ({node.op}) is in no region: {objection}")
+                config.remarks.append(f"{node.name} ({node.op}) is in no region: {objection}")
             return not objection
 
         def fuse(region: Graph, inputs: list[Entry]) -> Node | None:
             if not backend.worthwhile(region):
                 names = ", ".join(node.name for node in region.operators)
-                setting.remarks.append(f"{names}: too little work for a region")
+                config.remarks.append(f"{names}: too little work for a region")
                 return None
             return _region_node(backend, region, inputs)
 
-        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse, weights_of(graph))], setting)
+        return run_passes(graph, [lambda graph, _: partition(graph, supported, fuse, weights_of(graph))], config)
 
 
 def weights_of(graph: Graph) -> set[Node]:
@@ -146,3 +146,6 @@ def _region_node(backend: Backend, region: Graph, inputs: list[Entry]) -> Node:
 
 
 register(Backend("aten"), "default", "NONE")
+
+
+Choice = BackendChoice  # as pickles of 0.1.0 name it

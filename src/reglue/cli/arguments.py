@@ -12,7 +12,7 @@ _MODEL = "a -symbol.json file or its prefix, a folder, a model.tar.gz or a .mar"
 _SAMPLES = "a .npy of samples, a .rec of images or a folder of them; for several inputs, a .npz by name"
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
@@ -50,7 +50,9 @@ def _count(text: str) -> int:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="reglue", description="Run MXNet programs, and work with MXNet model files.", epilog=_STATUSES)
+    top = _CommandParser(
+        prog="reglue", description="Run MXNet programs, and work with MXNet model files.", epilog=_STATUSES
+    )
     top.add_argument("--version", action="version", version=f"reglue {reglue.__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

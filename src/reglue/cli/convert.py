@@ -111,7 +111,9 @@ def _written(loaded: Loaded, arguments: Namespace, extension: str, path: str) ->
     return _WRITERS[extension](loaded, last, arguments, path), last, notes
 
 
-def _checked(loaded: Loaded, run: Runner, batch: Mapping[str, Tensor], backend: str, tolerance: float) -> check.Verdict:
+def _checked(
+    loaded: Loaded, run: Runner, batch: Mapping[str, Tensor], backend: str, tolerance: float
+) -> check.Agreement:
     def converted() -> Sequence[Tensor]:
         try:
             return run(batch)
@@ -122,7 +124,7 @@ def _checked(loaded: Loaded, run: Runner, batch: Mapping[str, Tensor], backend: 
         return check.compare(loaded.model.graph, converted, loaded.model.predictor(batch, backend), tolerance)
     except _Failure as error:
         shapes = ", ".join(str(tuple(each.shape)) for each in batch.values())
-        return check.Verdict(1, f"the result fails on inputs of {shapes}: {error}")
+        return check.Agreement(1, f"the result fails on inputs of {shapes}: {error}")
 
 
 def _model(loaded: Loaded, arguments: Namespace, extension: str) -> Outcome:
@@ -170,7 +172,7 @@ def _weights(weights: Mapping[str, Tensor], arguments: Namespace, extension: str
                     np.save(member, dtypes.to_numpy(value))
         file.seek(0)
         again = {name: dtypes.from_numpy(value) for name, value in np.load(file).items()}
-    verdict = check.Verdict(check.largest_error([again[name] for name in weights], list(weights.values())))
+    verdict = check.Agreement(check.largest_error([again[name] for name in weights], list(weights.values())))
     with files.replacing(out) as target:
         size = target.write(file.getvalue())
     fields = {"out": out, "bytes": size, "largest_error": verdict.error}

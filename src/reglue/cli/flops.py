@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from reglue.export.sizes import Sizes
+from reglue.export.sizes import SizeProbe
 from reglue.graph.node import Node
 from reglue.ops.attributes import Shape
 from reglue.ops.rules import Attrs, is_known
@@ -70,7 +70,7 @@ def total(counts: Iterable[int | None]) -> int | None:
     return None if None in found else sum(filter(None, found))
 
 
-def _of_subgraphs(node: Node, sizes: Sizes) -> int | None:
+def _of_subgraphs(node: Node, sizes: SizeProbe) -> int | None:
     """A ``while_loop`` counts all its iterations, and a ``cond`` its larger branch."""
     inner = [sizes.within(node, number) for number in range(len(node.subgraphs))]
     counts = [total(flops(each, body) for each in body.graph.operators) for body in inner]
@@ -82,7 +82,7 @@ def _of_subgraphs(node: Node, sizes: Sizes) -> int | None:
     return None if steps < 0 else int(whole * steps)
 
 
-def flops(node: Node, sizes: Sizes) -> int | None:
+def flops(node: Node, sizes: SizeProbe) -> int | None:
     """None if a shape is unknown."""
     if node.subgraphs:
         return _of_subgraphs(node, sizes)

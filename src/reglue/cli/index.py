@@ -10,7 +10,7 @@ from reglue.formats import files, records, text
 
 def main(arguments: Namespace) -> Outcome:
     path = arguments.index or f"{os.path.splitext(arguments.record)[0]}.idx"
-    reader, count = records.Reader(arguments.record), 0
+    reader, count = records.RecordReader(arguments.record), 0
     if os.path.exists(path) and os.path.samefile(path, arguments.record):
         raise ValueError(f"The index would replace {arguments.record} itself. Give it another name.")
     with files.replacing(path) as file, progress("Indexing", None, "records") as bar:

@@ -15,7 +15,7 @@ from reglue.core import dtypes
 from reglue.core.errors import MXNetError, MXNetValueError
 from reglue.core.terminal import escaped
 from reglue.export.obstacles import WAYS, obstacles
-from reglue.export.sizes import Sizes
+from reglue.export.sizes import SizeProbe
 from reglue.formats import files, records
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry
@@ -26,7 +26,7 @@ _SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG"}
 
 def _taken(graph: Graph, name: str) -> dict[str, Any]:
     try:
-        fused = registry.Choice(name, {}).apply(graph)
+        fused = registry.BackendChoice(name, {}).apply(graph)
     except MXNetError as error:
         return {"unavailable": str(error)}
     if registry.find(name).build is None:
@@ -75,7 +75,7 @@ def _model(loaded: Loaded, page: str | None) -> Outcome:
                 "operator": node.op,
                 "shapes": outputs,
                 "parameters": count,
-                "flops": flops(node, Sizes(graph, specs)),
+                "flops": flops(node, SizeProbe(graph, specs)),
             }
         )
     blocking = {
@@ -145,7 +145,7 @@ def _arrays(path: str) -> Outcome:
 
 
 def _records(path: str) -> Outcome:
-    reader, kinds, labels, offset = records.Reader(path), Counter[str](), set[float](), 0
+    reader, kinds, labels, offset = records.RecordReader(path), Counter[str](), set[float](), 0
     while not reader.ends_at(offset):
         record, offset = reader.read(offset)
         try:

@@ -34,7 +34,7 @@ _FORWARDED = ("OMP_NUM_THREADS", "KMP_AFFINITY", "LD_LIBRARY_PATH", "DMLC_INTERF
 _OPERATORS = ("&&", "||", ";", "|", "<", ">", ">>", "2>&1")
 
 
-class _Job(SubprocessContext):
+class _RemoteWorkers(SubprocessContext):
     """Stops workers by closing their stdin, and waits for them, since a signal would only reach ``ssh``."""
 
     hang_up: Any
@@ -68,7 +68,9 @@ def _stdin_from_pipe() -> Iterator[Any]:
 def _run(commands: list[list[str]]) -> int:
     logging.getLogger(SubprocessContext.__module__).setLevel(logging.CRITICAL)
     arguments = {rank: tuple(command[1:]) for rank, command in enumerate(commands)}
-    job = _Job("worker", commands[0][0], arguments, {rank: {} for rank in arguments}, DefaultLogsSpecs(os.devnull))
+    job = _RemoteWorkers(
+        "worker", commands[0][0], arguments, {rank: {} for rank in arguments}, DefaultLogsSpecs(os.devnull)
+    )
     with _stdin_from_pipe() as job.hang_up:
         try:
             job.start()

@@ -11,14 +11,14 @@ from reglue.export import check
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 from reglue.passes.folding import fold_batch_norm
-from reglue.passes.rewrite import Setting, rewrite_pass, run_passes
+from reglue.passes.rewrite import PassConfig, rewrite_pass, run_passes
 from reglue.passes.simplify import drop_dropout, drop_identity, merge_common_subexpressions
 
 
 def optimized(model: Model) -> Model:
     weights: dict[str, Tensor] = dict(model.weights)
     passes = rewrite_pass("fold", drop_dropout, drop_identity, fold_batch_norm), merge_common_subexpressions
-    graph = run_passes(model.graph, passes, Setting(options={"weights": weights}))
+    graph = run_passes(model.graph, passes, PassConfig(options={"weights": weights}))
     # Programs find an output by its name, so one whose node is gone gets a copy that has the name.
     heads = [
         new if new.name == old.name else Entry(Node.of("_copy", old.node.name, [new], old.node.origin))

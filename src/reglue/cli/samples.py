@@ -33,7 +33,7 @@ def _encoded(path: str) -> tuple[Sequence[Any], Callable[[Any], bytes]]:
     if os.path.isdir(path):
         found = (each for each in Path(path).rglob("*") if each.suffix.lower() in _IMAGES and each.name[0] != ".")
         return sorted(found), files.read_bytes
-    reader = records.Reader(path)
+    reader = records.RecordReader(path)
     return list(reader.offsets()), lambda offset: records.unpack_labelled(reader.read(offset)[0])[1]
 
 

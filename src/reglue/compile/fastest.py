@@ -13,7 +13,7 @@ from torch import Tensor
 
 from reglue import tune
 from reglue.backends import cpu, onnxruntime, openvino
-from reglue.backends.registry import Backend, Built, Choice, Unsupported, register
+from reglue.backends.registry import Backend, BackendChoice, Built, Unsupported, register
 from reglue.compile import frozen
 from reglue.core import dtypes
 from reglue.core.errors import MXNetValueError
@@ -119,6 +119,6 @@ register(_backend("packed", frozen.build))
 register(_backend("bfloat16", functools.partial(frozen.build, dtype=torch.bfloat16)))
 
 
-def default_for(graph: Graph) -> Choice | None:
+def default_for(graph: Graph) -> BackendChoice | None:
     """An int8 graph gets a backend unasked, because torch would only imitate its integers in float."""
-    return Choice("MKLDNN", {}) if graph.is_int8 else None
+    return BackendChoice("MKLDNN", {}) if graph.is_int8 else None

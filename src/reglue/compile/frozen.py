@@ -17,7 +17,7 @@ from reglue.graph.inference import Inference
 from reglue.graph.interpreter import specs_of
 from reglue.graph.node import Node
 from reglue.passes.fusing import Fuser
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 from reglue.passes.simplify import constant_node
 
 _PLANS_KEPT = 16
@@ -38,8 +38,8 @@ def build(
         key = tuple([tensor.shape for tensor in tensors])
         plan = plans.get(key)
         if plan is None:
-            setting = Setting(dict(zip(fixed.variables, specs_of(tensors))))
-            plan = plans.keep(key, Plan(fixed, setting, more=fuser.passes))
+            config = PassConfig(dict(zip(fixed.variables, specs_of(tensors))))
+            plan = plans.keep(key, Plan(fixed, config, more=fuser.passes))
         return plan.run(tensors)
 
     note = "runs in torch, with packed weights" + " of bfloat16" * (dtype is torch.bfloat16)

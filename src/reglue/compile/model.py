@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reglue.array.array import Array
 from reglue.backends.regions import builds, inline_regions
-from reglue.backends.registry import Choice, weights_of
+from reglue.backends.registry import BackendChoice, weights_of
 from reglue.compile.plan import checked
 from reglue.compile.program import Program
 from reglue.core.devices import CPU
@@ -21,7 +21,7 @@ from reglue.graph.interpreter import run_on_tensors
 from reglue.graph.node import Entry, Node, Variable
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec, is_known
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 
 class Model:
@@ -70,8 +70,8 @@ class Model:
             specs = self.specs(given)
             if unknown := [v.name for v in self.graph.variables if not is_known(specs[Entry(v)].shape)]:
                 raise MXNetValueError(f"There is no value for {', '.join(unknown[:8])}, and its shape is not known.")
-            setting = Setting({node: specs[Entry(node)] for node in self.graph.variables})
-            self._ready = given, checked(self.graph, setting), specs
+            config = PassConfig({node: specs[Entry(node)] for node in self.graph.variables})
+            self._ready = given, checked(self.graph, config), specs
         _, graph, specs = self._ready
         values = {**self.weights, **batch}
         return graph, [
@@ -90,7 +90,7 @@ class Model:
     def predictor(self, batch: Mapping[str, Tensor], backend: str = "aten") -> "Predictor":
         graph, tensors = self.ready_for(batch)
         if (program := self._programs.get(backend)) is None or program.graph is not graph:
-            program = self._programs[backend] = Program(graph, Choice(backend, {}))
+            program = self._programs[backend] = Program(graph, BackendChoice(backend, {}))
         return Predictor(program, tensors)
 
 

@@ -10,7 +10,7 @@ from reglue.array import tape
 from reglue.array.array import A
 from reglue.array.sparse import SparseArray, any_sparse
 from reglue.backends.regions import inline_regions
-from reglue.backends.registry import Choice, find
+from reglue.backends.registry import BackendChoice, find
 from reglue.compile.fastest import default_for
 from reglue.compile.heat import Heat
 from reglue.compile.plan import Plan, checked
@@ -26,7 +26,7 @@ from reglue.graph.inference import has_open_shape
 from reglue.graph.interpreter import evaluate, run_node
 from reglue.graph.node import Entry
 from reglue.ops.rules import Spec
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 _PLANS_KEPT, _PLANS_MADE_AT_ONCE, _SIGHTINGS_KEPT = 16, 2, 256
 _DATA, _KIND = operator.attrgetter("_data"), operator.attrgetter("shape", "dtype")
@@ -35,7 +35,7 @@ _DATA, _KIND = operator.attrgetter("_data"), operator.attrgetter("shape", "dtype
 class Program:
     """A graph that can be called on arrays, one for each variable. It keeps plans for the latest shapes."""
 
-    def __init__(self, graph: Graph, backend: Choice | None = None, arguments: int | None = None) -> None:
+    def __init__(self, graph: Graph, backend: BackendChoice | None = None, arguments: int | None = None) -> None:
         """The variables after the first ``arguments`` are weights, which are usually the same tensors on every call."""
         self.graph = graph
         self._arguments = len(graph.variables) if arguments is None else arguments
@@ -71,7 +71,7 @@ class Program:
                 if not heat.is_hot:
                     self.fused = None
                 elif predicts:
-                    fused = self.fused = self.fused or Program(self.graph, Choice("auto", {}), self._arguments)
+                    fused = self.fused = self.fused or Program(self.graph, BackendChoice("auto", {}), self._arguments)
                     return fused(inputs, ctx, classes)
             heat = heat if predicts else None
         weights, (latest, kinds) = tensors[self._arguments :], self._weights
@@ -111,16 +111,16 @@ class Program:
         self._sightings.keep(key, -_PLANS_KEPT)  # if it is dropped for others, it is not made again so soon
         return True
 
-    def setting(self, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool] = ()) -> Setting:
+    def config(self, inputs: Sequence[A], ctx: Context, tracked: Sequence[bool] = ()) -> PassConfig:
         specs = (Spec(tuple(array._data.shape), array._data.dtype) for array in inputs)
         given = dict(zip(self.graph.variables, specs, strict=True))
-        return Setting(given, state.training, any(tracked), ctx, merges=self._merges, tracked=tracked)
+        return PassConfig(given, state.training, any(tracked), ctx, merges=self._merges, tracked=tracked)
 
     def _plan_or_explain(
         self, key: Any, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]], tracked: Sequence[bool]
     ) -> Plan:
         try:
-            return self.plan(key, self.setting(inputs, ctx, tracked))
+            return self.plan(key, self.config(inputs, ctx, tracked))
         except MXNetError as error:
             refusal = error
         # Inference may have run ahead of where eager code would stop. The nodes themselves give that very error.
@@ -130,24 +130,24 @@ class Program:
                 evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
         raise refusal
 
-    def plan(self, key: Any, setting: Setting) -> Plan:
-        trains = setting.training or setting.recording
+    def plan(self, key: Any, config: PassConfig) -> Plan:
+        trains = config.training or config.recording
         joined = self._backend is None or ("training" if trains else "predicting") in self._backend.joins
         graph = self.partitioned if joined else self.graph
         keep_freed_memory()
-        return self.plans.keep(key, Plan(inline_regions(graph) if trains else graph, setting, self._backend))
+        return self.plans.keep(key, Plan(inline_regions(graph) if trains else graph, config, self._backend))
 
     def _interpret(self, inputs: Sequence[A], ctx: Context, classes: Sequence[type[A]]) -> list[A]:
         key = state.training, ctx, [(array._data.shape, array._data.dtype) for array in inputs]
         latest = self._checked
         if latest is None or latest[0] != key:
-            latest = self._checked = key, checked(inline_regions(self.graph), self.setting(inputs, ctx))
+            latest = self._checked = key, checked(inline_regions(self.graph), self.config(inputs, ctx))
         graph = latest[1]
         with ctx:
             outputs = evaluate(graph, inputs, lambda node, arrays: run_node(node, arrays, classes[0]))
         return [array if type(array) is cls else array._alias(cls) for array, cls in zip(outputs, classes)]
 
 
-def compiling_with(backend: Choice | None) -> Callable[[Graph, int], Program]:
+def compiling_with(backend: BackendChoice | None) -> Callable[[Graph, int], Program]:
     """Return what makes a program of a trace's graph, given how many of its variables are arguments."""
     return lambda graph, arguments: Program(graph, backend, arguments)

@@ -24,7 +24,7 @@ from reglue.ops.registry import Run, op
 from reglue.ops.rules import size_of
 from reglue.passes.buffers import LARGE, Destination, reusable
 from reglue.passes.partition import cut
-from reglue.passes.rewrite import Pass, Setting, run_passes
+from reglue.passes.rewrite import Pass, PassConfig, run_passes
 
 FEWEST_OPERATORS = 5  # a step that runs Python costs as much as a few that do not
 _MOST_CUTS = 16
@@ -38,9 +38,9 @@ class Passes(NamedTuple):
 class Step:
     """A subgraph with its code. A backward graph is built for each set of heads that gets a gradient."""
 
-    def __init__(self, graph: Graph, setting: Setting, tracked: Sequence[bool], passes: Passes) -> None:
-        self.graph, self.specs, self._tracked = graph, setting.specs(graph), tracked
-        self._setting, self._passes, self._run = setting, passes, Run(setting.ctx, setting.training)
+    def __init__(self, graph: Graph, config: PassConfig, tracked: Sequence[bool], passes: Passes) -> None:
+        self.graph, self.specs, self._tracked = graph, config.specs(graph), tracked
+        self._config, self._passes, self._run = config, passes, Run(config.ctx, config.training)
         self._whole = (True,) * len(graph.heads)
         self._backwards = {self._whole: differentiate(graph, self.specs, tracked, self._whole)}
         self._emitted: dict[Any, Emitted] = {}
@@ -57,14 +57,14 @@ class Step:
     def forward(self) -> Emitted:
         """It returns the heads, and then what backward needs besides the inputs."""
         graph = Graph(self.graph.nodes, [*self.graph.heads, *self._kept])
-        graph = run_passes(graph, self._passes.forward, self._setting)
-        specs = self._setting.specs(graph)
+        graph = run_passes(graph, self._passes.forward, self._config)
+        specs = self._config.specs(graph)
         return Emitted(graph, specs, self._run, targets=reusable(graph, specs, on_tape=False))
 
     def _emit(self, backward: Backward, delivered: Sequence[bool]) -> Emitted:
         """Its argument lists the inputs, what forward kept, the heads' gradients, and a buffer for each receiver."""
-        setting = Setting(backward.inputs, ctx=self._setting.ctx)
-        graph = run_passes(backward.graph, self._passes.backward, setting)
+        config = PassConfig(backward.inputs, ctx=self._config.ctx)
+        graph = run_passes(backward.graph, self._passes.backward, config)
         own = dict(zip(backward.saved, graph.variables))
         values = [own.get(entry) or Variable("unused") for entry in (*map(Entry, self.graph.variables), *self._kept)]
         buffers = [Variable("buffer") for _ in delivered]
@@ -80,7 +80,7 @@ class Step:
         operators = [each for node in graph.nodes for each in (node, *copies.get(node, ())) if each.call is not None]
         returned = [head for head, is_delivered in zip(graph.heads, delivered) if not is_delivered]
         graph = Graph([*graph.variables, *operators], returned)
-        specs = setting.specs(graph)
+        specs = config.specs(graph)
         signature = [*values, *graph.variables[len(own) :], *buffers]
         targets = reusable(graph, specs, on_tape=False) | targets
         return Emitted(Graph([*signature, *operators], returned), specs, self._run, targets=targets, name="backward")
@@ -161,13 +161,13 @@ def run_step(*inputs: Tensor, code: Any) -> Any:
     return _apply(code, *inputs)
 
 
-def _runs(graph: Graph, setting: Setting, flowing: Container[Entry]) -> Iterator[list[Node]]:
+def _runs(graph: Graph, config: PassConfig, flowing: Container[Entry]) -> Iterator[list[Node]]:
     """Yield all the operators, in runs that can be a step and otherwise alone. None passes one that has an effect."""
-    specs = setting.specs(graph)
+    specs = config.specs(graph)
     run: list[Node] = []
     for node in graph.operators:
         if not any(entry in flowing for entry in node.inputs):
-            if not effects_of(node, setting.training):
+            if not effects_of(node, config.training):
                 yield [node]  # it needs nothing from the run, so it may go first
                 continue
         elif has_rule(node, specs, flowing):
@@ -213,9 +213,9 @@ def _is_worthwhile(nodes: Sequence[Node], specs: Inference, flowing: Container[E
 
 
 def in_steps(passes: Passes) -> Pass:
-    def make_steps(graph: Graph, setting: Setting) -> Graph:
-        specs, flowing = setting.specs(graph), Flow(graph, setting.tracked).flowing
-        runs = list(_runs(graph, setting, flowing))
+    def make_steps(graph: Graph, config: PassConfig) -> Graph:
+        specs, flowing = config.specs(graph), Flow(graph, config.tracked).flowing
+        runs = list(_runs(graph, config, flowing))
         replacements: dict[Node, list[Entry]] = {}
         for run in runs:
             if not (Entry(run[0]) in flowing and has_rule(run[0], specs, flowing)):
@@ -225,7 +225,7 @@ def in_steps(passes: Passes) -> Pass:
                     continue
                 inner, inputs = cut(piece, heads)
                 given = dict(zip(inner.variables, (specs[entry] for entry in inputs)))
-                within = Setting(given, setting.training, ctx=setting.ctx)
+                within = PassConfig(given, config.training, ctx=config.ctx)
                 step = Step(inner, within, [entry in flowing for entry in inputs], passes)
                 if step.saved:  # a tape that keeps no values can be run backward again, and a step could not
                     node = Operation(

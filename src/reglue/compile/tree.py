@@ -1,5 +1,6 @@
 """Blocks that release 0.1.0 pickled name these classes here."""
 
-from reglue.trace.tree import Branch, Constant
+from reglue.trace.tree import Branch
+from reglue.trace.tree import Static as Constant
 
 __all__ = ["Branch", "Constant"]

@@ -13,7 +13,7 @@ from reglue.core.errors import MXNetError, MXNetValueError
 _CPU = torch.device("cpu")
 
 
-class _Current(threading.local):
+class _CurrentContext(threading.local):
     value: "Context"
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Context(metaclass=_ContextType):
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type = {name: code for code, name in devtype2str.items()}
-    _default_ctx = _Current()
+    _default_ctx = _CurrentContext()
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
         if isinstance(device_type, Context):
@@ -114,7 +114,7 @@ class Context(metaclass=_ContextType):
         self._default_ctx.value = self._default_ctx.outer.pop()
 
 
-CPU = _Current.value = Context("cpu")
+CPU = _CurrentContext.value = Context("cpu")
 
 
 def current_context() -> Context:

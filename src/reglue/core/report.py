@@ -14,7 +14,7 @@ from reglue.core.source import BlockPath, Origin, user_location
 from reglue.core.terminal import escaped
 
 
-class Operand(NamedTuple):
+class OperandInfo(NamedTuple):
     name: str
     dtype: torch.dtype | None
     shape: Sequence[int] | None
@@ -49,7 +49,7 @@ def _is_interruption(error: BaseException) -> bool:
 def operator_error(
     operator: str,
     cause: BaseException,
-    operands: Iterable[Operand] = (),
+    operands: Iterable[OperandInfo] = (),
     origin: Origin | None = None,
     node_name: str | None = None,
 ) -> MXNetError:

@@ -12,7 +12,7 @@ T = TypeVar("T")
 KNOWN: list[str] = []
 
 
-class Variable(Generic[T]):
+class EnvironmentVariable(Generic[T]):
     """It is read at each ``get``, since programs set ``os.environ`` after their imports. Empty counts as unset."""
 
     def __init__(self, name: str, parse: Callable[[str], T], default: T) -> None:
@@ -31,16 +31,16 @@ class Variable(Generic[T]):
         os.environ[self.name] = text
 
 
-def _flag(name: str, default: bool = False) -> Variable[bool]:
-    return Variable(name, lambda text: text.lower() not in ("0", "false", "no", "off"), default)
+def _flag(name: str, default: bool = False) -> EnvironmentVariable[bool]:
+    return EnvironmentVariable(name, lambda text: text.lower() not in ("0", "false", "no", "off"), default)
 
 
-def _text(name: str) -> Variable[str | None]:
-    return Variable(name, str, None)
+def _text(name: str) -> EnvironmentVariable[str | None]:
+    return EnvironmentVariable(name, str, None)
 
 
-def _integer(name: str) -> Variable[int | None]:
-    return Variable(name, int, None)
+def _integer(name: str) -> EnvironmentVariable[int | None]:
+    return EnvironmentVariable(name, int, None)
 
 
 # Computing
@@ -70,7 +70,7 @@ GLUON_REPO = _text("MXNET_GLUON_REPO")
 APPDATA = _text("APPDATA")
 
 # Several workers
-DIST_TIMEOUT = Variable("REGLUE_DIST_TIMEOUT", float, 300.0)
+DIST_TIMEOUT = EnvironmentVariable("REGLUE_DIST_TIMEOUT", float, 300.0)
 WORLD_SIZE = _integer("WORLD_SIZE")
 LOCAL_RANK = _integer("LOCAL_RANK")
 RESTART_COUNT = _integer("TORCHELASTIC_RESTART_COUNT")

@@ -22,7 +22,7 @@ _STRAYS, _STRAYS_WHEN_COARSE = 0.02, 0.2
 _DRAWS, _FARTHEST_MEAN, _WIDEST_SPREAD = 64, 5.0, 1.6  # the mean in standard errors, and the spread as a ratio
 
 
-class Verdict(NamedTuple):
+class Agreement(NamedTuple):
     error: float  # the largest, relative to an output's largest value
     problem: str | None = None  # why it fails, whatever the error
     notes: tuple[str, ...] = ()
@@ -47,10 +47,10 @@ def usual_tolerance(model: Model, inputs: Mapping[str, Spec]) -> float:
     return INT8_TOLERANCE if model.graph.is_int8 else HALF_TOLERANCE if is_half else TOLERANCE
 
 
-def combined(verdicts: Sequence[Verdict]) -> Verdict:
+def combined(verdicts: Sequence[Agreement]) -> Agreement:
     problem = next((each.problem for each in verdicts if each.problem), None)
     notes = tuple(dict.fromkeys(note for each in verdicts for note in each.notes))
-    return Verdict(max((each.error for each in verdicts), default=0.0), problem, notes)
+    return Agreement(max((each.error for each in verdicts), default=0.0), problem, notes)
 
 
 def largest_error(got: Sequence[Tensor], want: Sequence[Tensor]) -> float:
@@ -91,17 +91,21 @@ def _as_rows(outputs: Sequence[Tensor], images: int, count: int) -> Tensor:
     return rows[rows[:, 0] != -1]
 
 
-def _compare_detections(got: Sequence[Tensor], want: Sequence[Tensor], tolerance: float) -> Verdict:
+def _compare_detections(got: Sequence[Tensor], want: Sequence[Tensor], tolerance: float) -> Agreement:
     leading = next((each.shape[:2] for each in want if each.dim() > 2), (1, len(want[0])))
     images, count = leading[0], leading[0] * leading[1]
     fit = [i for i, x in enumerate(want) if count and count in (len(x), x.shape[:2].numel()) and x.numel()]
     rest = largest_error(*([x for i, x in enumerate(side) if i not in fit] for side in (got, want)))
     if not fit:
-        return Verdict(rest)
+        return Agreement(rest)
     ours, theirs = (_as_rows([side[i] for i in fit], images, count) for side in (got, want))
     if not len(ours) or not len(theirs):
         note = "The inputs gave no detections, so none were compared. Give real ones with --samples."
-        return Verdict(rest, None, (note,)) if len(ours) == len(theirs) else Verdict(1, "only one side has detections.")
+        return (
+            Agreement(rest, None, (note,))
+            if len(ours) == len(theirs)
+            else Agreement(1, "only one side has detections.")
+        )
     # Each output is on the scale of its largest value, but a narrow one holds classes, scores and corners side by side.
     sizes = theirs.nan_to_num(0, 0, 0).abs().amax(0).split([*(want[i].numel() // count for i in fit), 1])
     scale = torch.cat([each if len(each) <= 7 else each.max().expand(len(each)) for each in sizes])
@@ -114,36 +118,36 @@ def _compare_detections(got: Sequence[Tensor], want: Sequence[Tensor], tolerance
     nearest = torch.cat(distances)
     differ = f"{strays} of {len(theirs)} detections differ"
     if strays > len(theirs) * (_STRAYS if tolerance < HALF_TOLERANCE else _STRAYS_WHEN_COARSE):
-        return Verdict(max(rest, float(nearest.max())), f"{differ} by more than the tolerance of {tolerance:g}.")
+        return Agreement(max(rest, float(nearest.max())), f"{differ} by more than the tolerance of {tolerance:g}.")
     notes = (f"{differ}, as near ties can make them. The error is that of the others.",) if strays else ()
-    return Verdict(max(rest, float(nearest[nearest <= tolerance].max())), None, notes)
+    return Agreement(max(rest, float(nearest[nearest <= tolerance].max())), None, notes)
 
 
-def _compare_draws(got: Tensor, want: Tensor, tolerance: float) -> Verdict:
+def _compare_draws(got: Tensor, want: Tensor, tolerance: float) -> Agreement:
     """Each has the draws of one output along its first axis."""
     slack = tolerance * (float(want.abs().max()) or 1)
     variances = got.var(0), want.var(0)
     distance = ((got.mean(0) - want.mean(0)).square() / (sum(variances) / len(want) + slack**2)).mean().sqrt()
     ours, theirs = (float(each.mean().sqrt()) + slack for each in variances)
     if distance <= _FARTHEST_MEAN and max(ours / theirs, theirs / ours) <= _WIDEST_SPREAD:
-        return Verdict(0, None, (f"Random outputs were compared by their mean and spread over {len(want)} draws.",))
-    return Verdict(1, "a random output has another mean or spread than the original's.")
+        return Agreement(0, None, (f"Random outputs were compared by their mean and spread over {len(want)} draws.",))
+    return Agreement(1, "a random output has another mean or spread than the original's.")
 
 
-def compare(graph: Graph, converted: Outputs, original: Outputs, tolerance: float) -> Verdict:
+def compare(graph: Graph, converted: Outputs, original: Outputs, tolerance: float) -> Agreement:
     """Each function runs its model on the same inputs."""
     want, got = original(), converted()
     for head, ours, theirs in zip(graph.heads, got, want, strict=True):
         if theirs.isnan().any() or (theirs.numel() and not theirs.isfinite().any()):
             problem = f"the original gives NaN or nothing finite in {head.name}, so the result cannot be checked."
-            return Verdict(1, f"{problem} Look at its weights, or give real inputs with --samples.")
+            return Agreement(1, f"{problem} Look at its weights, or give real inputs with --samples.")
         if ours.isnan().any() or ours.shape != theirs.shape:
-            return Verdict(1, f"{head.name} " + ("holds NaN." if ours.isnan().any() else "has another shape."))
+            return Agreement(1, f"{head.name} " + ("holds NaN." if ours.isnan().any() else "has another shape."))
     random = _after(graph, _is_random)
     selected = [number for number in _after(graph, lambda node: node.op in _SELECTING) if number not in random]
     selected = [number for number in selected if want[number].dim() > 1]
     plain = [number for number in range(len(want)) if number not in (*random, *selected)]
-    verdicts = [Verdict(largest_error([got[i] for i in plain], [want[i] for i in plain]))]
+    verdicts = [Agreement(largest_error([got[i] for i in plain], [want[i] for i in plain]))]
     if selected:
         verdicts.append(_compare_detections([got[i] for i in selected], [want[i] for i in selected], tolerance))
     draws = [[[x.double() for x in run()] for _ in range(_DRAWS if random else 0)] for run in (converted, original)]

@@ -20,7 +20,7 @@ from reglue.graph.interpreter import run_on_tensors, specs_of
 from reglue.graph.node import Entry, Node
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 from reglue.trace.tree import regroup
 
 _SHAPES_KEPT = 16
@@ -145,7 +145,7 @@ class GraphModule(torch.nn.Module):
             absent = {node.name: spec for node, spec in known.items() if node.name not in specs}
             if absent and self.training and torch.is_grad_enabled():
                 raise MXNetTypeError(f"To train, the module needs {', '.join(absent)} among the block's inputs.")
-            self._ready[key] = checked(model.graph, Setting(known, self.training, ctx=ctx)), absent
+            self._ready[key] = checked(model.graph, PassConfig(known, self.training, ctx=ctx)), absent
         return self._ready[key]
 
     def __getstate__(self) -> dict[str, Any]:

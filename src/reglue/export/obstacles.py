@@ -10,7 +10,7 @@ from reglue.export.spelling import for_onnx
 from reglue.formats.stand_ins import is_stand_in
 from reglue.graph.graph import Graph, walk
 from reglue.graph.node import Node
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 WAYS: dict[str, Callable[[Node], str | None]] = {
     ".py": source.objection,
@@ -37,7 +37,7 @@ def title_of(node: Node) -> str:
 def obstacles(graph: Graph, way: str | None = None, weights: Sequence[str] = ()) -> list[Obstacle]:
     """Without a ``way``, only the operators that are not known at all."""
     found: dict[tuple[str, str], list[str]] = {}
-    for node in all_operators(for_onnx(graph, Setting()) if way == ".onnx" else graph):
+    for node in all_operators(for_onnx(graph, PassConfig()) if way == ".onnx" else graph):
         reason = "it is not registered" if is_stand_in(node) else way and WAYS[way](node)
         if reason and not (way == ".onnx" and not is_stand_in(node) and _is_constant(node, weights)):
             found.setdefault((title_of(node), reason), []).append(node.name)

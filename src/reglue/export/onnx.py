@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from reglue.backends import onnxruntime
-from reglue.backends.onnx.lowering import OPSET, Builder, FixedAxis, Size, Target
+from reglue.backends.onnx.lowering import OPSET, FixedAxis, OnnxBuilder, Size, Target
 from reglue.backends.registry import Unsupported
 from reglue.compile.model import Model
 from reglue.core import dtypes
@@ -22,7 +22,7 @@ from reglue.export.spelling import for_onnx
 from reglue.formats import files
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import Spec
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 OLDEST_OPSET = 11
 _OLDEST_BUILT = 13  # ONNX's own converter makes the opsets before this, and those after OPSET
@@ -121,7 +121,7 @@ def onnx_model(
         raise MXNetValueError(f"The opset must be from {OLDEST_OPSET} to {newest}, but it is {opset}.")
     by_name = {node.name: node for node in model.graph.variables}
     names = output_names(model.graph.heads, by_name)
-    model = Model(for_onnx(model.graph, Setting()), model.weights)
+    model = Model(for_onnx(model.graph, PassConfig()), model.weights)
     model = Model(in_float16(model.graph, model.specs(given)), model.weights) if float16 else model
     graph, variation = model.graph, Variation(model, given, dynamic)
     sizes, specs = variation.sizes, variation.sizes.specs
@@ -134,7 +134,7 @@ def onnx_model(
         return name, [each[0] if len(set(each)) == 1 else label for each, label in zip(found, labels)]
 
     target = Target(dynamic=bool(sizes.others), opset=min(max(opset, _OLDEST_BUILT), OPSET))
-    builder = Builder(specs, target, sizes if target.dynamic else None)
+    builder = OnnxBuilder(specs, target, sizes if target.dynamic else None)
     try:
         builder.lower(
             graph, {v: model.weights[v.name] for v in graph.variables if v.name in model.weights.keys() - given}

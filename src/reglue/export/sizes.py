@@ -31,7 +31,7 @@ class FixedSize(MXNetError):
     """An axis cannot be dynamic."""
 
 
-class Sizes:
+class SizeProbe:
     """The specs of a graph's entries at the given sizes, and at others."""
 
     def __init__(self, graph: Graph, specs: Inference, others: Callable[[], Sequence[Inference]] = list) -> None:
@@ -60,7 +60,7 @@ class Sizes:
                     return entry, position
         raise Unsupported(f"the size of its axis {axis} is not that of any value before it")
 
-    def within(self, node: Node, number: int) -> "Sizes":
+    def within(self, node: Node, number: int) -> "SizeProbe":
         """The sizes in one of a node's subgraphs."""
         body = node.subgraphs[number]
 
@@ -68,7 +68,7 @@ class Sizes:
             inputs = subgraph_inputs(node, [outer[entry] for entry in node.inputs])[number]
             return infer(body, dict(zip(body.variables, inputs)))
 
-        return Sizes(body, inferred(self.specs), lambda: list(map(inferred, self.others)))
+        return SizeProbe(body, inferred(self.specs), lambda: list(map(inferred, self.others)))
 
 
 class Variation:
@@ -81,7 +81,7 @@ class Variation:
 
     def _inferred(self, inputs: Mapping[str, Spec]) -> Inference:
         """Inference leaves it to the run to refuse a condition of several elements."""
-        sizes = Sizes(self._model.graph, self._model.specs(inputs))
+        sizes = SizeProbe(self._model.graph, self._model.specs(inputs))
         for node in self._model.graph.operators:
             test = sizes.within(node, 0) if node.op in ("_cond", "_while_loop") else None
             if test and max(test.specs[test.graph.heads[0]].shape or (1,)) > 1:
@@ -143,8 +143,8 @@ class Variation:
         return found
 
     @cached_property
-    def sizes(self) -> Sizes:
-        return Sizes(self._model.graph, self._model.specs(self._given), lambda: [each[2] for each in self._trials])
+    def sizes(self) -> SizeProbe:
+        return SizeProbe(self._model.graph, self._model.specs(self._given), lambda: [each[2] for each in self._trials])
 
 
 def every_axis(given: Mapping[str, Spec]) -> Axes:

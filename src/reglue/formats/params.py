@@ -35,7 +35,7 @@ class Stored(NamedTuple):
     indices: tuple[Tensor, ...] = ()
 
 
-class _Reader:
+class _ParamsReader:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.left = file, file.seek(0, os.SEEK_END)
         file.seek(0)
@@ -122,7 +122,7 @@ def _checked(sparse: Stored) -> Stored:
 
 def read(file: BinaryIO, source: Path) -> tuple[list[Stored], list[str]]:
     """Return the arrays, and their names if they have any. ``source`` is for errors."""
-    reader = _Reader(file)
+    reader = _ParamsReader(file)
     if reader.beginning.startswith(b"PK"):
         with parsing(source, reader.beginning, "a ZIP archive"):
             return _read_zip(file, reader.left)
@@ -206,7 +206,7 @@ def array_to_bytes(array: Stored, np_shape: bool) -> bytearray:
 
 def array_from_bytes(content: bytes) -> Stored:
     with parsing("a pickled array", content[:1], "an array"):
-        return _Reader(io.BytesIO(content)).array()
+        return _ParamsReader(io.BytesIO(content)).array()
 
 
 def bare_name(name: str) -> str:

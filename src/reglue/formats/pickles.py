@@ -39,7 +39,7 @@ class _DType:
         self.dtype = self.dtype.newbyteorder(">") if state[1] == ">" else self.dtype
 
 
-class _Values(np.ndarray[Any, Any]):
+class _CheckedNumpyArray(np.ndarray[Any, Any]):
     def __setstate__(self, state: Any) -> None:
         _, shape, dtype, fortran, raw = state
         super().__setstate__(_array(raw, dtype, shape, "F" if fortran else "C").__reduce__()[2])
@@ -67,7 +67,7 @@ _PLAIN: dict[str, Any] = {
     "copyreg._reconstructor": _instance,
     "numpy.dtype": _DType,
     "numpy.ndarray": Ignored,
-    "numpy.core.multiarray._reconstruct": lambda *args: _Values(0),
+    "numpy.core.multiarray._reconstruct": lambda *args: _CheckedNumpyArray(0),
     "numpy.core.multiarray.scalar": lambda dtype, raw: _array(raw, dtype, (), "C")[()],
     "numpy.core.numeric._frombuffer": _array,
     **{f"numpy.{kind.__name__}": kind for kind in (np.float16, np.float32, np.float64, np.int32, np.int64)},
@@ -111,7 +111,9 @@ def _may_call(self: _Unpickler) -> bool:
 
 def _may_build(self: _Unpickler) -> bool:
     target = self.stack[-2]
-    return isinstance(target, _Values) or not isinstance(target, type | FunctionType | np.ndarray | np.generic)
+    return isinstance(target, _CheckedNumpyArray) or not isinstance(
+        target, type | FunctionType | np.ndarray | np.generic
+    )
 
 
 _ITEMS = (int, float, str, tuple, list)

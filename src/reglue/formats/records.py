@@ -32,7 +32,7 @@ def write_record(file: BinaryIO, payload: bytes) -> None:
         file.write(_MAGIC + struct.pack("<I", flag << 29 | len(piece)) + piece + bytes(-len(piece) % 4))
 
 
-class Reader:
+class RecordReader:
     """Reads at given offsets and keeps no position, so threads and forked processes can share one."""
 
     def __init__(self, path: Path) -> None:
@@ -42,7 +42,7 @@ class Reader:
         self.close = weakref.finalize(self, self._file.close)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reader, (self.path,)
+        return RecordReader, (self.path,)
 
     def _bytes(self, offset: int, size: int) -> bytes:
         if hasattr(os, "pread"):

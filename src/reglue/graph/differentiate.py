@@ -56,7 +56,7 @@ class Backward(NamedTuple):
     receivers: list[int]  # for each of its heads, the position of the forward variable whose gradient that is
 
 
-class _Builder:
+class _BackwardBuilder:
     """The ``derivatives.Builder`` that rules get. A forward value that a new node takes becomes a variable."""
 
     def __init__(self, specs: Inference) -> None:
@@ -120,7 +120,7 @@ class _Builder:
 
 def differentiate(graph: Graph, specs: Inference, tracked: Sequence[bool], given: Sequence[bool]) -> Backward:
     """Return the gradients of the ``tracked`` variables, from those of the ``given`` heads. Every node needs a rule."""
-    builder, flowing = _Builder(specs), Flow(graph, tracked).flowing
+    builder, flowing = _BackwardBuilder(specs), Flow(graph, tracked).flowing
     terms: dict[Entry, list[Entry]] = defaultdict(list)
     seeds = [builder.variable(f"{head.name}_gradient", head) for head in graph.heads]
     for head, seed, is_given in zip(graph.heads, seeds, given):

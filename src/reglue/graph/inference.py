@@ -8,7 +8,7 @@ import torch
 
 from reglue.core.errors import Invalid, MXNetError
 from reglue.core.modes import state
-from reglue.core.report import Operand, operator_error
+from reglue.core.report import OperandInfo, operator_error
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node, Operation, declared_spec
 from reglue.ops.rules import Shapes, Slots, Spec, is_known
@@ -180,7 +180,7 @@ def node_error(cause: Exception, node: Operation, inputs: Sequence[Spec]) -> MXN
     if isinstance(cause, ValueError) and not cause.args:
         cause = Invalid("one input is used twice, with shapes that conflict.")
     operands = [
-        Operand(name, spec.dtype, spec.shape, _label(entry.node))
+        OperandInfo(name, spec.dtype, spec.shape, _label(entry.node))
         for name, spec, entry in zip(node.call.input_names, inputs, node.inputs)
     ]
     return operator_error(node.call.op.title, cause, operands, node.origin, node.name)

@@ -12,7 +12,7 @@ from reglue.core.modes import state, switched
 from reglue.graph.graph import Graph
 from reglue.graph.inference import node_error
 from reglue.graph.node import Entry, Operation
-from reglue.ops.gradients import tie
+from reglue.ops.gradients import with_zero_gradients
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec
 
@@ -52,7 +52,9 @@ def run_on_tensors(graph: Graph, inputs: Sequence[Tensor], run: Run) -> list[Ten
         except Exception as error:
             raise node_error(error, node, specs_of(tensors))  # noqa: B904
         if blocked and not call.op.detaches:
-            return [tie(result, blocked) if result.is_floating_point() else result for result in results]
+            return [
+                with_zero_gradients(result, blocked) if result.is_floating_point() else result for result in results
+            ]
         return results
 
     return evaluate(graph, inputs, step)

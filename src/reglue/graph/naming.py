@@ -8,7 +8,7 @@ from typing import Any, Self
 from reglue.core.errors import MXNetValueError
 
 
-class _Current(threading.local):
+class _CurrentScope(threading.local):
     def __init__(self, default: Any) -> None:
         self._default = default
         self.outer: list[Any] = []
@@ -31,10 +31,10 @@ class _ScopeType(type):
         cls._current.value = scope
 
 
-class _Scope(metaclass=_ScopeType):
+class _NamingScope(metaclass=_ScopeType):
     """One instance per thread is current."""
 
-    _current: _Current
+    _current: _CurrentScope
 
     def __enter__(self) -> Self:
         current = self._current
@@ -46,10 +46,10 @@ class _Scope(metaclass=_ScopeType):
         self._current.value = self._current.outer.pop()
 
 
-class NameManager(_Scope):
+class NameManager(_NamingScope):
     """Names each unnamed node after its operator, with a running number."""
 
-    _current = _Current(lambda: NameManager())
+    _current = _CurrentScope(lambda: NameManager())
 
     def __init__(self) -> None:
         self._counter: dict[str, int] = {}
@@ -74,10 +74,10 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-class AttrScope(_Scope):
+class AttrScope(_NamingScope):
     """Adds its keywords as annotations to every node made in its scope."""
 
-    _current = _Current(lambda: AttrScope())
+    _current = _CurrentScope(lambda: AttrScope())
     _subgraph_names: Counter[str] = Counter()  # how many subgraphs have had each name
 
     def __init__(self, **kwargs: str) -> None:

@@ -19,7 +19,7 @@ Tensors = list[Tensor]
 _MOST_AT_ONCE = 2**20  # elements of scaled gradients, which then stay in the cache until they are used
 
 
-class Step(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The settings that every formula has. A negative ``clip`` turns clipping off."""
 
     lr: float
@@ -39,7 +39,7 @@ def limit(values: Tensor, bound: float) -> Tensor:
     return values.clamp_(-bound, bound) if bound >= 0 else values
 
 
-def _scaled(grads: Tensors, step: Step) -> tuple[Tensors, float]:
+def _scaled(grads: Tensors, step: Hyperparameters) -> tuple[Tensors, float]:
     """Gradients and a factor still to be applied to them, which saves a pass when nothing is clipped."""
     return (grads, step.rescale) if step.clip < 0 else ([step.gradient(grad) for grad in grads], 1.0)
 
@@ -61,14 +61,14 @@ def _fused(kernel: Callable[..., None], columns: Sequence[Tensors], *more: Any, 
         copy_each_(columns[position], packed[position])
 
 
-def sgd(weights: Tensors, grads: Tensors, step: Step) -> None:
+def sgd(weights: Tensors, grads: Tensors, step: Hyperparameters) -> None:
     grads, scale = _scaled(grads, step)
     if step.wd:
         multiply_each_(weights, 1 - step.lr * step.wd)
     add_each_(weights, grads, alpha=-step.lr * scale)
 
 
-def sgd_momentum(weights: Tensors, grads: Tensors, velocities: Tensors, step: Step, momentum: float) -> None:
+def sgd_momentum(weights: Tensors, grads: Tensors, velocities: Tensors, step: Hyperparameters, momentum: float) -> None:
     grads, scale = _scaled(grads, step)
     if (
         fused_sgd_
@@ -90,7 +90,7 @@ def sgd_momentum(weights: Tensors, grads: Tensors, velocities: Tensors, step: St
     add_each_(weights, velocities)
 
 
-def nesterov(weights: Tensors, grads: Tensors, velocities: Tensors, step: Step, momentum: float) -> None:
+def nesterov(weights: Tensors, grads: Tensors, velocities: Tensors, step: Hyperparameters, momentum: float) -> None:
     grads, scale = _scaled(grads, step)
     descent = multiply_each(grads, -step.lr * scale)
     if step.wd:
@@ -131,7 +131,9 @@ def _late_step(device: torch.device) -> Tensor:
     return torch.tensor(1e30, dtype=torch.float32, device=device)
 
 
-def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, step: Step, moments: Moments) -> None:
+def adam(
+    weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, step: Hyperparameters, moments: Moments
+) -> None:
     """The caller corrects ``step.lr`` for bias, so epsilon is added to the uncorrected root."""
     if fused_adam_ is None:
         for weight, grad, mean, var in zip(weights, grads, means, variances):
@@ -156,19 +158,25 @@ def adam(weights: Tensors, grads: Tensors, means: Tensors, variances: Tensors, s
     )  # fmt: skip
 
 
-def adamw(weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Step, moments: Moments, eta: float) -> None:
+def adamw(
+    weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Hyperparameters, moments: Moments, eta: float
+) -> None:
     weight.mul_(1 - eta * step.wd)
     adam([weight], [grad], [mean], [var], step._replace(lr=eta * step.lr, wd=0.0), moments)
 
 
-def adamax(weight: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, step: Step, moments: Moments, t: int) -> None:
+def adamax(
+    weight: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, step: Hyperparameters, moments: Moments, t: int
+) -> None:
     grad = step.gradient(grad, weight)
     mean.lerp_(grad, 1 - moments.beta1)
     peak.mul_(moments.beta2).clamp_min_(grad.abs_())
     weight.addcdiv_(mean, peak, value=-step.lr / (1 - moments.beta1**t))
 
 
-def ftml(weight: Tensor, grad: Tensor, d: Tensor, v: Tensor, z: Tensor, step: Step, moments: Moments, t: int) -> None:
+def ftml(
+    weight: Tensor, grad: Tensor, d: Tensor, v: Tensor, z: Tensor, step: Hyperparameters, moments: Moments, t: int
+) -> None:
     grad = step.gradient(grad, weight)
     moments.accumulate(z, v, grad)
     new_d = moments.root(v, t).mul_(1 - moments.beta1**t).div_(step.lr)
@@ -178,7 +186,7 @@ def ftml(weight: Tensor, grad: Tensor, d: Tensor, v: Tensor, z: Tensor, step: St
 
 
 def lamb_direction(
-    weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Step, moments: Moments, t: int | None
+    weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Hyperparameters, moments: Moments, t: int | None
 ) -> Tensor:
     moments.accumulate(mean, var, step.gradient(grad))
     corrected = mean if t is None else mean / (1 - moments.beta1**t)
@@ -194,7 +202,7 @@ def lamb_move(weight: Tensor, direction: Tensor, r1: Tensor, r2: Tensor, lr: flo
 
 
 def lamb(
-    weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Step, moments: Moments, t: int | None,
+    weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, step: Hyperparameters, moments: Moments, t: int | None,
     low: float, high: float,
 ) -> None:  # fmt: skip
     direction = lamb_direction(weight, grad, mean, var, step, moments, t)
@@ -213,32 +221,36 @@ def lars_trust(
     return torch.where((weight_squares > 0) & (grad_squares > 0), trust, 1)
 
 
-def adagrad(weight: Tensor, grad: Tensor, history: Tensor, step: Step, epsilon: float) -> None:
+def adagrad(weight: Tensor, grad: Tensor, history: Tensor, step: Hyperparameters, epsilon: float) -> None:
     grad = step.gradient(grad)
     history.addcmul_(grad, grad)
     weight.mul_(1 - step.lr * step.wd).addcdiv_(grad, (history + epsilon).sqrt_(), value=-step.lr)
 
 
-def group_adagrad(weight: Tensor, grad: Tensor, history: Tensor, step: Step, epsilon: float) -> None:
+def group_adagrad(weight: Tensor, grad: Tensor, history: Tensor, step: Hyperparameters, epsilon: float) -> None:
     grad, history = step.gradient(grad), history.view(-1, 1)
     history.add_(grad.square().mean(1, keepdim=True))
     weight.addcdiv_(grad, (history + epsilon).sqrt_(), value=-step.lr)
 
 
-def adadelta(weight: Tensor, grad: Tensor, grads: Tensor, moves: Tensor, step: Step, rho: float, eps: float) -> None:
+def adadelta(
+    weight: Tensor, grad: Tensor, grads: Tensor, moves: Tensor, step: Hyperparameters, rho: float, eps: float
+) -> None:
     grad = step.gradient(grad)
     move = grad.mul_((moves + eps).div_(_average_square(grads, grad, rho) + eps).sqrt_())
     _average_square(moves, move, rho)
     weight.mul_(1 - step.wd).sub_(move)
 
 
-def rmsprop(weight: Tensor, grad: Tensor, n: Tensor, step: Step, gamma: float, epsilon: float, bound: float) -> None:
+def rmsprop(
+    weight: Tensor, grad: Tensor, n: Tensor, step: Hyperparameters, gamma: float, epsilon: float, bound: float
+) -> None:
     grad = step.gradient(grad, weight)
     limit(weight.addcdiv_(grad, (_average_square(n, grad, gamma) + epsilon).sqrt_(), value=-step.lr), bound)
 
 
 def centered_rmsprop(
-    weight: Tensor, grad: Tensor, n: Tensor, mean: Tensor, velocity: Tensor, step: Step,
+    weight: Tensor, grad: Tensor, n: Tensor, mean: Tensor, velocity: Tensor, step: Hyperparameters,
     gamma: float, momentum: float, epsilon: float, bound: float,
 ) -> None:  # fmt: skip
     grad = step.gradient(grad, weight)
@@ -247,17 +259,19 @@ def centered_rmsprop(
     limit(weight.add_(velocity), bound)
 
 
-def ftrl(weight: Tensor, grad: Tensor, z: Tensor, n: Tensor, step: Step, l1: float, beta: float) -> None:
+def ftrl(weight: Tensor, grad: Tensor, z: Tensor, n: Tensor, step: Hyperparameters, l1: float, beta: float) -> None:
     grad, before = step.gradient(grad), n.sqrt()
     after = n.addcmul_(grad, grad).sqrt()
     z.add_(grad - (after - before) * weight / step.lr)
     weight.copy_((z.clamp(-l1, l1) - z) / ((beta + after) / step.lr + step.wd))
 
 
-def sign_sgd(weight: Tensor, grad: Tensor, step: Step) -> None:
-    sgd([weight], [grad.sign()], Step(step.lr, step.wd))  # the size of the gradient cannot matter
+def sign_sgd(weight: Tensor, grad: Tensor, step: Hyperparameters) -> None:
+    sgd([weight], [grad.sign()], Hyperparameters(step.lr, step.wd))  # the size of the gradient cannot matter
 
 
-def signum(weight: Tensor, grad: Tensor, velocity: Tensor, step: Step, momentum: float, decay: float) -> None:
+def signum(
+    weight: Tensor, grad: Tensor, velocity: Tensor, step: Hyperparameters, momentum: float, decay: float
+) -> None:
     velocity.lerp_(step.gradient(grad).add_(weight, alpha=step.wd).neg_(), 1 - momentum)
     weight.mul_(1 - step.lr * decay).add_(velocity.sign(), alpha=step.lr)

@@ -57,7 +57,7 @@ def can_take_rows(tensor: Tensor) -> bool:
     return tensor.is_cuda or tensor.element_size() > 2
 
 
-class _Tie(torch.autograd.Function):
+class _ZeroGradients(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, value: Tensor, *others: Tensor) -> Tensor:
         ctx.set_materialize_grads(False)
@@ -68,16 +68,16 @@ class _Tie(torch.autograd.Function):
         return gradient, *[None] * (len(ctx.needs_input_grad) - 1)
 
 
-def tie(value: Tensor, others: Sequence[Tensor]) -> Tensor:
+def with_zero_gradients(value: Tensor, others: Sequence[Tensor]) -> Tensor:
     """Return ``value``, on a tape that also reaches ``others`` and gives them a gradient of zero."""
     tracked = [tensor for tensor in others if tensor.requires_grad]
-    return _Tie.apply(value, *tracked) if tracked else value  # type: ignore[no-untyped-call]
+    return _ZeroGradients.apply(value, *tracked) if tracked else value  # type: ignore[no-untyped-call]
 
 
-def is_only_tied(tensor: Tensor) -> bool:
-    """Whether ``tie`` alone put ``tensor`` on the tape, so that its own gradient goes nowhere."""
+def has_only_zero_gradients(tensor: Tensor) -> bool:
+    """Whether ``with_zero_gradients`` alone put ``tensor`` on the tape, so that its own gradient goes nowhere."""
     node = tensor.grad_fn
-    return node is not None and node.name() == "_TieBackward" and node.next_functions[0][0] is None
+    return node is not None and node.name() == "_ZeroGradientsBackward" and node.next_functions[0][0] is None
 
 
 _BOUNDS_STOP_GRADIENTS = torch.__version__ >= "2.14"

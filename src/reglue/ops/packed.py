@@ -20,7 +20,7 @@ Prepare = Callable[[Any, Callable[[Tensor, Tensor | None], Any]], Any]
 _IN_PLACE: dict[str, Kernel] = {"relu": torch.relu_, "hardtanh": F.hardtanh_, "leaky_relu": F.leaky_relu_}
 
 
-class Activation(NamedTuple):
+class PostOp(NamedTuple):
     """As oneDNN's kernels take it."""
 
     name: str
@@ -31,7 +31,7 @@ def is_available() -> bool:
     return torch_private.onednn_convolution() is not None
 
 
-def _direct(problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype) -> Kernel:
+def _direct(problem: Problem, prepare: Prepare, activation: PostOp | None, dtype: torch.dtype) -> Kernel:
     def pack(weight: Tensor, bias: Tensor | None) -> Any:
         return problem.packed(weight.to(dtype)), None if bias is None else bias.contiguous()
 
@@ -50,11 +50,11 @@ def _direct(problem: Problem, prepare: Prepare, activation: Activation | None, d
     return kernel
 
 
-def _activated(result: Tensor, activation: Activation | None) -> Tensor:
+def _activated(result: Tensor, activation: PostOp | None) -> Tensor:
     return _IN_PLACE[activation.name](result, *activation.numbers) if activation else result
 
 
-def _tiled(size: int, problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype) -> Kernel:
+def _tiled(size: int, problem: Problem, prepare: Prepare, activation: PostOp | None, dtype: torch.dtype) -> Kernel:
     filters, bias = prepare(size, lambda weight, bias: (winograd.transformed(weight, size).mT.contiguous().mT, bias))
 
     def kernel(data: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -65,7 +65,7 @@ def _tiled(size: int, problem: Problem, prepare: Prepare, activation: Activation
 
 
 def convolution(
-    problem: Problem, prepare: Prepare, activation: Activation | None, dtype: torch.dtype, may_round: bool
+    problem: Problem, prepare: Prepare, activation: PostOp | None, dtype: torch.dtype, may_round: bool
 ) -> Kernel:
     """Return the fastest kernel. Only with ``may_round`` can it be Winograd's."""
     variants: dict[str, Callable[..., Kernel]] = {"direct": _direct}
@@ -78,7 +78,7 @@ def convolution(
 
     def trials() -> tune.Trials:
         data, weight = sample.operands(channels_last=True)
-        operands = sample, lambda kind, make: make(weight, weight.new_ones(len(weight))), Activation("relu", []), dtype
+        operands = sample, lambda kind, make: make(weight, weight.new_ones(len(weight))), PostOp("relu", []), dtype
         return {name: functools.partial(make(*operands), data) for name, make in variants.items()}
 
     winner = tune.fastest(f"{sample} packed, of {len(variants)}", list(variants), trials)

@@ -71,7 +71,7 @@ def _by_torch(mode: str, data: Tensor, state: Tensor, *weights: Tensor) -> list[
     return [_BY_TORCH[mode](data, state[None], weights, True, 1, 0.0, True, False, False)[0]]
 
 
-class _Layer(torch.autograd.Function):
+class _RecurrentLayer(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, mode: str, *inputs: Tensor) -> Tensor:
         data, state, from_input, from_state, input_bias, state_bias = inputs
@@ -108,7 +108,7 @@ def run_layers(mode: str, data: Tensor, states: Tensor, weights: list[Tensor], d
         for cell in range(first, first + directions):
             backwards = cell > first
             inputs = data.flip(0) if backwards else data, states[cell], *weights[4 * cell : 4 * cell + 4]
-            output = _Layer.apply(mode, *inputs)  # type: ignore[no-untyped-call]
+            output = _RecurrentLayer.apply(mode, *inputs)  # type: ignore[no-untyped-call]
             last.append(output[-1])
             outputs.append(output.flip(0) if backwards else output)
         data = outputs[0] if directions == 1 else torch.cat(outputs, 2)

@@ -47,14 +47,14 @@ def _parts(site: Site, packed: Entry, heads: int, count: int) -> list[Entry]:
 
 
 def _fused(site: Site, weights: Node, scores: _Scores, operands: list[Entry], width: int) -> Entry | Decline:
-    (shape, dtype), setting, settings = site.spec(Entry(weights)), site.setting, weights.values
+    (shape, dtype), config, settings = site.spec(Entry(weights)), site.config, weights.values
     if dtype is not torch.float32 or shape is None or len(shape) != 3 or min(shape) < 1 or settings.axis % 3 != 2:
         return Decline("it is not over the last of three axes, in float32")
-    if settings.temperature not in (None, 1) or setting.ctx.device_type == "gpu":
+    if settings.temperature not in (None, 1) or config.ctx.device_type == "gpu":
         return Decline("it has a temperature, or is on a GPU")
     batch, queries, keys = shape
     if batch * queries * keys * width < LARGE or not fused_attention.is_faster_at_once(
-        batch, queries, keys, width, setting.recording
+        batch, queries, keys, width, config.recording
     ):
         return Decline("it is faster in parts")
     masks = [*[scores.bias] * (scores.bias is not None), *weights.inputs[1:]]

@@ -33,7 +33,7 @@ def folded(tensors: Sequence[Tensor], norm: Any) -> tuple[Tensor, Any]:
 
 @rule(P.BatchNorm(_LAYER, axis=1, output_mean_var=False).named("norm"))
 def fold_batch_norm(site: Site, layer: Node, norm: Node) -> Replacement:
-    weights: dict[str, Tensor] = site.setting.options["weights"]
+    weights: dict[str, Tensor] = site.config.options["weights"]
     stored = (*layer.inputs[1:], *norm.inputs[1:])
     if not all(entry.node.call is None and entry.name in weights for entry in stored):
         return Decline("its weights are computed when it runs")

@@ -20,7 +20,7 @@ from reglue.ops.registry import op
 from reglue.ops.rules import Spec
 from reglue.passes.folding import folded
 from reglue.passes.patterns import P
-from reglue.passes.rewrite import Pass, Replacement, Setting, Site, drop_dead_nodes, rewrite_pass, rule
+from reglue.passes.rewrite import Pass, PassConfig, Replacement, Site, drop_dead_nodes, rewrite_pass, rule
 from reglue.passes.simplify import constant_node
 
 # A fused ReLU turns NaN into 0. From finite values these give none, unless a sum overflows.
@@ -49,12 +49,12 @@ def _values(entries: Sequence[Entry]) -> list[Tensor] | None:
     return [node.values.value for node in nodes] if all(node.op == "_constant" for node in nodes) else None
 
 
-def _activation(node: Node) -> packed.Activation | None:
+def _activation(node: Node) -> packed.PostOp | None:
     if node.op == "clip" and -math.inf < node.values.a_min < node.values.a_max < math.inf:
-        return packed.Activation("hardtanh", [node.values.a_min, node.values.a_max])
+        return packed.PostOp("hardtanh", [node.values.a_min, node.values.a_max])
     if node.op == "LeakyReLU" and node.values.act_type == "leaky":
-        return packed.Activation("leaky_relu", [node.values.slope])
-    return packed.Activation("relu", []) if node.op == "relu" else None
+        return packed.PostOp("leaky_relu", [node.values.slope])
+    return packed.PostOp("relu", []) if node.op == "relu" else None
 
 
 def _cast(entry: Entry, dtype: torch.dtype) -> Entry:
@@ -77,7 +77,7 @@ class _Chain:
     weights: list[Tensor]
     norm: Node | None = None
     addend: Entry | None = None
-    activation: packed.Activation | None = None
+    activation: packed.PostOp | None = None
 
 
 class _Chains:
@@ -185,15 +185,15 @@ class Fuser:
         fused = Entry(Operation(call, chain.last.name, operands, origin=chain.first.origin))
         return _cast(fused, torch.float32) if narrows else fused
 
-    def fuse_convolutions(self, graph: Graph, setting: Setting) -> Graph:
+    def fuse_convolutions(self, graph: Graph, config: PassConfig) -> Graph:
         """No pass that moves nodes may follow: a sum is written over its other term."""
         if not packed.is_available():
             return graph
-        specs, finite = setting.specs(graph), self._finite(graph)
+        specs, finite = config.specs(graph), self._finite(graph)
         replacements = {
             chain.last: [
                 self._fused(chain, chain.last is not chain.first and chain.first in finite, specs[Entry(chain.last)])
             ]
             for chain in _Chains(graph, specs, finite).found.values()
         }
-        return drop_dead_nodes(graph.substitute(replacements), setting)
+        return drop_dead_nodes(graph.substitute(replacements), config)

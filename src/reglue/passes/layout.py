@@ -13,7 +13,7 @@ from reglue.graph.node import Entry, Node
 from reglue.ops import rules
 from reglue.ops.families.convolution import problem_of
 from reglue.ops.registry import op
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 
 
 @op("_channels_last", shape=rules.same_shape, saves=(), internal=True)
@@ -22,10 +22,10 @@ def channels_last(data: Tensor) -> Tensor:
     return data.to(memory_format=torch.channels_last)
 
 
-def lay_out(graph: Graph, setting: Setting) -> Graph:
-    if setting.ctx.device_type == "gpu":
+def lay_out(graph: Graph, config: PassConfig) -> Graph:
+    if config.ctx.device_type == "gpu":
         return graph
-    specs = setting.specs(graph)
+    specs = config.specs(graph)
     starts: dict[Node, Node] = {}  # for each node that gives images from a convolution, the first of its chain
     lengths: Counter[Node] = Counter()
     for node in graph.operators:

@@ -14,7 +14,7 @@ from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.families.subscript import ARRAY, Key, Span, gathered_position, selected_shape, spelled_out
 from reglue.ops.rules import Spec, is_known
 from reglue.passes.patterns import P
-from reglue.passes.rewrite import Replacement, Setting, Site, rewrite_pass, rule
+from reglue.passes.rewrite import PassConfig, Replacement, Site, rewrite_pass, rule
 
 _BY_NEUTRAL = {forms.neutral: forms for forms in FORMS.values()}
 
@@ -190,7 +190,7 @@ def _spell(graph: Graph, sizes: Sequence[Mapping[Node, Spec]], inferred_back: Co
                 for body, *each_size in zip(node.subgraphs, *inputs)
             )
             replacements[node] = node.replace(subgraphs=bodies).outputs
-    return _spell_internal(graph.substitute(replacements), Setting(sizes[0]))
+    return _spell_internal(graph.substitute(replacements), PassConfig(sizes[0]))
 
 
 def portable(

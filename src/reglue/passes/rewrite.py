@@ -17,7 +17,7 @@ _SWEEPS = 100
 
 
 @dataclass
-class Setting:
+class PassConfig:
     """What a pass may assume about the runs of a graph."""
 
     inputs: Mapping[Node, Spec] = field(default_factory=dict)
@@ -39,7 +39,8 @@ class Setting:
         return self.training if node.training is None else node.training
 
 
-Pass = Callable[[Graph, Setting], Graph]
+Pass = Callable[[Graph, PassConfig], Graph]
+Setting = PassConfig  # its name in 0.1.0
 
 
 class Decline(NamedTuple):
@@ -51,12 +52,13 @@ class Decline(NamedTuple):
 class Site:
     """What a rule can see and build at the node that its pattern matched."""
 
-    def __init__(self, graph: Graph, setting: Setting, root: Node) -> None:
-        self.graph, self.setting, self.root = graph, setting, root
+    def __init__(self, graph: Graph, config: PassConfig, root: Node) -> None:
+        self.graph, self.config, self.root = graph, config, root
+        self.setting = config  # its name in 0.1.0
         self.added: list[Node] = []
 
     def spec(self, entry: Entry) -> Spec:
-        return self.setting.specs(self.graph)[entry]
+        return self.config.specs(self.graph)[entry]
 
     def add(self, op: str, *inputs: Entry, **attrs: Any) -> Entry:
         """Make a node, with the origin of the matched one."""
@@ -78,16 +80,16 @@ def rule(pattern: Pattern) -> Callable[[Callable[..., Replacement]], Rule]:
     return lambda build: Rule(pattern, build)
 
 
-def _try_rule(each: Rule, graph: Graph, setting: Setting, node: Node) -> Sequence[Entry] | None:
+def _try_rule(each: Rule, graph: Graph, config: PassConfig, node: Node) -> Sequence[Entry] | None:
     found: dict[str, Node] = {}
     if not each.pattern.match(node, graph, found):
         return None
-    site = Site(graph, setting, node)
+    site = Site(graph, config, node)
     result = each.build(site, **found)
     if isinstance(result, Decline):
         remark = f"{each.build.__name__} declined {node.name}: {result.reason}"
-        if remark not in setting.remarks:
-            setting.remarks.append(remark)
+        if remark not in config.remarks:
+            config.remarks.append(remark)
         return None
     entries = [result] if isinstance(result, Entry) else result.outputs if isinstance(result, Node) else result
     if entries and entries[0].node in site.added:
@@ -102,17 +104,17 @@ def rewrite_pass(name: str, *rules: Rule, most_sweeps: int | None = None) -> Pas
         for op in each.pattern.ops:
             by_root.setdefault(op, []).append(each)
 
-    def run(graph: Graph, setting: Setting) -> Graph:
+    def run(graph: Graph, config: PassConfig) -> Graph:
         for _ in range(most_sweeps or _SWEEPS):
             replacements = {}
             for node in graph.operators:
                 for each in by_root.get(node.op, ()):
-                    if entries := _try_rule(each, graph, setting, node):
+                    if entries := _try_rule(each, graph, config, node):
                         replacements[node] = entries
                         break
             if not replacements:
                 return graph
-            graph = drop_dead_nodes(graph.substitute(replacements), setting)
+            graph = drop_dead_nodes(graph.substitute(replacements), config)
         if most_sweeps:
             return graph
         raise MXNetError(f"The rules of pass {name} were still rewriting after {_SWEEPS} sweeps.")
@@ -122,15 +124,15 @@ def rewrite_pass(name: str, *rules: Rule, most_sweeps: int | None = None) -> Pas
     return run
 
 
-def drop_dead_nodes(graph: Graph, setting: Setting) -> Graph:
-    pruned = graph.pruned(keep=(node for node in graph.operators if must_run(node, setting.training)))
+def drop_dead_nodes(graph: Graph, config: PassConfig) -> Graph:
+    pruned = graph.pruned(keep=(node for node in graph.operators if must_run(node, config.training)))
     return graph if len(pruned.nodes) == len(graph.nodes) else pruned
 
 
-def run_passes(graph: Graph, passes: Sequence[Pass], setting: Setting) -> Graph:
+def run_passes(graph: Graph, passes: Sequence[Pass], config: PassConfig) -> Graph:
     """Run the passes in order, and name any that breaks the graph."""
     for each in passes:
-        result = each(graph, setting)
+        result = each(graph, config)
         if result is not graph:
             try:
                 result.verify()

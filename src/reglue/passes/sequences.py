@@ -6,7 +6,7 @@ from typing import Any
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 from reglue.ops.families.subscript import Span, spelled_out
-from reglue.passes.rewrite import Setting, Site, drop_dead_nodes
+from reglue.passes.rewrite import PassConfig, Site, drop_dead_nodes
 
 _FEWEST_SIBLINGS = 3
 
@@ -27,9 +27,9 @@ def _single_step(node: Node, shape: tuple[int, ...]) -> tuple[int, int, bool] | 
     return None
 
 
-def merge_sibling_slices(graph: Graph, setting: Setting) -> Graph:
+def merge_sibling_slices(graph: Graph, config: PassConfig) -> Graph:
     """Replace ``x[0], x[1], ...`` by one split. Each slice's gradient is as large as ``x``, and the split has one."""
-    specs = setting.specs(graph)
+    specs = config.specs(graph)
     siblings: dict[Any, dict[Node, int]] = defaultdict(dict)
     for node in graph.operators:
         if node.op in ("slice_axis", "_index") and (spec := specs[node.inputs[0]]).is_known:  # noqa: SIM102
@@ -39,15 +39,15 @@ def merge_sibling_slices(graph: Graph, setting: Setting) -> Graph:
     for (source, axis, squeeze), nodes in siblings.items():
         size = (specs[source].shape or ())[axis]
         if len(nodes) >= max(_FEWEST_SIBLINGS, size // 4):
-            site = Site(graph, setting, next(iter(nodes)))
+            site = Site(graph, config, next(iter(nodes)))
             split = site.add("SliceChannel", source, num_outputs=size, axis=axis, squeeze_axis=squeeze).node
             replacements |= {node: [Entry(split, position)] for node, position in nodes.items()}
     return graph.substitute(replacements)
 
 
-def hoist_projections(graph: Graph, setting: Setting) -> Graph:
+def hoist_projections(graph: Graph, config: PassConfig) -> Graph:
     """A layer that is applied to every step of a sequence is applied to the whole sequence, as one large product."""
-    specs = setting.specs(graph)
+    specs = config.specs(graph)
     steps: dict[Any, list[Node]] = defaultdict(list)
     for node in graph.operators:
         if node.op == "FullyConnected" and (split := node.inputs[0].node).op == "SliceChannel":  # noqa: SIM102
@@ -58,7 +58,7 @@ def hoist_projections(graph: Graph, setting: Setting) -> Graph:
         count, axis = split.values.num_outputs, split.values.axis % 3
         # With a step left out, a NaN in it would reach the gradient of the weight.
         if count >= _FEWEST_SIBLINGS and len({node.inputs[0] for node in nodes}) == count:
-            site, sequence = Site(graph, setting, nodes[0]), split.inputs[0]
+            site, sequence = Site(graph, config, nodes[0]), split.inputs[0]
             if axis:
                 sequence = site.add("transpose", sequence, axes=(axis, *(each for each in range(3) if each != axis)))
             whole = site.add(
@@ -66,4 +66,4 @@ def hoist_projections(graph: Graph, setting: Setting) -> Graph:
             )
             rows = site.add("SliceChannel", whole, num_outputs=count, axis=0, squeeze_axis=True).node
             replacements |= {node: [Entry(rows, node.inputs[0].output)] for node in nodes}
-    return drop_dead_nodes(graph.substitute(replacements), setting) if replacements else graph
+    return drop_dead_nodes(graph.substitute(replacements), config) if replacements else graph

@@ -16,8 +16,8 @@ from reglue.ops.rules import size_of
 from reglue.passes.patterns import P
 from reglue.passes.rewrite import (
     Decline,
+    PassConfig,
     Replacement,
-    Setting,
     Site,
     drop_dead_nodes,
     rewrite_pass,
@@ -29,17 +29,17 @@ _LARGEST_CONSTANT = 2**18  # elements; every plan keeps its own
 
 @rule(P.Dropout(mode="training").named("dropout"))
 def drop_dropout(site: Site, dropout: Node) -> Replacement:
-    return None if site.setting.trains(dropout) else dropout.inputs[0]
+    return None if site.config.trains(dropout) else dropout.inputs[0]
 
 
 @rule(P("_copy", "BlockGrad", "_detach")().named("node"))
 def drop_identity(site: Site, node: Node) -> Replacement:
-    return node.inputs[0] if node.op == "_copy" or not site.setting.recording else None
+    return node.inputs[0] if node.op == "_copy" or not site.config.recording else None
 
 
 @rule(P("_overwritten")().named("node"))
 def drop_overwritten(site: Site, node: Node) -> Replacement:
-    return None if site.setting.recording else node.input("value")
+    return None if site.config.recording else node.input("value")
 
 
 @rule(P.transpose(P.transpose().named("first")).named("second"))
@@ -95,7 +95,7 @@ def merge_reshapes(site: Site, first: Node, second: Node) -> Replacement:
 @rule(P.Embedding().named("node"))
 def split_embedding(site: Site, node: Node) -> Replacement:
     inputs, (shape, _) = [site.spec(entry) for entry in node.inputs], site.spec(Entry(node))
-    if not (site.setting.recording and shape and min(shape) > 0 and has_dense_gradient(node.values, inputs)):
+    if not (site.config.recording and shape and min(shape) > 0 and has_dense_gradient(node.values, inputs)):
         return None
     rows = site.add("_rows_named", node.inputs[0], count=node.values.input_dim)
     return site.add("Reshape", site.add("_look_up", node.inputs[1], rows), shape=shape)
@@ -106,22 +106,22 @@ def fuse_squared_error(site: Site, difference: Node) -> Replacement:
     """For this too, torch has one kernel each way."""
     lhs, rhs = map(site.spec, difference.inputs)
     is_plain = lhs == rhs and lhs.is_known and lhs.dtype in (torch.float32, torch.float64)
-    return site.add("_squared_error", *difference.inputs) if is_plain and site.setting.recording else None
+    return site.add("_squared_error", *difference.inputs) if is_plain and site.config.recording else None
 
 
-def merge_common_subexpressions(graph: Graph, setting: Setting) -> Graph:
+def merge_common_subexpressions(graph: Graph, config: PassConfig) -> Graph:
     written = {
         node.inputs[i]
         for node in graph.operators
         if node.call and not node.call.differentiable
         for i in node.call.mutated
     }
-    if written or not setting.merges:  # after a write, two reads of a value may differ
+    if written or not config.merges:  # after a write, two reads of a value may differ
         return graph
     first: dict[Any, Node] = {}
     twin: dict[Node, Node] = {}
     for node in graph.operators:
-        if not (must_run(node, setting.training) or node.call.mutated):
+        if not (must_run(node, config.training) or node.call.mutated):
             key = node.call, node.training, tuple((twin.get(source, source), output) for source, output in node.inputs)
             if (earlier := first.setdefault(key, node)) is not node:
                 twin[node] = earlier
@@ -143,9 +143,9 @@ def constant_node(value: Tensor, source: Node) -> Node:
     return Operation(Call(constant, {"value": value}, 0), source.name, origin=source.origin)
 
 
-def fold_constants(graph: Graph, setting: Setting) -> Graph:
+def fold_constants(graph: Graph, config: PassConfig) -> Graph:
     """Compute now what depends on no input."""
-    specs = setting.specs(graph)
+    specs = config.specs(graph)
     written = {node.inputs[i].node for node in graph.operators if node.call for i in node.call.mutated}
     fixed: dict[Node, None] = {}
     for node in graph.operators:
@@ -153,16 +153,16 @@ def fold_constants(graph: Graph, setting: Setting) -> Graph:
             fixed[node] = None
         elif all(entry.node in fixed for entry in node.inputs):
             small = all(specs[e].is_known and size_of(specs[e].shape or ()) <= _LARGEST_CONSTANT for e in node.outputs)
-            if small and not (must_run(node, setting.training) or node in written):
+            if small and not (must_run(node, config.training) or node in written):
                 fixed[node] = None
     if all(node.op == "_constant" for node in fixed):
         return graph
     entries = [entry for node in fixed for entry in node.outputs]
-    values = run_on_tensors(Graph(fixed, entries), [], Run(setting.ctx, setting.training))
+    values = run_on_tensors(Graph(fixed, entries), [], Run(config.ctx, config.training))
     replacements: dict[Node, list[Entry]] = {node: [] for node in fixed}
     for (source, _), value in zip(entries, values):
         replacements[source].append(Entry(constant_node(value, source)))
-    return drop_dead_nodes(graph.substitute(replacements), setting)
+    return drop_dead_nodes(graph.substitute(replacements), config)
 
 
 simplify = rewrite_pass(

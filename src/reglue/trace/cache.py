@@ -20,7 +20,7 @@ from reglue.trace import tree
 from reglue.trace.arguments import Arguments
 from reglue.trace.recording import Compile
 from reglue.trace.run import Replay, TracedRun
-from reglue.trace.values import REVISION, Remark
+from reglue.trace.values import REVISION, GraphBreak
 
 _KEYS_KEPT, _TRACES_PER_KEY = 32, 16
 _TRACES_BEFORE_WARNING = 8
@@ -47,10 +47,10 @@ def warn_at(location: Location | None, message: str) -> None:
 def refusal(why: str) -> Callable[..., None]:
     """Make an error of anything that would abandon a trace."""
 
-    def refuse(remark: Remark, fix: str = _VALUE_FIX) -> None:
+    def refuse(cause: GraphBreak, fix: str = _VALUE_FIX) -> None:
         raise MXNetError(
-            f"{why}: the block {remark.what}, which a graph cannot hold.\n"
-            f"  at      {remark.origin.location}\n  block   {current_origin(remark.origin).block}\n"
+            f"{why}: the block {cause.what}, which a graph cannot hold.\n"
+            f"  at      {cause.origin.location}\n  block   {current_origin(cause.origin).block}\n"
             f"  fix     {fix}"
         )
 
@@ -63,7 +63,7 @@ class TraceCache:
     def __init__(self, compile: Compile, strict: bool = False) -> None:
         self.compile, self.strict = compile, strict
         self.replays: Latest[Any, list[Replay]] = Latest(_KEYS_KEPT)
-        self.eager_because: Remark | None = None
+        self.eager_because: GraphBreak | None = None
         self.history: deque[str] = deque(maxlen=50)  # for debug.explain
         self._hooked: list[Any] = []  # the hook tables, below the block, that were not empty
         self._lock = new_lock()
@@ -162,8 +162,8 @@ class TraceCache:
         result, replay = self._run(arguments, run)
         self._traces += 1
         self.history.append(f"trace {self._traces}: {self._pending_reason}")
-        if remark := run.abandoned or self._in_debt(run.unkept or run.unsettled, changed):
-            self._fall_back(block, remark, run.culprits)
+        if cause := run.abandoned or self._in_debt(run.unkept or run.unsettled, changed):
+            self._fall_back(block, cause, run.culprits)
             return result
         self._warn_of_unused(block, arguments, replay)
         if self._traces == _TRACES_BEFORE_WARNING:
@@ -177,7 +177,7 @@ class TraceCache:
             self._pending_reason = f"the last run {run.unkept}"
         return result
 
-    def _drop_stale(self, key: Any) -> Remark | None:
+    def _drop_stale(self, key: Any) -> GraphBreak | None:
         """Drop most traces for other values of Python's state. If all were such, return what has changed."""
         bucket = self.replays.get(key, [])
         failures = [(replay, name) for replay in bucket if (name := replay.python.failure()) is not None]
@@ -186,10 +186,10 @@ class TraceCache:
         dropped = [replay for i, (replay, name) in enumerate(failures[::-1]) if i >= _STALE_KEPT or name == REVISION]
         self.replays[key] = [replay for replay in bucket if not any(replay is each for each in dropped)]
         replay, name = failures[-1]
-        remark = Remark(f"reads {_described(name)}, which keeps changing,", Origin(replay.python.lines.get(name)))
-        return remark if len(failures) == len(bucket) and name != REVISION else None
+        cause = GraphBreak(f"reads {_described(name)}, which keeps changing,", Origin(replay.python.lines.get(name)))
+        return cause if len(failures) == len(bucket) and name != REVISION else None
 
-    def _in_debt(self, changing: Remark | None, changed: Remark | None) -> Remark | None:
+    def _in_debt(self, changing: GraphBreak | None, changed: GraphBreak | None) -> GraphBreak | None:
         """Return the reason to stay eager, if the block's state does not settle."""
         self._debt += _DEBT_OF_CHANGING if changing else _DEBT_OF_CHANGED if changed and not self.strict else 0
         if self._debt < _DEBT_LIMIT:
@@ -198,16 +198,16 @@ class TraceCache:
             refusal("hybridize(strict=True)")(changing, STATE_FIX)
         return changing or changed
 
-    def _fall_back(self, block: Any, remark: Remark, culprits: list[Any]) -> None:
+    def _fall_back(self, block: Any, cause: GraphBreak, culprits: list[Any]) -> None:
         for each in [block, *culprits]:
             if (cache := getattr(each, "_compiler", None)) is not None:
-                cache.eager_because = remark
-                cache.forget(str(remark))
-        self._warn_of_fallback(block, remark)
+                cache.eager_because = cause
+                cache.forget(str(cause))
+        self._warn_of_fallback(block, cause)
         # A child may meet the same cause when it is traced alone, and one warning is enough.
         for _, each in block._blocks_by_path():
             if (cache := getattr(each, "_compiler", None)) is not None:
-                cache._said.add(str(remark))
+                cache._said.add(str(cause))
 
     def _keep(self, key: Any, replay: Replay) -> None:
         self.replays.keep(key, [*self.replays.get(key, [])[1 - _TRACES_PER_KEY :], replay])
@@ -227,10 +227,10 @@ class TraceCache:
                 replay = self._run(arguments, first, restores=False)[1]
                 if first.unkept and first.is_history:
                     refuse(first.unkept, STATE_FIX)
-                if remark := first.unkept or first.unsettled:  # harmless, as a count of calls is, if the graph stays
+                if cause := first.unkept or first.unsettled:  # harmless, as a count of calls is, if the graph stays
                     again = self._run(arguments, TracedRun(block, dry=True, on_abandon=refuse))[1]
                     if _outline(again) != _outline(replay):
-                        refuse(remark._replace(what=f"{remark.what}, and computes otherwise after that"), STATE_FIX)
+                        refuse(cause._replace(what=f"{cause.what}, and computes otherwise after that"), STATE_FIX)
             finally:
                 first.snapshot.restore()
             return replay
@@ -247,19 +247,19 @@ class TraceCache:
             return replay
 
     def _decline(self, block: Any, what: str) -> Any:
-        remark = Remark(what, current_origin())
+        cause = GraphBreak(what, current_origin())
         if self.strict:
-            refusal("hybridize(strict=True)")(remark)
+            refusal("hybridize(strict=True)")(cause)
         if what not in self._said:
             self._said.add(what)
-            self._warn_of_fallback(block, remark)
+            self._warn_of_fallback(block, cause)
         return NOT_COMPILED
 
-    def _warn_of_fallback(self, block: Any, remark: Remark) -> None:
-        self.history.append(f"eager: it {remark}")
-        message = f"{block.name} runs eagerly, with its children hybridized, because it {remark}"
-        if str(remark) not in self._said:
-            warn_at(remark.origin.location, message)
+    def _warn_of_fallback(self, block: Any, cause: GraphBreak) -> None:
+        self.history.append(f"eager: it {cause}")
+        message = f"{block.name} runs eagerly, with its children hybridized, because it {cause}"
+        if str(cause) not in self._said:
+            warn_at(cause.origin.location, message)
 
     def _warn_of_unused(self, block: Any, arguments: Arguments, replay: Replay) -> None:
         repeats = arguments.repeats

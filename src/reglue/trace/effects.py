@@ -21,7 +21,7 @@ class Write(NamedTuple):
     def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
         """Return whether it was made. Eager code may not write to a variable while recording, so a copy stands in."""
         target = inputs[self.variable]
-        with tape.Scope(recording=False if self.paused else None, training=None):
+        with tape.ModeScope(recording=False if self.paused else None, training=None):
             if is_allowed := not writes.is_recorded_variable(target):
                 writes.write(target, outputs[self.output])
         return is_allowed

@@ -25,7 +25,7 @@ from reglue.graph.naming import next_name
 from reglue.graph.node import Entry, Node, Operation, Variable, spelled
 from reglue.ops.call import Call
 from reglue.ops.rules import Spec, is_known
-from reglue.trace.values import CAPTURED_PREFIX, Remark, Value, Weight
+from reglue.trace.values import CAPTURED_PREFIX, GraphBreak, Value, Weight
 
 
 class _Waiting(NamedTuple):
@@ -44,7 +44,7 @@ class LiveGraph:
         ctx: Context,
         cls: type[Array],
         find_weight: Callable[[str], Weight | None],
-        on_abandon: Callable[[Remark], None],
+        on_abandon: Callable[[GraphBreak], None],
         dry: bool,
     ) -> None:
         self.ctx, self.dry = ctx, dry
@@ -107,7 +107,7 @@ class LiveGraph:
     def abandon(self, what: str) -> None:
         """The block did what no graph can hold. The run goes on to its end, but will not be replayed."""
         self.remarks += 1
-        self._on_abandon(Remark(what, self.origin()._replace(location=user_location())))
+        self._on_abandon(GraphBreak(what, self.origin()._replace(location=user_location())))
 
     # Variables
 

@@ -16,7 +16,7 @@ _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
-class Names(NamedTuple):
+class NamesInCode(NamedTuple):
     variables: dict[str, Location]  # the globals
     fields: dict[str, Location]  # attributes, and strings that could name one
     modules: list[str]  # imported inside the function
@@ -33,9 +33,9 @@ def is_users(module: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> Names:
+def names_in(code: CodeType) -> NamesInCode:
     """Return the names in a function and in those defined inside it."""
-    found = Names({}, {}, [], {})
+    found = NamesInCode({}, {}, [], {})
     for step in dis.get_instructions(code):
         name: Any = step.argval
         if isinstance(name, CodeType):

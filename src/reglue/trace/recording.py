@@ -11,7 +11,7 @@ from reglue.core.modes import state
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node
 from reglue.ops.rules import Spec
-from reglue.passes.rewrite import Setting
+from reglue.passes.rewrite import PassConfig
 from reglue.trace.effects import Alias, ArrayEffects, Write
 from reglue.trace.guards import Guards, overlaps
 from reglue.trace.tracer import Trace
@@ -95,7 +95,7 @@ class Recording:
     def plan_as_traced(self) -> None:
         """Build the plan for the call that was traced."""
         specs, training = self._as_traced
-        self.program.plan(None, Setting(specs, training, ctx=self.ctx))
+        self.program.plan(None, PassConfig(specs, training, ctx=self.ctx))
 
     def inputs(self, arguments: Sequence[Array]) -> list[Array]:
         """Return the array for each variable of the graph."""

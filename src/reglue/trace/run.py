@@ -18,7 +18,7 @@ from reglue.trace.places import array_in, is_equivalent
 from reglue.trace.recording import Compile, Recording
 from reglue.trace.snapshot import Assignment, Snapshot, StateGuard
 from reglue.trace.tracer import Trace
-from reglue.trace.values import MISSING, REVISION, Remark, Value, Weight
+from reglue.trace.values import MISSING, REVISION, GraphBreak, Value, Weight
 
 
 class Replay(NamedTuple):
@@ -52,11 +52,13 @@ class NotAGraph(Exception):
 class TracedRun:
     """Runs a block once under a trace. Blocks report to it through ``state.trace.client``."""
 
-    def __init__(self, block: Any, dry: bool, on_abandon: Callable[[Remark], None] | None = None) -> None:
+    def __init__(self, block: Any, dry: bool, on_abandon: Callable[[GraphBreak], None] | None = None) -> None:
         self._block, self._dry, self._on_abandon = block, dry, on_abandon
-        self.abandoned: Remark | None = None  # what no graph can hold
-        self.unkept: Remark | None = None  # what a replay would not do, though a later run may not do it
-        self.unsettled: Remark | None = None  # an assignment that a replay does make, but after which it does not hold
+        self.abandoned: GraphBreak | None = None  # what no graph can hold
+        self.unkept: GraphBreak | None = None  # what a replay would not do, though a later run may not do it
+        self.unsettled: GraphBreak | None = (
+            None  # an assignment that a replay does make, but after which it does not hold
+        )
         self.is_history = False  # what was not kept feeds the result: chance, or an array of the last call
         self.culprits: list[Any] = []  # the blocks that were running when it was abandoned
         self.hooked: Any = None  # a block with hooks, which a replay would not call
@@ -103,10 +105,10 @@ class TracedRun:
             before.restore()
             raise NotAGraph("changes Python's state inside a loop or a branch")
 
-    def _abandon(self, remark: Remark) -> None:
+    def _abandon(self, cause: GraphBreak) -> None:
         if self._on_abandon is not None:
-            self._on_abandon(remark)
-        self.abandoned = self.abandoned or remark
+            self._on_abandon(cause)
+        self.abandoned = self.abandoned or cause
         self.culprits += state.blocks[self._depth :]
 
     def _find_weight(self, name: str) -> Weight | None:
@@ -181,11 +183,11 @@ class TracedRun:
                 found[key] = Assignment(block, key[1], value, value)
         return list(found.values())
 
-    def _assignment_remark(self, assignment: Assignment) -> Remark:
+    def _assignment_remark(self, assignment: Assignment) -> GraphBreak:
         block, name, *_ = assignment
         location = self._assigned.get((id(block), name), (None, self.snapshot.reach.lines.get(name)))[1]
         what = f"changes the parts of {block.name}" if name == REVISION else f"changes {block.name}.{name}"
-        return Remark(what, Origin(location))
+        return GraphBreak(what, Origin(location))
 
     def _store(self, assignment: Assignment, leaves: list[Any]) -> Store | None:
         """Return the effect that makes an assignment again, if there is one, and add its arrays to ``leaves``."""
@@ -206,18 +208,18 @@ class TracedRun:
         captured = {id(array) for array in trace.captured.values()}
         for assignment in assignments:
             block, name, old, new = assignment
-            remark = self._assignment_remark(assignment)
+            cause = self._assignment_remark(assignment)
             if not is_equivalent(old, new) and any(id(array) in captured for array in _arrays_in(old)):
                 what = f"carries an array from one call to the next in {block.name}.{name}"
-                self.unkept, self.is_history = remark._replace(what=what), True
+                self.unkept, self.is_history = cause._replace(what=what), True
                 if not self._dry:
                     self._abandon(self.unkept)
                     self.culprits.append(block)
             elif not is_equivalent(old, new, used) and self.snapshot.reach.reader()(type(block), name):
-                self.unsettled = self.unsettled or remark
+                self.unsettled = self.unsettled or cause
         if not self.is_history and (change := self.snapshot.change()) is not None:
-            remark, self.is_history = Remark(change.what, Origin(change.location)), change.is_random
-            self.unkept = remark if change.is_random else self.unkept or remark
+            cause, self.is_history = GraphBreak(change.what, Origin(change.location)), change.is_random
+            self.unkept = cause if change.is_random else self.unkept or cause
         # An array that the block makes in a way that the tracer does not see would pass for one from outside.
         outside = {storage_of(array._data) for array in self.snapshot.reach.arrays}
         for node in trace.written.keys() & trace.captured.keys() - trace.made_inside:

@@ -20,7 +20,7 @@ from reglue.ops.call import Call, bind
 from reglue.ops.families.subscript import Span
 from reglue.ops.rules import Spec, is_known
 from reglue.trace.live_graph import LiveGraph
-from reglue.trace.values import Remark, Value, Weight
+from reglue.trace.values import GraphBreak, Value, Weight
 
 
 class Slice(NamedTuple):
@@ -40,7 +40,7 @@ class Trace(LiveGraph):
         ctx: Context,
         cls: type[Array],
         find_weight: Callable[[str], Weight | None],
-        on_abandon: Callable[[Remark], None],
+        on_abandon: Callable[[GraphBreak], None],
         dry: bool,
     ) -> None:
         super().__init__(ctx, cls, find_weight, on_abandon, dry)

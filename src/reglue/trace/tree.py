@@ -29,7 +29,7 @@ IMMUTABLE = (
 )
 
 
-class Constant(NamedTuple):
+class Static(NamedTuple):
     kind: type  # 1, 1.0 and True are equal, but do not mean the same
     value: Any
     negative_zero: bool = False
@@ -57,13 +57,13 @@ def flatten(tree: Any, leaf_types: Any, leaves: list[Any], opaque: list[Any]) ->
         )
     if not isinstance(tree, IMMUTABLE) and not (kind is types.FunctionType and tree.__closure__ is None):
         opaque.append(tree)
-    return Constant(kind, tree, kind is float and str(tree) == "-0.0")
+    return Static(kind, tree, kind is float and str(tree) == "-0.0")
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if structure is LEAF:
         return next(leaves)
-    if type(structure) is Constant:
+    if type(structure) is Static:
         return structure.value
     kind, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
@@ -116,7 +116,7 @@ def mxnet_format(structure: Any) -> Any:
     """Describe a structure as ``_in_format`` does: 0 for an array, -1 for None, and a list for a sequence."""
     if structure is LEAF:
         return 0
-    return -1 if type(structure) is Constant else [mxnet_format(child) for child in structure.children]
+    return -1 if type(structure) is Static else [mxnet_format(child) for child in structure.children]
 
 
 def regroup(leaves: Iterator[Any], form: Any, kind: type = list) -> Any:

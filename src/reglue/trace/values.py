@@ -124,7 +124,7 @@ class Weight(Protocol):
         """Take the shape that was inferred."""
 
 
-class Remark(NamedTuple):
+class GraphBreak(NamedTuple):
     """Something that the block did, and where."""
 
     what: str

@@ -70,7 +70,7 @@ class Threads:
 
 
 @dataclass(eq=False)
-class _Job:
+class _Request:
     number: int
     indices: Any
     outcome: tuple[Any, BaseException | None] | None = None
@@ -129,7 +129,7 @@ class Processes:
 
     def __init__(self, fetch: Fetch, count: int) -> None:
         self._fetch, self._count, self._modes = fetch, count, _modes()
-        self._jobs: weakref.WeakValueDictionary[int, _Job] = weakref.WeakValueDictionary()
+        self._jobs: weakref.WeakValueDictionary[int, _Request] = weakref.WeakValueDictionary()
         self._numbers, self._lock = itertools.count(), new_lock()
         self._sound_in: int | None = None  # the process in which the pipes can be used
         self._stop: Callable[[], object] = lambda: None
@@ -161,19 +161,19 @@ class Processes:
             yield
             self._sound_in = os.getpid()
 
-    def _send(self, job: _Job) -> None:
+    def _send(self, job: _Request) -> None:
         with contextlib.suppress(OSError):  # the death of a worker is reported by result()
             self._workers[job.number % self._count][0].pipe.send((job.number, job.indices))
 
-    def submit(self, indices: Any) -> _Job:
-        job = _Job(next(self._numbers), indices)
+    def submit(self, indices: Any) -> _Request:
+        job = _Request(next(self._numbers), indices)
         if not multiprocessing.current_process().daemon:
             with self._using_pipes():
                 self._jobs[job.number] = job
                 self._send(job)
         return job
 
-    def result(self, job: _Job, timeout: float) -> Any:
+    def result(self, job: _Request, timeout: float) -> Any:
         if job.outcome is None and multiprocessing.current_process().daemon:  # which may not start workers
             return self._fetch(job.indices)
         deadline = time.monotonic() + timeout

@@ -8,25 +8,25 @@ from typing import Any
 import torch
 
 from reglue.backends.onnx import extremes
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.ops.families.arithmetic import FORMS
 from reglue.ops.families.np.elementwise import CLASSIC
 from reglue.ops.families.reductions import reduced_axes
 from reglue.ops.rules import Attrs
 
-Unary = Callable[[Builder, str], str]
-Binary = Callable[[Builder, str, str], str]
+Unary = Callable[[OnnxBuilder, str], str]
+Binary = Callable[[OnnxBuilder, str, str], str]
 
 
 def _times(factor: float, op_type: str = "Identity") -> Unary:
     return lambda b, x: b.add("Mul", b.add(op_type, x), b.constant(factor))
 
 
-def odd(b: Builder, x: str, magnitude: Callable[[str], str]) -> str:
+def odd(b: OnnxBuilder, x: str, magnitude: Callable[[str], str]) -> str:
     return b.add("Mul", b.add("Sign", x), magnitude(b.add("Abs", x)))
 
 
-def round_half_away(b: Builder, x: str) -> str:
+def round_half_away(b: OnnxBuilder, x: str) -> str:
     def nearest(size: str) -> str:
         whole = b.add("Floor", size)
         return b.add(
@@ -36,26 +36,26 @@ def round_half_away(b: Builder, x: str) -> str:
     return odd(b, x, nearest)
 
 
-def _cube_root(b: Builder, x: str) -> str:
+def _cube_root(b: OnnxBuilder, x: str) -> str:
     root = odd(b, x, lambda size: b.add("Pow", size, b.constant(1 / 3)))
     return b.add("Where", b.add("Less", b.constant(0), b.add("Abs", x)), root, x)
 
 
-def _reciprocal_cube_root(b: Builder, x: str) -> str:
+def _reciprocal_cube_root(b: OnnxBuilder, x: str) -> str:
     return _cube_root(b, b.add("Reciprocal", x))
 
 
-def _sign(b: Builder, x: str) -> str:
+def _sign(b: OnnxBuilder, x: str) -> str:
     sign = b.add("Sign", x)
     return sign if b.is_finite(x) else b.add("Where", b.add("IsNaN", x), b.constant(0), sign)
 
 
-def relu(b: Builder, x: str) -> str:
+def relu(b: OnnxBuilder, x: str) -> str:
     """ONNX Runtime's Relu takes few types of integer."""
     return b.add("Relu", x) if b.dtype().is_floating_point else b.add("Max", x, b.constant(0))
 
 
-def _precisely(b: Builder, x: str, steps: Callable[[str, str], str]) -> str:
+def _precisely(b: OnnxBuilder, x: str, steps: Callable[[str, str], str]) -> str:
     """Near zero, float32 would lose the digits that these functions exist to keep."""
     wide = b.cast(x, torch.float64)
     tiny = b.add("Less", b.add("Abs", wide), b.constant(1e-8, torch.float64))
@@ -92,7 +92,7 @@ _UNARY |= {name: _UNARY[classic] for name, classic in CLASSIC.items() if classic
 
 
 @lowers(*_UNARY)
-def unary(b: Builder, attrs: Attrs, data: str) -> str:
+def unary(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if b.node.op in _ROUNDING and not b.dtype().is_floating_point:
         return data
     form = _UNARY[b.node.op]
@@ -100,7 +100,7 @@ def unary(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("clip")
-def clip(b: Builder, attrs: Attrs, data: str) -> str:
+def clip(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     ends = [attrs.a_min, attrs.a_max]
     if not b.dtype().is_floating_point:
         limits = torch.iinfo(b.dtype())
@@ -109,36 +109,36 @@ def clip(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("hard_sigmoid")
-def hard_sigmoid(b: Builder, attrs: Attrs, data: str) -> str:
+def hard_sigmoid(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("HardSigmoid", data, alpha=attrs.alpha, beta=attrs.beta)
 
 
 @lowers("_contrib_div_sqrt_dim")
-def divide_by_root_of_size(b: Builder, attrs: Attrs, data: str) -> str:
+def divide_by_root_of_size(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.over_root(data, b.sizes()[-1])
 
 
 @lowers("_copy", "_copyto", "BlockGrad", "_detach", "_identity_with_attr_like_rhs", "_contrib_gradientmultiplier")
 @lowers("MakeLoss", "make_loss", "LinearRegressionOutput", "MAERegressionOutput", "SVMOutput")
-def identity(b: Builder, attrs: Attrs, data: str, *others: str) -> str:
+def identity(b: OnnxBuilder, attrs: Attrs, data: str, *others: str) -> str:
     return data
 
 
 @lowers("smooth_l1", unless=lambda attrs: not attrs.scalar and "its scalar is 0", in_regions=False)
-def smooth_l1(b: Builder, attrs: Attrs, data: str) -> str:
+def smooth_l1(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     size, edge = b.add("Abs", data), 1 / attrs.scalar**2
     parabola = b.add("Mul", b.add("Mul", data, data), b.constant(0.5 / edge))
     return b.add("Where", b.add("Greater", size, b.constant(edge)), b.add("Sub", size, b.constant(edge / 2)), parabola)
 
 
 @lowers("amp_multicast", in_regions=False)
-def cast_all(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def cast_all(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     targets = [b.specs[entry].dtype or torch.float32 for entry in b.node.outputs]
     return [b.cast(each, target, b.dtype(position)) for position, (each, target) in enumerate(zip(inputs, targets))]
 
 
 @lowers("moments", in_regions=False)
-def moments(b: Builder, attrs: Attrs, data: str) -> list[str]:
+def moments(b: OnnxBuilder, attrs: Attrs, data: str) -> list[str]:
     axes = reduced_axes(b.rank(), attrs.axes)
     centred = b.add("Sub", data, reduce(b, "ReduceMean", data, axes))
     both = data, b.add("Mul", centred, centred)
@@ -146,14 +146,14 @@ def moments(b: Builder, attrs: Attrs, data: str) -> list[str]:
 
 
 @lowers("Cast", "amp_cast")
-def cast(b: Builder, attrs: Attrs, data: str) -> str:
+def cast(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.cast(data, b.dtype(None), b.dtype())
 
 
 def _real(op_type: str) -> Binary:
     """Integers go through float64, since a runtime may crash on a division by zero."""
 
-    def build(b: Builder, lhs: str, rhs: str) -> str:
+    def build(b: OnnxBuilder, lhs: str, rhs: str) -> str:
         if b.dtype().is_floating_point:
             return b.add(op_type, lhs, rhs)
         return b.cast(b.add(op_type, b.cast(lhs, torch.float64), b.cast(rhs, torch.float64)), b.dtype())
@@ -161,7 +161,7 @@ def _real(op_type: str) -> Binary:
     return build
 
 
-def _modulo(b: Builder, lhs: str, rhs: str) -> str:
+def _modulo(b: OnnxBuilder, lhs: str, rhs: str) -> str:
     zero = b.constant(0)
     rhs_is_zero = b.add("Equal", rhs, zero)
     rhs = b.add("Where", rhs_is_zero, b.constant(1), rhs)
@@ -173,7 +173,7 @@ def _modulo(b: Builder, lhs: str, rhs: str) -> str:
 
 
 def _predicate(op_type: str, negated: bool = False) -> Binary:
-    def build(b: Builder, *operands: str) -> str:
+    def build(b: OnnxBuilder, *operands: str) -> str:
         if op_type in ("And", "Or", "Xor"):
             operands = tuple(b.cast(each, torch.bool) for each in operands)
         truth = b.add(op_type, *operands)
@@ -215,16 +215,16 @@ for _key, _build in BINARY.items():
 
 
 @lowers("add_n")
-def add_n(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def add_n(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     return functools.reduce(functools.partial(b.add, "Add"), inputs)
 
 
-def without_scalar(b: Builder, result: str) -> str:
+def without_scalar(b: OnnxBuilder, result: str) -> str:
     """Outside NumPy mode, a single number has the shape (1,)."""
     return b.reshape(result, [-1]) if b.rank(None) == 1 else result
 
 
-def reduce(b: Builder, op_type: str, data: str, axes: Any, keepdims: bool = True) -> str:
+def reduce(b: OnnxBuilder, op_type: str, data: str, axes: Any, keepdims: bool = True) -> str:
     if not axes:
         return data
     if op_type in ("ReduceMax", "ReduceMin"):
@@ -235,13 +235,13 @@ def reduce(b: Builder, op_type: str, data: str, axes: Any, keepdims: bool = True
 
 
 @lowers("sum", "mean", "prod", "max", "min")
-def reduction(b: Builder, attrs: Attrs, data: str) -> str:
+def reduction(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     axes = reduced_axes(b.rank(), attrs.axis, attrs.exclude)
     return without_scalar(b, reduce(b, f"Reduce{b.node.op.title()}", data, axes, attrs.keepdims))
 
 
 @lowers("norm")
-def norm(b: Builder, attrs: Attrs, data: str) -> str:
+def norm(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     data, axes = b.cast(data, b.dtype(None), b.dtype()), reduced_axes(b.rank(), attrs.axis)
     if attrs.ord == 1:  # OpenVINO 2025.4 ignores the axes of ReduceL1
         return without_scalar(b, reduce(b, "ReduceSum", b.add("Abs", data), axes, attrs.keepdims))
@@ -249,7 +249,7 @@ def norm(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("argmax", "argmin")
-def position(b: Builder, attrs: Attrs, data: str) -> str:
+def position(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     op_type = "ArgMax" if b.node.op == "argmax" else "ArgMin"
     if attrs.axis is None:
         found = b.reshape(extremes.position(b, op_type, b.reshape(data, [-1])), [1] * b.rank(None))
@@ -259,19 +259,19 @@ def position(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_np_cumsum")
-def cumulative_sum(b: Builder, attrs: Attrs, data: str) -> str:
+def cumulative_sum(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     data = b.cast(b.reshape(data, [-1]) if attrs.axis is None else data, b.dtype(None), b.dtype())
     return b.add("CumSum", data, b.integers(attrs.axis or 0))
 
 
-def swapped(b: Builder, data: str, rank: int, first: int = -2, second: int = -1) -> str:
+def swapped(b: OnnxBuilder, data: str, rank: int, first: int = -2, second: int = -1) -> str:
     order = list(range(rank))
     order[first], order[second] = order[second], order[first]
     return b.add("Transpose", data, perm=order)
 
 
 @lowers("batch_dot", "_linalg_gemm2", unless=lambda a: getattr(a, "axis", -2) != -2 and "its axis is not -2")
-def batch_dot(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def batch_dot(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     lhs = swapped(b, lhs, b.rank(0)) if attrs.transpose_a else lhs
     product = b.add("MatMul", lhs, swapped(b, rhs, b.rank(1)) if attrs.transpose_b else rhs)
     alpha = getattr(attrs, "alpha", 1)
@@ -279,7 +279,7 @@ def batch_dot(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
 
 
 @lowers("dot")
-def dot(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def dot(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     left, right = b.sizes(0), b.sizes(1)
     if attrs.transpose_a:
         lhs, left = b.add("Transpose", lhs, perm=[*range(1, len(left)), 0]), [*left[1:], left[0]]

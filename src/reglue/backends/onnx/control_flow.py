@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import torch
 
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.graph.control_flow import subgraph_inputs, wiring
 from reglue.ops.rules import Attrs
 
@@ -13,15 +13,15 @@ T = TypeVar("T")
 _COUNTERS = (torch.int64, 0), (torch.bool, 0)  # what the body of every Loop takes first
 
 
-def _run(b: Builder, number: int, values: Sequence[str]) -> list[str]:
+def _run(b: OnnxBuilder, number: int, values: Sequence[str]) -> list[str]:
     return b.inlined(number, [values[place] for place in wiring(b.node.values)[number]])
 
 
-def _holds(b: Builder, values: Sequence[str]) -> str:
+def _holds(b: OnnxBuilder, values: Sequence[str]) -> str:
     return b.reshape(b.cast(_run(b, 0, values)[0], torch.bool), [])
 
 
-def _output_types(b: Builder) -> list[torch.dtype]:
+def _output_types(b: OnnxBuilder) -> list[torch.dtype]:
     return [b.specs[entry].dtype or torch.float32 for entry in b.node.outputs]
 
 
@@ -30,7 +30,7 @@ def _turned(items: Sequence[T], count: int) -> list[T]:
 
 
 @lowers("_foreach", in_regions=False)
-def foreach(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def foreach(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     sliced, stacked = len(attrs.in_data_locs), attrs.num_out_data
     states = range(sliced, sliced + len(attrs.in_state_locs))
     row = dict(zip(wiring(attrs)[0], subgraph_inputs(b.node, [b.specs[entry] for entry in b.node.inputs])[0]))
@@ -47,7 +47,7 @@ def foreach(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
 
 
 @lowers("_while_loop", unless=lambda attrs: not attrs.max_iterations and "it never runs", in_regions=False)
-def while_loop(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def while_loop(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     """The first step always runs, to give the outputs their shapes. If the condition fails there, it has no effect."""
     states, stacked = [attrs.func_input_locs[place] for place in attrs.func_var_locs], attrs.num_out_data
     types, starts = _output_types(b), _holds(b, inputs)
@@ -74,7 +74,7 @@ def while_loop(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
 
 
 @lowers("_cond", in_regions=False)
-def cond(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def cond(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     then = b.subgraph([], _output_types(b), lambda: _run(b, 1, inputs))
     otherwise = b.subgraph([], _output_types(b), lambda: _run(b, 2, inputs))
     return b.add_multiple("If", [_holds(b, inputs)], attrs.num_outputs, then_branch=then, else_branch=otherwise)

@@ -5,23 +5,23 @@ import torch
 
 from reglue.backends.onnx import extremes
 from reglue.backends.onnx.arithmetic import reduce
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.ops.families.multibox import multibox_prior
 from reglue.ops.families.proposals import anchor_sides
 from reglue.ops.rules import Attrs
 
 
-def _columns(b: Builder, rows: str, start: int | None, stop: int | None) -> str:
+def _columns(b: OnnxBuilder, rows: str, start: int | None, stop: int | None) -> str:
     return sliced(b, rows, {-1: (start, stop, 1)})
 
 
-def _corners(b: Builder, centres: str, sizes: str) -> str:
+def _corners(b: OnnxBuilder, centres: str, sizes: str) -> str:
     half = b.add("Mul", sizes, b.constant(0.5))
     return b.add("Concat", b.add("Sub", centres, half), b.add("Add", centres, half), axis=-1)
 
 
-def _converted(b: Builder, boxes: str, source: str, target: str) -> str:
+def _converted(b: OnnxBuilder, boxes: str, source: str, target: str) -> str:
     first, second = _columns(b, boxes, 0, 2), _columns(b, boxes, 2, 4)
     if source == target or target == "corner":
         return boxes if source == target else _corners(b, first, second)
@@ -29,7 +29,7 @@ def _converted(b: Builder, boxes: str, source: str, target: str) -> str:
     return b.add("Concat", centres, b.add("Sub", second, first), axis=-1)
 
 
-def _decoded(b: Builder, offsets: str, anchors: str, largest_growth: float = 0) -> str:
+def _decoded(b: OnnxBuilder, offsets: str, anchors: str, largest_growth: float = 0) -> str:
     """The corner boxes that offsets from center anchors lead to."""
     growth, sizes = _columns(b, offsets, 2, 4), _columns(b, anchors, 2, 4)
     growth = extremes.exp(b, b.add("Min", growth, b.constant(largest_growth)) if largest_growth > 0 else growth)
@@ -38,13 +38,13 @@ def _decoded(b: Builder, offsets: str, anchors: str, largest_growth: float = 0) 
 
 
 @lowers("_contrib_box_decode")
-def box_decode(b: Builder, attrs: Attrs, data: str, anchors: str) -> str:
+def box_decode(b: OnnxBuilder, attrs: Attrs, data: str, anchors: str) -> str:
     offsets = b.add("Mul", data, b.constant([attrs.std0, attrs.std1, attrs.std2, attrs.std3]))
     return _decoded(b, offsets, _converted(b, anchors, attrs.format, "center"), attrs.clip)
 
 
 @lowers("_contrib_box_iou", in_regions=False)
-def box_iou(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def box_iou(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     def area(low: str, high: str) -> str:
         return reduce(b, "ReduceProd", b.add("Sub", high, low), [2], keepdims=False)
 
@@ -58,7 +58,7 @@ def box_iou(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
     return b.reshape(b.add("Where", b.add("Greater", shared, zero), ratio, zero), [*b.sizes(0)[:-1], *b.sizes(1)[:-1]])
 
 
-def _pixels(b: Builder) -> str:
+def _pixels(b: OnnxBuilder) -> str:
     """The place (x, y, x, y) of each pixel of the node's first input, as (height, width, 1, 4)."""
     ys, xs = (b.cast(b.count_to(size), b.dtype()) for size in b.sizes()[2:4])
     along_x = b.add("Mul", b.reshape(xs, [-1, 1, 1]), b.constant([1, 0, 1, 0]))
@@ -66,7 +66,7 @@ def _pixels(b: Builder) -> str:
 
 
 @lowers("_contrib_MultiBoxPrior")
-def anchors(b: Builder, attrs: Attrs, data: str) -> str:
+def anchors(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if not (b.varies(0, 2) or b.varies(0, 3)):
         return b.tensor(multibox_prior(torch.empty(1, 1, b.fixed(0, 2), b.fixed(0, 3), dtype=b.dtype()), **vars(attrs)))
     height, width = b.sizes()[2:4]
@@ -79,20 +79,20 @@ def anchors(b: Builder, attrs: Attrs, data: str) -> str:
     return b.add("Clip", boxes, b.constant(0), b.constant(1)) if attrs.clip else boxes
 
 
-def _ordered(b: Builder, keys: str, rows: str, count: Size) -> tuple[str, str]:
+def _ordered(b: OnnxBuilder, keys: str, rows: str, count: Size) -> tuple[str, str]:
     """The keys (batch, count, 1) and the rows, with the largest key first. Equal ones keep their order."""
     keys, order = b.add_multiple("TopK", [keys, b.vector([count])], 2, axis=1)
     return keys, b.add("GatherND", rows, order, batch_dims=1)
 
 
-def _ranks(b: Builder, scores: str, count: Size, topk: int) -> str:
+def _ranks(b: OnnxBuilder, scores: str, count: Size, topk: int) -> str:
     """Ranks stand in for sorted scores, so that ties fall as they do in torch. What is not above 0 takes no part."""
     places = b.reshape(b.cast(b.count_to(count), b.dtype()), [-1, 1])
     ranks = b.add("Sub", b.cast(b.vector([topk if topk > 0 else count]), b.dtype()), places)
     return b.add("Where", b.add("Greater", scores, b.constant(-torch.inf)), ranks, b.constant(0))
 
 
-def _survivors(b: Builder, boxes: str, ranks: str, classes: str | None, overlap: float, most: Size) -> str:
+def _survivors(b: OnnxBuilder, boxes: str, ranks: str, classes: str | None, overlap: float, most: Size) -> str:
     """Return the ranks of the corner boxes that suppression keeps, and 0 for the others."""
     # Only the first rows take part, and the scores below have a row of them for each class.
     taking_part = reduce(b, "ReduceSum", b.cast(b.add("Greater", ranks, b.constant(0)), torch.int64), [1])
@@ -110,7 +110,7 @@ def _survivors(b: Builder, boxes: str, ranks: str, classes: str | None, overlap:
 
 
 @lowers("_contrib_box_nms")
-def box_nms(b: Builder, attrs: Attrs, data: str) -> str:
+def box_nms(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if attrs.topk == 0:
         return data
     *_, count, width = b.sizes()
@@ -135,7 +135,7 @@ def box_nms(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_contrib_MultiBoxDetection", in_regions=False)
-def multibox_detection(b: Builder, attrs: Attrs, probabilities: str, offsets: str, anchors: str) -> str:
+def multibox_detection(b: OnnxBuilder, attrs: Attrs, probabilities: str, offsets: str, anchors: str) -> str:
     kinds, count, nothing = b.fixed(0, 1), b.sizes()[2], b.constant(-1)
     objects = b.integers([kind for kind in range(kinds) if kind != attrs.background_id % kinds])
     by_anchor = b.add("Transpose", b.add("Gather", probabilities, objects, axis=1), perm=[0, 2, 1])
@@ -156,7 +156,7 @@ def multibox_detection(b: Builder, attrs: Attrs, probabilities: str, offsets: st
     return b.add("Concat", b.add("Where", b.add("Greater", kept, b.constant(0)), classes, nothing), rest, axis=2)
 
 
-def _candidates(b: Builder, attrs: Attrs, probabilities: str, offsets: str, image_info: str) -> tuple[str, str]:
+def _candidates(b: OnnxBuilder, attrs: Attrs, probabilities: str, offsets: str, image_info: str) -> tuple[str, str]:
     """The boxes of all anchors and their scores, as (batch, height, width, anchors, 4 or 1)."""
     stride, (_, _, height, width) = attrs.feature_stride, b.sizes()
     reach = (np.array(anchor_sides(stride, attrs.scales, attrs.ratios)) - 1) / 2
@@ -187,7 +187,7 @@ def _candidates(b: Builder, attrs: Attrs, probabilities: str, offsets: str, imag
 
 
 @lowers("_contrib_Proposal", "_contrib_MultiProposal", in_regions=False)
-def proposal(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def proposal(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     (batch, _, *extent), most = b.sizes(), attrs.rpn_post_nms_top_n
     count = b.product([*extent, len(attrs.scales) * len(attrs.ratios)])
     rows = b.reshape(b.add("Concat", *_candidates(b, attrs, *inputs), axis=4), [0, -1, 5])

@@ -8,13 +8,13 @@ import torch
 
 from reglue.backends.onnx import extremes
 from reglue.backends.onnx.arithmetic import reduce, without_scalar
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.backends.onnx.moves import Bounds, slice_box, sliced
 from reglue.ops.families.subscript import ARRAY, Span, spelled_out
 from reglue.ops.rules import Attrs
 
 
-def _positions(b: Builder, indices: str, size: Size, mode: str) -> str:
+def _positions(b: OnnxBuilder, indices: str, size: Size, mode: str) -> str:
     found = b.cast(indices, torch.int64)
     if mode == "wrap":
         return b.add("Mod", found, b.scalar(size))
@@ -22,17 +22,17 @@ def _positions(b: Builder, indices: str, size: Size, mode: str) -> str:
 
 
 @lowers("Embedding")
-def embedding(b: Builder, attrs: Attrs, data: str, weight: str) -> str:
+def embedding(b: OnnxBuilder, attrs: Attrs, data: str, weight: str) -> str:
     return b.add("Gather", weight, _positions(b, data, attrs.input_dim, "clip"))
 
 
 @lowers("take", unless=lambda attrs: attrs.mode == "raise" and "it checks its indices")
-def take(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+def take(b: OnnxBuilder, attrs: Attrs, data: str, indices: str) -> str:
     return b.add("Gather", data, _positions(b, indices, b.sizes()[attrs.axis], attrs.mode), axis=attrs.axis)
 
 
 @lowers("pick")
-def pick(b: Builder, attrs: Attrs, data: str, index: str) -> str:
+def pick(b: OnnxBuilder, attrs: Attrs, data: str, index: str) -> str:
     sizes = b.sizes()
     size, sizes[attrs.axis] = sizes[attrs.axis], 1
     picked = b.add("GatherElements", data, b.reshape(_positions(b, index, size, attrs.mode), sizes), axis=attrs.axis)
@@ -40,25 +40,25 @@ def pick(b: Builder, attrs: Attrs, data: str, index: str) -> str:
 
 
 @lowers("one_hot")
-def one_hot(b: Builder, attrs: Attrs, indices: str) -> str:
+def one_hot(b: OnnxBuilder, attrs: Attrs, indices: str) -> str:
     hot = b.add("Equal", b.add("Unsqueeze", b.cast(indices, torch.int64), b.integers([-1])), b.count_to(attrs.depth))
     return b.add("Where", hot, *(b.constant(each, b.dtype(None)) for each in (attrs.on_value, attrs.off_value)))
 
 
 @lowers("gather_nd")
-def gather_nd(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+def gather_nd(b: OnnxBuilder, attrs: Attrs, data: str, indices: str) -> str:
     last = b.add("Transpose", b.cast(indices, torch.int64), perm=[*range(1, b.rank(1)), 0])
     return without_scalar(b, b.add("GatherND", data, last))
 
 
 @lowers("where")
-def where(b: Builder, attrs: Attrs, condition: str, x: str, y: str) -> str:
+def where(b: OnnxBuilder, attrs: Attrs, condition: str, x: str, y: str) -> str:
     chosen = b.cast(condition, torch.bool)
     return b.add("Where", chosen if b.rank(0) == b.rank(1) else b.reshape(chosen, [-1] + [1] * (b.rank(1) - 1)), x, y)
 
 
 @lowers("_index", unless=lambda attrs: ARRAY in attrs.key and "it has arrays in its index")
-def index(b: Builder, attrs: Attrs, data: str) -> str:
+def index(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     key = spelled_out(attrs.key, b.rank())
     items = [item for item in key if item is not None]
     spans: list[Bounds] = [item if isinstance(item, Span) else (item, item + 1 or None, 1) for item in items]
@@ -70,7 +70,7 @@ def index(b: Builder, attrs: Attrs, data: str) -> str:
     return without_scalar(b, data)
 
 
-def _best(b: Builder, attrs: Attrs, data: str, k: int = 0) -> Sequence[str]:
+def _best(b: OnnxBuilder, attrs: Attrs, data: str, k: int = 0) -> Sequence[str]:
     size = b.product(b.sizes()) if attrs.axis is None else b.sizes()[attrs.axis]
     data, count = b.reshape(data, [-1]) if attrs.axis is None else data, b.vector([k if k > 0 else size])
     nan_is = -torch.inf if k == 1 and attrs.is_ascend else torch.inf  # the single smallest is NaN, as in min
@@ -79,12 +79,12 @@ def _best(b: Builder, attrs: Attrs, data: str, k: int = 0) -> Sequence[str]:
 
 
 @lowers("argsort")
-def argsort(b: Builder, attrs: Attrs, data: str) -> str:
+def argsort(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return _best(b, attrs, data)[1]
 
 
 @lowers("topk")
-def topk(b: Builder, attrs: Attrs, data: str) -> Any:
+def topk(b: OnnxBuilder, attrs: Attrs, data: str) -> Any:
     both = _best(b, attrs, data, attrs.k)
     if attrs.ret_typ == "mask":
         lines, chosen = b.reshape(data, [-1]) if attrs.axis is None else data, b.cast(both[1], torch.int64)
@@ -94,23 +94,23 @@ def topk(b: Builder, attrs: Attrs, data: str) -> Any:
 
 
 @lowers("sort")
-def sort(b: Builder, attrs: Attrs, data: str) -> str:
+def sort(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return _best(b, attrs, data)[0]
 
 
 @lowers("batch_take", in_regions=False)
-def batch_take(b: Builder, attrs: Attrs, data: str, indices: str) -> str:
+def batch_take(b: OnnxBuilder, attrs: Attrs, data: str, indices: str) -> str:
     chosen = b.reshape(_positions(b, indices, b.sizes()[-1], "clip"), [-1, 1])
     return b.reshape(b.add("GatherElements", b.add("Flatten", data, axis=-1), chosen, axis=1), b.sizes(1))
 
 
 @lowers("_contrib_index_copy", in_regions=False)
-def index_copy(b: Builder, attrs: Attrs, old: str, indices: str, new: str) -> str:
+def index_copy(b: OnnxBuilder, attrs: Attrs, old: str, indices: str, new: str) -> str:
     return b.add("ScatterND", old, b.reshape(b.cast(indices, torch.int64), [-1, 1]), new)
 
 
 @lowers("scatter_nd", "_scatter_set_nd", in_regions=False)
-def scatter_nd(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def scatter_nd(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     """As in MXNet, a negative index steps back from the place that the other indices give."""
     *base, values, indices = inputs
     count, shape = b.fixed(-1, 0), attrs.shape
@@ -122,7 +122,7 @@ def scatter_nd(b: Builder, attrs: Attrs, *inputs: str) -> str:
 
 
 @lowers("_slice_assign", "_slice_assign_scalar", in_regions=False)
-def slice_assign(b: Builder, attrs: Attrs, data: str, *value: str) -> str:
+def slice_assign(b: OnnxBuilder, attrs: Attrs, data: str, *value: str) -> str:
     """Number the elements, and slice the numbers to learn where the values go."""
     numbers = b.reshape(b.count_to(b.product(b.sizes())), b.sizes())
     places = b.reshape(slice_box(b, attrs, numbers), [-1])

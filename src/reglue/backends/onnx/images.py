@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.ops.rules import Attrs
 
@@ -17,29 +17,29 @@ _INTERPOLATIONS: list[dict[str, Any]] = [
 
 
 @lowers("_image_to_tensor", in_regions=False)
-def to_tensor(b: Builder, attrs: Attrs, data: str) -> str:
+def to_tensor(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     planes = b.add("Transpose", b.cast(data, torch.float32), perm=[0, 3, 1, 2] if b.rank() == 4 else [2, 0, 1])
     return b.add("Div", planes, b.constant(255, torch.float32))
 
 
 @lowers("_image_normalize", in_regions=False)
-def normalize(b: Builder, attrs: Attrs, data: str) -> str:
+def normalize(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     mean, std = (b.constant([[[each]] for each in values]) for values in (attrs.mean, attrs.std))
     return b.add("Div", b.add("Sub", data, mean), std)
 
 
 @lowers("_image_crop", in_regions=False)
-def crop(b: Builder, attrs: Attrs, data: str) -> str:
+def crop(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sliced(b, data, {-3: (attrs.y, attrs.y + attrs.height, 1), -2: (attrs.x, attrs.x + attrs.width, 1)})
 
 
 @lowers("_image_flip_left_right", "_image_flip_top_bottom", in_regions=False)
-def flip(b: Builder, attrs: Attrs, data: str) -> str:
+def flip(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sliced(b, data, {-2 if b.node.op.endswith("right") else -3: (None, None, -1)})
 
 
 @lowers("_image_resize", unless=lambda a: a.interp > 2 and "only OpenCV has its interpolation", in_regions=False)
-def resize(b: Builder, attrs: Attrs, data: str) -> str:
+def resize(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     """OpenCV computes uint8 in fixed point, so there a pixel may differ by 1."""
     *batch, height, width, channels = b.sizes()
     size: list[Size] = [attrs.size[-1], attrs.size[0]]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.backends.registry import Unsupported
 from reglue.graph.node import INT8, Node
 from reglue.ops.families.quantized import LEVELS
@@ -30,7 +30,7 @@ class Rounded(NamedTuple):
 
 
 @lowers("_contrib_quantize_v2")
-def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
+def quantize(b: OnnxBuilder, attrs: Attrs, data: str) -> list[str]:
     if not b.dtype().is_floating_point:
         raise Unsupported(f"{b.node.name} quantizes integers")
     data, dtype = b.cast(data, torch.float32, b.dtype()), b.dtype(None)
@@ -68,7 +68,7 @@ def quantize(b: Builder, attrs: Attrs, data: str) -> list[str]:
     return [result, low, high]
 
 
-def _joins_its_sum(b: Builder) -> bool:
+def _joins_its_sum(b: OnnxBuilder) -> bool:
     """Can the convolution before this quantize node do the sum after it, with no rounding between the two?"""
     total = following_sum(b.graph, b.node) if b.target.fuses_sums else None
     source = b.node.inputs[0].node
@@ -78,14 +78,14 @@ def _joins_its_sum(b: Builder) -> bool:
     return b.notes.setdefault(f"sum {total.serial}", b.node) is b.node  # only one of its terms can
 
 
-def _restored(b: Builder, rounded: Rounded) -> str:
+def _restored(b: OnnxBuilder, rounded: Rounded) -> str:
     result = b.add("DequantizeLinear", *rounded[:3])
     b.notes[result] = rounded
     return result
 
 
 @lowers("_contrib_dequantize")
-def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
+def dequantize(b: OnnxBuilder, attrs: Attrs, data: str, low: str, high: str) -> str:
     rounded, *ends = b.notes.get(data, [None])
     if rounded and ends == [low, high]:
         return rounded if isinstance(rounded, str) else _restored(b, rounded)
@@ -93,7 +93,7 @@ def dequantize(b: Builder, attrs: Attrs, data: str, low: str, high: str) -> str:
     return b.add("Mul", b.cast(data, torch.float32), b.add("Div", reach, b.constant(LEVELS[b.dtype()], torch.float32)))
 
 
-def selected(b: Builder, select: Callable[[str], str], data: str) -> str | None:
+def selected(b: OnnxBuilder, select: Callable[[str], str], data: str) -> str | None:
     """If ``data`` has integers behind it, ``select`` some of its elements in such a way that the result has too."""
     rounded = b.notes.get(data)
     if not isinstance(rounded, Rounded) or rounded.step is None:
@@ -101,7 +101,7 @@ def selected(b: Builder, select: Callable[[str], str], data: str) -> str | None:
     return _restored(b, rounded._replace(integers=b.add("QuantizeLinear", select(data), rounded.scale, rounded.zero)))
 
 
-def within_range(b: Builder, apply: Callable[[str], str], data: str, low: str, high: str) -> list[str]:
+def within_range(b: OnnxBuilder, apply: Callable[[str], str], data: str, low: str, high: str) -> list[str]:
     """One of MXNet's quantized operators that keeps the range, given its float form."""
     result = b.cast(b.add("Round", apply(b.cast(data, torch.float32))), b.dtype())
     rounded, *ends = b.notes.get(data, [None])
@@ -112,11 +112,11 @@ def within_range(b: Builder, apply: Callable[[str], str], data: str, low: str, h
 
 
 @lowers("_contrib_quantized_flatten", "_contrib_quantized_act")
-def flatten_or_rectify(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def flatten_or_rectify(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     return within_range(b, lambda x: b.add("Relu" if b.node.op.endswith("act") else "Flatten", x), *inputs)
 
 
-class Layer(NamedTuple):
+class IntegerLayer(NamedTuple):
     """A layer whose product is one of integers."""
 
     data: Rounded
@@ -124,12 +124,12 @@ class Layer(NamedTuple):
     scale: Tensor  # of the weights of each output
     bias: Tensor
 
-    def stored(self, b: Builder, transposed: bool = False) -> str:
+    def stored(self, b: OnnxBuilder, transposed: bool = False) -> str:
         zero = b.tensor(torch.zeros(len(self.scale), dtype=torch.int8))
         weight = b.tensor(self.weight.T if transposed else self.weight)
         return b.add("DequantizeLinear", weight, b.tensor(self.scale), zero, axis=int(transposed))
 
-    def stored_bias(self, b: Builder) -> str:
+    def stored_bias(self, b: OnnxBuilder) -> str:
         assert self.data.step is not None
         unit = self.scale * self.data.step
         integers = (self.bias.double() / unit).round().to(torch.int32)
@@ -137,13 +137,13 @@ class Layer(NamedTuple):
             "DequantizeLinear", b.tensor(integers), b.tensor(unit), b.tensor(torch.zeros_like(integers)), axis=0
         )
 
-    def rescaled(self, b: Builder, product: str, axes_after: int) -> str:
+    def rescaled(self, b: OnnxBuilder, product: str, axes_after: int) -> str:
         """The float result of a product whose data was rounded over its own range."""
         scale, bias = (b.tensor(each.reshape(-1, *[1] * axes_after)) for each in (self.scale, self.bias))
         return b.add("Add", b.add("Mul", b.cast(product, torch.float32), b.add("Mul", self.data.scale, scale)), bias)
 
 
-def _following_norm(b: Builder) -> tuple[Node, Tensor, Tensor] | None:
+def _following_norm(b: OnnxBuilder) -> tuple[Node, Tensor, Tensor] | None:
     """A batch norm that the layer can carry, with its scale and shift."""
     norm = sole_user(b.graph, b.node)
     if norm is None or norm.op != "BatchNorm" or norm.values.axis != 1 or norm.values.output_mean_var:
@@ -154,7 +154,7 @@ def _following_norm(b: Builder) -> tuple[Node, Tensor, Tensor] | None:
     return norm, *affine_form(norm.values, *values)
 
 
-def integer_layer(b: Builder, data: str, weight: str, *bias: str) -> Layer | None:
+def integer_layer(b: OnnxBuilder, data: str, weight: str, *bias: str) -> IntegerLayer | None:
     """Return the node as a layer on integers, if it is marked as one and its weights are constants."""
     rounded, real, shift = b.notes.get(data), b.value(weight), b.value(bias[0]) if bias else None
     if INT8 not in b.node.attrs or not isinstance(rounded, Rounded) or real is None or (bias and shift is None):
@@ -171,10 +171,10 @@ def integer_layer(b: Builder, data: str, weight: str, *bias: str) -> Layer | Non
         rows, step, shift = rows * factor[:, None], step * factor.abs(), shift * factor + offset
     # The bias must fit 32 bits, in a channel whose weights have died too.
     step = torch.maximum(step, shift.abs() / (2**30 * rounded.step) if rounded.step else step).clamp_min(1e-15)
-    return Layer(rounded, balanced((rows / step[:, None]).reshape(real.shape), limit), step, shift)
+    return IntegerLayer(rounded, balanced((rows / step[:, None]).reshape(real.shape), limit), step, shift)
 
 
-def _step_of(b: Builder, rows: Tensor, limit: int) -> Tensor:
+def _step_of(b: OnnxBuilder, rows: Tensor, limit: int) -> Tensor:
     """The step that the weights were stored with, unless its integers are too large for the kernels."""
     least = rows.abs().amax(1) / limit
     source = b.node.inputs[1].node
@@ -182,7 +182,7 @@ def _step_of(b: Builder, rows: Tensor, limit: int) -> Tensor:
     return least if stored is None or stored.numel() not in (1, len(rows)) else torch.maximum(least, stored.reshape(-1))
 
 
-def convolution(b: Builder, layer: Layer, data: str, settings: dict[str, Any]) -> str:
+def convolution(b: OnnxBuilder, layer: IntegerLayer, data: str, settings: dict[str, Any]) -> str:
     if layer.data.step is not None:
         return b.add("Conv", data, layer.stored(b), layer.stored_bias(b), **settings)
     if settings["group"] > 1:  # ConvInteger takes the groups one by one, which is ten times slower than float
@@ -195,7 +195,7 @@ def convolution(b: Builder, layer: Layer, data: str, settings: dict[str, Any]) -
     return layer.rescaled(b, product, b.rank() - 2)
 
 
-def fully_connected(b: Builder, layer: Layer, flattened: Callable[[str], str]) -> str:
+def fully_connected(b: OnnxBuilder, layer: IntegerLayer, flattened: Callable[[str], str]) -> str:
     rounded = layer.data._replace(integers=flattened(layer.data.integers))
     if rounded.step is None:
         return layer.rescaled(b, b.add("MatMulInteger", rounded.integers, b.tensor(layer.weight.T), rounded.zero), 0)

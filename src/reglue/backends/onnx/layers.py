@@ -9,7 +9,7 @@ import torch
 
 from reglue.backends.onnx import extremes, integers, sampling
 from reglue.backends.onnx.arithmetic import odd, reduce, relu
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.ops.families.activation import slope_shape
 from reglue.ops.rules import Attrs
@@ -31,25 +31,25 @@ def _window(attrs: Attrs) -> dict[str, Any]:
     }
 
 
-def _along(b: Builder, values: str, axis: int) -> str:
+def _along(b: OnnxBuilder, values: str, axis: int) -> str:
     """Make a vector broadcast along one axis of the data."""
     return b.reshape(values, [-1] + [1] * (b.rank() - 1 - axis % b.rank()))
 
 
 @lowers("Convolution", "Convolution_v1", unless=_channels_last)
-def convolution(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def convolution(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     if layer := integers.integer_layer(b, *inputs):
         return integers.convolution(b, layer, inputs[0], _window(attrs))
     return b.add("Conv", *inputs, **_window(attrs))
 
 
 @lowers("Deconvolution", unless=lambda a: _channels_last(a) or (any(a.target_shape) and "it has a target_shape"))
-def deconvolution(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def deconvolution(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     return b.add("ConvTranspose", *inputs, **_window(attrs), output_padding=attrs.adj or (0,) * len(attrs.kernel))
 
 
 @lowers("FullyConnected")
-def fully_connected(b: Builder, attrs: Attrs, data: str, weight: str, *bias: str) -> str:
+def fully_connected(b: OnnxBuilder, attrs: Attrs, data: str, weight: str, *bias: str) -> str:
     def flattened(rows: str) -> str:
         return b.add("Flatten", rows) if attrs.flatten and b.rank() != 2 else rows
 
@@ -67,7 +67,7 @@ def _three_outputs(attrs: Attrs) -> str | None:
     return "it also returns its statistics" if attrs.output_mean_var else None
 
 
-def _on_axis(b: Builder, data: str, axis: int, wanted: int, build: Callable[[str], str]) -> str:
+def _on_axis(b: OnnxBuilder, data: str, axis: int, wanted: int, build: Callable[[str], str]) -> str:
     """Apply an operator that works on the axis ``wanted`` to another."""
     rank = b.rank()
     if axis % rank == wanted % rank:
@@ -78,7 +78,7 @@ def _on_axis(b: Builder, data: str, axis: int, wanted: int, build: Callable[[str
 
 
 @lowers("BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm", "_contrib_BatchNormWithReLU", unless=_three_outputs)
-def batch_norm(b: Builder, attrs: Attrs, data: str, *statistics: str) -> str:
+def batch_norm(b: OnnxBuilder, attrs: Attrs, data: str, *statistics: str) -> str:
     gamma, *others = (b.cast(each, b.dtype(), b.dtype(1)) for each in statistics)
     if attrs.fix_gamma:
         gamma = b.constant([1] * b.weight_shape(1)[0])
@@ -88,7 +88,7 @@ def batch_norm(b: Builder, attrs: Attrs, data: str, *statistics: str) -> str:
 
 
 @lowers("LayerNorm", unless=_three_outputs)
-def layer_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
+def layer_norm(b: OnnxBuilder, attrs: Attrs, data: str, *affine: str) -> str:
     if b.target.opset < 17:
         axes = [attrs.axis % b.rank()]
         centred = b.add("Sub", data, reduce(b, "ReduceMean", data, axes))
@@ -99,18 +99,18 @@ def layer_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
 
 
 @lowers("InstanceNorm")
-def instance_norm(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def instance_norm(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     return b.add("InstanceNormalization", *inputs, epsilon=attrs.eps)
 
 
 @lowers("GroupNorm", unless=_three_outputs)
-def group_norm(b: Builder, attrs: Attrs, data: str, *affine: str) -> str:
+def group_norm(b: OnnxBuilder, attrs: Attrs, data: str, *affine: str) -> str:
     groups = b.reshape(data, [0, attrs.num_groups, -1])
     return b.reshape(b.add("InstanceNormalization", groups, *affine, epsilon=attrs.eps), b.sizes())
 
 
 @lowers("L2Normalization")
-def l2_normalization(b: Builder, attrs: Attrs, data: str) -> str:
+def l2_normalization(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     axes = [1] if attrs.mode == "channel" else range(1 if attrs.mode == "instance" else 2, b.rank())
     total = reduce(b, "ReduceSum", b.add("Mul", data, data), axes)
     result = b.add("Div", data, b.add("Sqrt", b.add("Add", total, b.constant(attrs.eps))))
@@ -118,7 +118,7 @@ def l2_normalization(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("LRN")
-def local_response_norm(b: Builder, attrs: Attrs, data: str) -> str:
+def local_response_norm(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     result = b.add("LRN", data, alpha=attrs.alpha, beta=attrs.beta, bias=attrs.knorm, size=attrs.nsize)
     return b.as_finite_as(data, result) if attrs.knorm > 0 <= attrs.alpha else result
 
@@ -129,7 +129,7 @@ def _unusual_pooling(attrs: Attrs) -> str | None:
     return _channels_last(attrs)
 
 
-def _overhang(b: Builder, attrs: Attrs, window: Window, axis: int) -> int:
+def _overhang(b: OnnxBuilder, attrs: Attrs, window: Window, axis: int) -> int:
     """The further padding at the end of an axis that makes room for the last window."""
     width, stride, pad = window.kernel[axis], window.stride[axis], window.pad[axis]
     extra: int = {"valid": 0, "full": stride - 1, "same": width - 1}[attrs.pooling_convention]
@@ -140,7 +140,7 @@ def _overhang(b: Builder, attrs: Attrs, window: Window, axis: int) -> int:
     return extra
 
 
-def _norms(b: Builder, attrs: Attrs, data: str, power: int) -> str:
+def _norms(b: OnnxBuilder, attrs: Attrs, data: str, power: int) -> str:
     """ONNX's LpPool takes magnitudes first. MXNet kept the signs of odd powers."""
     total = data if power == 1 else b.add("Pow", data, b.constant(power))
     if attrs.global_pool:
@@ -155,7 +155,7 @@ def _norms(b: Builder, attrs: Attrs, data: str, power: int) -> str:
 
 
 @lowers("Pooling", unless=_unusual_pooling)
-def pooling(b: Builder, attrs: Attrs, data: str) -> str:
+def pooling(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if attrs.pool_type == "lp" or (attrs.pool_type == "sum" and not attrs.global_pool):
         return _norms(b, attrs, data, attrs.p_value if attrs.pool_type == "lp" else 1)
     kind, rank = "Max" if attrs.pool_type == "max" else "Average", len(attrs.kernel)
@@ -182,11 +182,11 @@ def pooling(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_contrib_quantized_pooling", unless=_unusual_pooling)
-def quantized_pooling(b: Builder, attrs: Attrs, *inputs: str) -> list[str]:
+def quantized_pooling(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> list[str]:
     return integers.within_range(b, lambda data: pooling(b, attrs, data), *inputs)
 
 
-def _shares(b: Builder, size: Size, count: int) -> str:
+def _shares(b: OnnxBuilder, size: Size, count: int) -> str:
     """For each of ``count`` adaptive windows, the share that each of ``size`` pixels has in its mean."""
     windows, pixels = b.integers([[each] for each in range(count)]), b.add("Mul", b.count_to(size), b.integers(count))
     starts = b.add("Mul", windows, b.scalar(size))
@@ -196,7 +196,7 @@ def _shares(b: Builder, size: Size, count: int) -> str:
 
 
 @lowers("_contrib_AdaptiveAvgPooling2D")
-def adaptive_pooling(b: Builder, attrs: Attrs, data: str) -> str:
+def adaptive_pooling(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if set(attrs.output_size) <= {1}:
         return b.add("GlobalAveragePool", data)
     # Averaging along an axis is a product with a matrix.
@@ -210,12 +210,12 @@ def adaptive_pooling(b: Builder, attrs: Attrs, data: str) -> str:
     return b.add("MatMul", b.tensor(rows.T), b.add("MatMul", data, b.tensor(columns)))
 
 
-def _resized(b: Builder, data: str, position: int, sizes: Sequence[Size], **settings: str) -> str:
+def _resized(b: OnnxBuilder, data: str, position: int, sizes: Sequence[Size], **settings: str) -> str:
     return b.add("Resize", data, "", "", b.vector([*b.sizes(position)[:2], *sizes]), **settings)
 
 
 @lowers("UpSampling")
-def upsampling(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def upsampling(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     scale = attrs.scale
     if attrs.sample_type == "bilinear":
         return b.add("ConvTranspose", *inputs, strides=[scale] * 2, pads=[scale // 2] * 4, group=b.weight_shape(1)[0])
@@ -229,7 +229,7 @@ def upsampling(b: Builder, attrs: Attrs, *inputs: str) -> str:
 
 
 @lowers("_contrib_BilinearResize2D")
-def bilinear_resize(b: Builder, attrs: Attrs, data: str, *like: str) -> str:
+def bilinear_resize(b: OnnxBuilder, attrs: Attrs, data: str, *like: str) -> str:
     def size(axis: int, given: int, scale: float | None) -> Size:
         if like or (attrs.mode == "size" and scale is None):
             return b.sizes(1)[axis] if like else given
@@ -247,14 +247,14 @@ _ACTIVATIONS = {"tanh": "Tanh", "softrelu": "Softplus", "softsign": "Softsign"}
 
 
 @lowers("Activation")
-def activation(b: Builder, attrs: Attrs, data: str) -> str:
+def activation(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if attrs.act_type in _ACTIVATIONS:
         return b.add(_ACTIVATIONS[attrs.act_type], data)
     return relu(b, data) if attrs.act_type == "relu" else extremes.sigmoid(b, data)
 
 
 @lowers("LeakyReLU")
-def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
+def leaky_relu(b: OnnxBuilder, attrs: Attrs, data: str, *gamma: str) -> str:
     if gamma:
         slopes = tuple(b.fixed(1, axis) for axis in range(b.rank(1)))
         if b.rank() > 1 and slopes in ((1,), b.weight_shape(0)[1:2]):
@@ -273,7 +273,7 @@ def leaky_relu(b: Builder, attrs: Attrs, data: str, *gamma: str) -> str:
 
 
 @lowers("softmax", "log_softmax", "softmin")
-def softmax(b: Builder, attrs: Attrs, data: str, *length: str) -> str:
+def softmax(b: OnnxBuilder, attrs: Attrs, data: str, *length: str) -> str:
     dtype = torch.promote_types(b.dtype(), b.dtype(None))
     data = b.cast(b.add("Neg", data) if b.node.op == "softmin" else data, dtype, b.dtype())
     if attrs.temperature is not None:
@@ -288,22 +288,22 @@ def softmax(b: Builder, attrs: Attrs, data: str, *length: str) -> str:
 
 
 @lowers("SoftmaxActivation")
-def softmax_activation(b: Builder, attrs: Attrs, data: str) -> str:
+def softmax_activation(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Softmax", data, axis=-1 if attrs.mode == "instance" else 1)
 
 
 @lowers("SoftmaxOutput")
-def softmax_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
+def softmax_output(b: OnnxBuilder, attrs: Attrs, data: str, label: str) -> str:
     if attrs.multi_output or attrs.preserve_shape or b.rank() == 2:
         return b.add("Softmax", data, axis=1 if attrs.multi_output else -1)
     return b.reshape(b.add("Softmax", b.add("Flatten", data)), b.sizes())
 
 
 @lowers("LogisticRegressionOutput")
-def logistic_output(b: Builder, attrs: Attrs, data: str, label: str) -> str:
+def logistic_output(b: OnnxBuilder, attrs: Attrs, data: str, label: str) -> str:
     return extremes.sigmoid(b, data)
 
 
 @lowers("Dropout")
-def dropout(b: Builder, attrs: Attrs, data: str) -> str:
+def dropout(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sampling.dropped(b, attrs, data) if attrs.mode == "always" and attrs.p else data

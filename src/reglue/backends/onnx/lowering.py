@@ -91,7 +91,7 @@ class Target(NamedTuple):
     opset: int = OPSET  # 13 at the least
 
 
-class Sizes(Protocol):
+class DynamicSizes(Protocol):
     """How the sizes in a file change with its dynamic axes."""
 
     def varies(self, entry: Entry, axis: int) -> bool: ...
@@ -99,7 +99,7 @@ class Sizes(Protocol):
     def source(self, node: Node, axis: int) -> int | tuple[Entry, int]:
         """For a size that a node leaves to its uses: the number, or an axis of an earlier value that has it."""
 
-    def within(self, node: Node, number: int) -> "Sizes": ...
+    def within(self, node: Node, number: int) -> "DynamicSizes": ...
 
 
 def _with_inner(node: Any) -> Iterator[Any]:
@@ -109,10 +109,10 @@ def _with_inner(node: Any) -> Iterator[Any]:
         yield from _with_inner(inner)
 
 
-class Builder:
+class OnnxBuilder:
     """Turns a graph into an ONNX model, one node at a time. A lowering handles the names of values."""
 
-    def __init__(self, specs: Inference, target: Target, variation: Sizes | None = None) -> None:
+    def __init__(self, specs: Inference, target: Target, variation: DynamicSizes | None = None) -> None:
         import onnx  # on first use, as it is slow to import
 
         self._onnx, self.specs, self.target, self.variation = onnx, specs, target, variation

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import torch
 
 from reglue.backends.onnx.arithmetic import swapped
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.backends.registry import Unsupported
 from reglue.backends.reshapes import by_classic_codes
 from reglue.ops.rules import Attrs
@@ -15,7 +15,7 @@ END = 2**62
 Bounds = tuple[Size | None, Size | None, int | None]
 
 
-def sliced(b: Builder, data: str, spans: Mapping[int, Bounds]) -> str:
+def sliced(b: OnnxBuilder, data: str, spans: Mapping[int, Bounds]) -> str:
     """Slice some axes as Python does."""
     spans = {axis: span for axis, span in spans.items() if span != (None, None, None)}
     if not spans:
@@ -27,23 +27,23 @@ def sliced(b: Builder, data: str, spans: Mapping[int, Bounds]) -> str:
 
 
 @lowers("slice")
-def slice_box(b: Builder, attrs: Attrs, data: str) -> str:
+def slice_box(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sliced(b, data, dict(enumerate(zip_longest(attrs.begin, attrs.end, attrs.step))))
 
 
 @lowers("slice_axis")
-def slice_axis(b: Builder, attrs: Attrs, data: str) -> str:
+def slice_axis(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sliced(b, data, {attrs.axis: (attrs.begin, attrs.end, 1)})
 
 
 @lowers("slice_like")
-def slice_like(b: Builder, attrs: Attrs, data: str, like: str) -> str:
+def slice_like(b: OnnxBuilder, attrs: Attrs, data: str, like: str) -> str:
     sizes, rank = b.sizes(1), b.rank()
     return sliced(b, data, {axis % rank: (0, sizes[axis % rank], 1) for axis in attrs.axes or range(rank)})
 
 
 @lowers("Crop")
-def crop(b: Builder, attrs: Attrs, data: str, *like: str) -> str:
+def crop(b: OnnxBuilder, attrs: Attrs, data: str, *like: str) -> str:
     spans: dict[int, Bounds] = {}
     for axis, start, size in zip((2, 3), attrs.offset, b.sizes(1)[2:] if like else attrs.h_w):
         if attrs.center_crop:
@@ -53,21 +53,21 @@ def crop(b: Builder, attrs: Attrs, data: str, *like: str) -> str:
 
 
 @lowers("reverse")
-def reverse(b: Builder, attrs: Attrs, data: str) -> str:
+def reverse(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return sliced(b, data, dict.fromkeys(attrs.axis, (None, None, -1)))
 
 
-def _squeezed(b: Builder, attrs: Attrs, parts: Sequence[str]) -> Sequence[str]:
+def _squeezed(b: OnnxBuilder, attrs: Attrs, parts: Sequence[str]) -> Sequence[str]:
     return [b.add("Squeeze", part, b.integers([attrs.axis])) for part in parts] if attrs.squeeze_axis else parts
 
 
 @lowers("SliceChannel")
-def split(b: Builder, attrs: Attrs, data: str) -> Sequence[str]:
+def split(b: OnnxBuilder, attrs: Attrs, data: str) -> Sequence[str]:
     return _squeezed(b, attrs, b.add_multiple("Split", [data], attrs.num_outputs, axis=attrs.axis))
 
 
 @lowers("_split_v2")
-def split_at(b: Builder, attrs: Attrs, data: str) -> Sequence[str]:
+def split_at(b: OnnxBuilder, attrs: Attrs, data: str) -> Sequence[str]:
     if attrs.sections:
         if b.fixed(0, attrs.axis) % attrs.sections:
             raise Unsupported(f"the parts of {b.node.name} differ in size")
@@ -77,23 +77,23 @@ def split_at(b: Builder, attrs: Attrs, data: str) -> Sequence[str]:
 
 
 @lowers("Concat", "_rnn_param_concat")
-def concat(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def concat(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     return b.add("Concat", *inputs, axis=attrs.dim)
 
 
 @lowers("stack")
-def stack(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def stack(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     axis = b.integers([attrs.axis])
     return b.add("Concat", *(b.add("Unsqueeze", each, axis) for each in inputs), axis=attrs.axis)
 
 
 @lowers("Flatten")
-def flatten(b: Builder, attrs: Attrs, data: str) -> str:
+def flatten(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Flatten", data) if b.rank() else b.reshape(data, [1, 1])
 
 
 @lowers("Reshape")
-def reshape(b: Builder, attrs: Attrs, data: str) -> str:
+def reshape(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if not attrs.shape:
         return b.reshape(
             data, [0 if attrs.keep_highest and not i else s or -1 for i, s in enumerate(attrs.target_shape)]
@@ -104,19 +104,19 @@ def reshape(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("reshape_like")
-def reshape_like(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def reshape_like(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     sizes = b.sizes(0)
     sizes[attrs.lhs_begin : attrs.lhs_end] = b.sizes(1)[attrs.rhs_begin : attrs.rhs_end]
     return b.reshape(lhs, sizes)
 
 
 @lowers("expand_dims")
-def expand_dims(b: Builder, attrs: Attrs, data: str) -> str:
+def expand_dims(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Unsqueeze", data, b.integers([attrs.axis]))
 
 
 @lowers("squeeze")
-def squeeze(b: Builder, attrs: Attrs, data: str) -> str:
+def squeeze(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     axes = [axis for axis in range(b.rank()) if b.fixed(0, axis) == 1] if attrs.axis is None else list(attrs.axis)
     if len(axes) == b.rank():
         return b.reshape(data, [1] * b.rank(None))
@@ -124,18 +124,18 @@ def squeeze(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("transpose")
-def transpose(b: Builder, attrs: Attrs, data: str) -> str:
+def transpose(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     order = [axis % b.rank() for axis in attrs.axes or range(b.rank())[::-1]]
     return b.add("Transpose", data, perm=order) if order else data
 
 
 @lowers("SwapAxis")
-def swap_axes(b: Builder, attrs: Attrs, data: str) -> str:
+def swap_axes(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return swapped(b, data, b.rank(), attrs.dim1, attrs.dim2)
 
 
 @lowers("tile")
-def tile(b: Builder, attrs: Attrs, data: str) -> str:
+def tile(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     rank = b.rank(None)
     if rank > b.rank():
         data = b.add("Unsqueeze", data, b.integers(list(range(rank - b.rank()))))
@@ -143,7 +143,7 @@ def tile(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("repeat")
-def repeat(b: Builder, attrs: Attrs, data: str) -> str:
+def repeat(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     sizes = b.sizes()
     if attrs.axis is None:
         data, sizes = b.reshape(data, [-1]), [b.product(sizes)]
@@ -154,33 +154,33 @@ def repeat(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("Pad")
-def pad(b: Builder, attrs: Attrs, data: str) -> str:
+def pad(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     widths = b.integers(attrs.pad_width[::2] + attrs.pad_width[1::2])
     return b.add("Pad", data, widths, b.constant(attrs.constant_value), mode=attrs.mode)
 
 
 @lowers("depth_to_space", "space_to_depth")
-def blocks(b: Builder, attrs: Attrs, data: str) -> str:
+def blocks(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add(b.node.op.title().replace("_", ""), data, blocksize=attrs.block_size)
 
 
-def _stretched(b: Builder, data: str, sizes: Mapping[int, Size]) -> str:
+def _stretched(b: OnnxBuilder, data: str, sizes: Mapping[int, Size]) -> str:
     by_axis = {axis % b.rank(): size for axis, size in sizes.items()}
     return b.add("Expand", data, b.vector([by_axis.get(axis, 1) for axis in range(b.rank())]))
 
 
 @lowers("broadcast_to")
-def broadcast_to(b: Builder, attrs: Attrs, data: str) -> str:
+def broadcast_to(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Expand", data, b.integers([max(size, 1) for size in attrs.shape]))
 
 
 @lowers("broadcast_axis")
-def broadcast_axis(b: Builder, attrs: Attrs, data: str) -> str:
+def broadcast_axis(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return _stretched(b, data, dict(zip(attrs.axis, attrs.size)))
 
 
 @lowers("broadcast_like")
-def broadcast_like(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def broadcast_like(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     sizes = b.sizes(1)
     if attrs.lhs_axes is None:
         return b.add("Expand", lhs, b.vector(sizes))
@@ -188,34 +188,34 @@ def broadcast_like(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
 
 
 @lowers("zeros_like", "ones_like")
-def filled_like(b: Builder, attrs: Attrs, data: str) -> str:
+def filled_like(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Expand", b.constant(int(b.node.op == "ones_like")), b.vector(b.sizes()))
 
 
 @lowers("_zeros", "_zeros_without_dtype", "_ones", "_full")
-def filled(b: Builder, attrs: Attrs) -> str:
+def filled(b: OnnxBuilder, attrs: Attrs) -> str:
     """With all its sizes given, such a node is a constant, and never comes here."""
     value = b.constant(attrs.value if b.node.op == "_full" else int(b.node.op.endswith("_ones")), b.dtype(None))
     return b.add("Expand", value, b.vector(b.open_sizes()))
 
 
 @lowers("_arange", "_linspace", "_eye", unless=lambda a: getattr(a, "infer_range", False) and "its range is inferred")
-def constant(b: Builder, attrs: Attrs) -> str:
+def constant(b: OnnxBuilder, attrs: Attrs) -> str:
     raise Unsupported(f"{b.node.name} leaves its shape open")  # otherwise it has been computed already
 
 
 @lowers("shape_array")
-def shape_array(b: Builder, attrs: Attrs, data: str) -> str:
+def shape_array(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.vector(b.sizes())
 
 
 @lowers("size_array")
-def size_array(b: Builder, attrs: Attrs, data: str) -> str:
+def size_array(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.vector([b.product(b.sizes())])
 
 
 @lowers("_contrib_arange_like")
-def arange_like(b: Builder, attrs: Attrs, data: str) -> str:
+def arange_like(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     sizes = b.sizes() if attrs.axis is None else [b.sizes()[attrs.axis]]
     counts = b.cast(b.add("Div", b.count_to(b.product(sizes)), b.integers(attrs.repeat)), torch.float64)
     step, start = (b.constant(each, torch.float64) for each in (attrs.step, attrs.start))

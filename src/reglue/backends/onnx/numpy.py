@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from reglue.backends.onnx import arithmetic, extremes, moves
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.backends.registry import Unsupported
 from reglue.backends.reshapes import by_numpy_codes
 from reglue.ops.families.np.elementwise import SHARED_BINARY, UFUNCS
@@ -15,7 +15,7 @@ from reglue.ops.rules import Attrs
 
 
 def _lower_binary(name: str, build: Any, compares: bool = False) -> None:
-    def working_type(b: Builder, attrs: Attrs) -> torch.dtype:
+    def working_type(b: OnnxBuilder, attrs: Attrs) -> torch.dtype:
         dtype = torch.promote_types(b.dtype(0), b.dtype(-1)) if compares else b.dtype(None)
         if compares and not dtype.is_floating_point:
             return torch.float64 if getattr(attrs, "scalar", 0) % 1 else torch.int64
@@ -23,7 +23,7 @@ def _lower_binary(name: str, build: Any, compares: bool = False) -> None:
             raise Unsupported(f"{b.node.name} computes with booleans or integers")
         return dtype
 
-    def lower(b: Builder, attrs: Attrs, *inputs: str) -> Any:
+    def lower(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> Any:
         dtype = working_type(b, attrs)
         operands = [b.cast(each, dtype, b.dtype(position)) for position, each in enumerate(inputs)]
         operands += [b.constant(attrs.scalar, dtype)] if len(inputs) == 1 else []
@@ -40,12 +40,12 @@ for _name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_eq
 
 
 @lowers("_npi_logical_not")
-def logical_not(b: Builder, attrs: Attrs, data: str) -> str:
+def logical_not(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Not", b.cast(data, torch.bool, b.dtype()))
 
 
 @lowers("_npi_where", "_npi_where_lscalar", "_npi_where_rscalar", "_npi_where_scalar2")
-def where(b: Builder, attrs: Attrs, condition: str, *arrays: str) -> str:
+def where(b: OnnxBuilder, attrs: Attrs, condition: str, *arrays: str) -> str:
     numbers = [b.constant(value, b.dtype(None)) for value in vars(attrs).values()]
     choices = [*numbers, *arrays] if b.node.op == "_npi_where_lscalar" else [*arrays, *numbers]
     return b.add("Where", b.cast(condition, torch.bool, b.dtype()), *choices)
@@ -55,7 +55,7 @@ def where(b: Builder, attrs: Attrs, condition: str, *arrays: str) -> str:
     *("_np_sum", "_npi_mean", "_np_prod", "_np_max", "_np_min"),
     unless=lambda attrs: getattr(attrs, "initial", None) is not None and "it has an initial value",
 )
-def reduction(b: Builder, attrs: Attrs, data: str) -> str:
+def reduction(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if getattr(attrs, "dtype", None) and not attrs.dtype.is_floating_point:
         raise Unsupported(f"{b.node.name} accumulates in integers")
     op_type, axes = f"Reduce{b.node.op.rpartition('_')[2].title()}", axes_of(b.rank(), attrs.axis)
@@ -63,7 +63,7 @@ def reduction(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_npi_var", "_npi_std")
-def spread(b: Builder, attrs: Attrs, data: str) -> str:
+def spread(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if not b.dtype(None).is_floating_point:
         raise Unsupported(f"{b.node.name} gives integers")
     data, axes = b.cast(data, b.dtype(None), b.dtype()), axes_of(b.rank(), attrs.axis)
@@ -75,7 +75,7 @@ def spread(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_npi_argmax", "_npi_argmin")
-def position(b: Builder, attrs: Attrs, data: str) -> str:
+def position(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     op_type = "ArgMax" if b.node.op == "_npi_argmax" else "ArgMin"
     if attrs.axis is None:
         return b.reshape(extremes.position(b, op_type, b.reshape(data, [-1])), [1] * b.rank(None))
@@ -83,7 +83,7 @@ def position(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("_npi_matmul", "_np_dot")
-def matmul(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
+def matmul(b: OnnxBuilder, attrs: Attrs, lhs: str, rhs: str) -> str:
     if not (b.rank(0) and b.rank(1)):
         return b.add("Mul", lhs, rhs)
     if b.node.op == "_np_dot" and b.rank(1) > 2:
@@ -93,17 +93,17 @@ def matmul(b: Builder, attrs: Attrs, lhs: str, rhs: str) -> str:
 
 
 @lowers("_npi_einsum")
-def einsum(b: Builder, attrs: Attrs, *inputs: str) -> str:
+def einsum(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> str:
     return b.add("Einsum", *inputs, equation=attrs.subscripts)
 
 
 @lowers("_np_reshape")
-def reshape(b: Builder, attrs: Attrs, data: str) -> str:
+def reshape(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Reshape", data, b.integers(attrs.newshape), allowzero=1)
 
 
 @lowers("_npx_reshape", unless=lambda attrs: 0 in attrs.newshape and "it gives an empty array")
-def reshape_by_codes(b: Builder, attrs: Attrs, data: str) -> str:
+def reshape_by_codes(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.reshape(data, by_numpy_codes(b.sizes(), attrs.newshape, attrs.reverse, b.calculate))
 
 
@@ -116,22 +116,22 @@ lowers("_npi_arange", "_npi_eye", "_npi_identity")(moves.constant)
 
 
 @lowers("_npi_concatenate")
-def concatenate(b: Builder, attrs: Attrs, *inputs: str) -> Any:
+def concatenate(b: OnnxBuilder, attrs: Attrs, *inputs: str) -> Any:
     flat = [b.reshape(each, [-1]) for each in inputs] if attrs.axis is None else inputs
     return moves.concat(b, SimpleNamespace(dim=attrs.axis or 0), *flat)
 
 
 @lowers("_npi_broadcast_to")
-def broadcast_to(b: Builder, attrs: Attrs, data: str) -> str:
+def broadcast_to(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Expand", data, b.integers([1 if size == -2 else size for size in attrs.shape]))
 
 
 @lowers("_npi_full_like")
-def full_like(b: Builder, attrs: Attrs, data: str) -> str:
+def full_like(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     return b.add("Expand", b.constant(attrs.fill_value, b.dtype(None)), b.vector(b.sizes()))
 
 
 @lowers("_npi_tril")
-def tril(b: Builder, attrs: Attrs, data: str) -> str:
+def tril(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     square = b.add("Expand", data, b.vector(b.sizes() * 2)) if b.rank() == 1 else data
     return b.add("Trilu", square, b.integers(attrs.k), upper=0)

@@ -5,27 +5,27 @@ import itertools
 import torch
 
 from reglue.backends.onnx.arithmetic import reduce, round_half_away
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.ops.rules import Attrs
 
 
-def _fields(b: Builder, rois: str) -> tuple[str, str]:
+def _fields(b: OnnxBuilder, rois: str) -> tuple[str, str]:
     """The number of each region's image, and its corners."""
     return b.cast(b.add("Gather", rois, b.integers(0), axis=1), torch.int64), sliced(b, rois, {1: (1, 5, 1)})
 
 
-def _present(b: Builder, images: str) -> str:
+def _present(b: OnnxBuilder, images: str) -> str:
     return b.add("Clip", images, b.integers(0), b.scalar(b.calculate("Sub", b.sizes()[0], 1)))
 
 
-def _where_present(b: Builder, images: str, pooled: str) -> str:
+def _where_present(b: OnnxBuilder, images: str, pooled: str) -> str:
     """A region in an image that is not there gives zeros."""
     return b.add("Where", b.reshape(b.add("Equal", images, _present(b, images)), [-1, 1, 1, 1]), pooled, b.constant(0))
 
 
 @lowers("_contrib_ROIAlign", unless=lambda attrs: attrs.position_sensitive and "it is position-sensitive")
-def roi_align(b: Builder, attrs: Attrs, data: str, rois: str) -> str:
+def roi_align(b: OnnxBuilder, attrs: Attrs, data: str, rois: str) -> str:
     images, boxes = _fields(b, rois)
     mode = {"coordinate_transformation_mode": "half_pixel" if attrs.aligned else "output_half_pixel"}
     pooled = b.add(
@@ -43,7 +43,7 @@ def roi_align(b: Builder, attrs: Attrs, data: str, rois: str) -> str:
 
 
 @lowers("ROIPooling", in_regions=False)
-def roi_pooling(b: Builder, attrs: Attrs, data: str, rois: str) -> str:
+def roi_pooling(b: OnnxBuilder, attrs: Attrs, data: str, rois: str) -> str:
     images, boxes = _fields(b, rois)
     rois = b.add("Concat", b.reshape(b.cast(_present(b, images), b.dtype(1)), [-1, 1]), boxes, axis=1)
     pooled = b.add("MaxRoiPool", data, rois, pooled_shape=attrs.pooled_size, spatial_scale=attrs.spatial_scale)
@@ -51,7 +51,7 @@ def roi_pooling(b: Builder, attrs: Attrs, data: str, rois: str) -> str:
 
 
 @lowers("_contrib_PSROIPooling", in_regions=False)
-def position_sensitive_pooling(b: Builder, attrs: Attrs, data: str, rois: str) -> str:
+def position_sensitive_pooling(b: OnnxBuilder, attrs: Attrs, data: str, rois: str) -> str:
     """The sum in a bin is read from the four corners of a summed-area table, which is kept in float64."""
     (images, boxes), (batch, _, height, width) = _fields(b, rois), b.sizes()
     size, groups, scale = attrs.pooled_size, attrs.group_size or attrs.pooled_size, b.constant(attrs.spatial_scale)
@@ -89,7 +89,7 @@ def position_sensitive_pooling(b: Builder, attrs: Attrs, data: str, rois: str) -
 
 
 @lowers("_contrib_DeformablePSROIPooling", in_regions=False)
-def deformable_pooling(b: Builder, attrs: Attrs, data: str, rois: str, *shifts: str) -> str:
+def deformable_pooling(b: OnnxBuilder, attrs: Attrs, data: str, rois: str, *shifts: str) -> str:
     """The axes are region, class, row, column, sample row and sample column."""
     (images, boxes), (batch, _, *extent), size, groups = (
         _fields(b, rois),

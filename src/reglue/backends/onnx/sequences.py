@@ -8,7 +8,7 @@ from torch import Tensor
 
 from reglue.backends.onnx import extremes
 from reglue.backends.onnx.arithmetic import swapped
-from reglue.backends.onnx.lowering import Builder, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, lowers
 from reglue.backends.onnx.moves import sliced
 from reglue.backends.registry import Unsupported
 from reglue.ops.families.recurrent import Network
@@ -25,7 +25,7 @@ def _unusual_network(attrs: Attrs) -> str | None:
 
 
 def _with_nan(
-    b: Builder, data: str, first: Sequence[str], lengths: str, ways: int, output: str, last: Sequence[str]
+    b: OnnxBuilder, data: str, first: Sequence[str], lengths: str, ways: int, output: str, last: Sequence[str]
 ) -> list[str]:
     """ONNX Runtime's gates turn NaN into a number. Put it back, from the step at which it enters a sequence."""
 
@@ -43,7 +43,7 @@ def _with_nan(
 
 
 @lowers("RNN", unless=_unusual_network)
-def rnn(b: Builder, attrs: Attrs, data: str, parameters: str, *others: str) -> Sequence[str]:
+def rnn(b: OnnxBuilder, attrs: Attrs, data: str, parameters: str, *others: str) -> Sequence[str]:
     network = Network(attrs.mode, attrs.state_size, attrs.num_layers, 1 + attrs.bidirectional, None)
     (op_type, gates), ways, known = _CELLS[attrs.mode], network.directions, b.value(parameters)
     if known is not None and not b.is_finite(parameters):
@@ -81,7 +81,7 @@ def rnn(b: Builder, attrs: Attrs, data: str, parameters: str, *others: str) -> S
 
 
 @lowers("SequenceMask")
-def sequence_mask(b: Builder, attrs: Attrs, data: str, *lengths: str) -> str:
+def sequence_mask(b: OnnxBuilder, attrs: Attrs, data: str, *lengths: str) -> str:
     if not lengths:
         return data
 
@@ -94,7 +94,7 @@ def sequence_mask(b: Builder, attrs: Attrs, data: str, *lengths: str) -> str:
 
 
 @lowers("SequenceLast")
-def sequence_last(b: Builder, attrs: Attrs, data: str, *lengths: str) -> str:
+def sequence_last(b: OnnxBuilder, attrs: Attrs, data: str, *lengths: str) -> str:
     if not lengths:
         return b.add("Gather", data, b.integers(-1), axis=attrs.axis)
     last = b.add("Max", b.add("Sub", b.cast(lengths[0], torch.int64), b.integers(1)), b.integers(0))
@@ -103,21 +103,21 @@ def sequence_last(b: Builder, attrs: Attrs, data: str, *lengths: str) -> str:
 
 
 @lowers("SequenceReverse")
-def sequence_reverse(b: Builder, attrs: Attrs, data: str, *lengths: str) -> str:
+def sequence_reverse(b: OnnxBuilder, attrs: Attrs, data: str, *lengths: str) -> str:
     if not lengths:
         return sliced(b, data, {attrs.axis: (None, None, -1)})
     counts = b.cast(lengths[0], torch.int64)
     return b.add("ReverseSequence", data, counts, time_axis=attrs.axis, batch_axis=1 - attrs.axis)
 
 
-def _part(b: Builder, packed: str, heads: int, parts: int, which: int, order: Sequence[int] = (1, 2, 0, 3)) -> str:
+def _part(b: OnnxBuilder, packed: str, heads: int, parts: int, which: int, order: Sequence[int] = (1, 2, 0, 3)) -> str:
     """One projection, by default as (batch, heads, length, size)."""
     chosen = b.add("Gather", b.reshape(packed, [0, 0, heads, parts, -1]), b.integers(which), axis=3)
     return b.add("Transpose", chosen, perm=list(order))
 
 
 @lowers("_contrib_interleaved_matmul_selfatt_qk", "_contrib_interleaved_matmul_encdec_qk")
-def scores(b: Builder, attrs: Attrs, *packed: str) -> str:
+def scores(b: OnnxBuilder, attrs: Attrs, *packed: str) -> str:
     query_parts, key_parts = (3, 3) if len(packed) == 1 else (1, 2)
     size = b.calculate("Div", b.sizes(0)[2], attrs.heads * query_parts)
     queries = b.over_root(_part(b, packed[0], attrs.heads, query_parts, 0), size)
@@ -126,7 +126,7 @@ def scores(b: Builder, attrs: Attrs, *packed: str) -> str:
 
 
 @lowers("_contrib_interleaved_matmul_selfatt_valatt", "_contrib_interleaved_matmul_encdec_valatt")
-def weighted_values(b: Builder, attrs: Attrs, packed: str, attention: str) -> str:
+def weighted_values(b: OnnxBuilder, attrs: Attrs, packed: str, attention: str) -> str:
     parts = 3 if "selfatt" in b.node.op else 2
     weights = b.reshape(attention, [-1, attrs.heads, *b.sizes(1)[1:]])
     mixed = b.add("MatMul", weights, _part(b, packed, attrs.heads, parts, parts - 1))

@@ -4,32 +4,32 @@ import math
 
 import torch
 
-from reglue.backends.onnx.lowering import Builder, Size, lowers
+from reglue.backends.onnx.lowering import OnnxBuilder, Size, lowers
 from reglue.ops.rules import Attrs
 from reglue.ops.windows import Window
 
 
-def _sampled(b: Builder, data: str, grid: str) -> str:
+def _sampled(b: OnnxBuilder, data: str, grid: str) -> str:
     return b.add("GridSample", data, b.add("Transpose", grid, perm=[0, 2, 3, 1]), align_corners=1)
 
 
 @lowers("BilinearSampler", in_regions=False)
-def bilinear_sampler(b: Builder, attrs: Attrs, data: str, grid: str) -> str:
+def bilinear_sampler(b: OnnxBuilder, attrs: Attrs, data: str, grid: str) -> str:
     return _sampled(b, data, grid)
 
 
-def _affine_grid(b: Builder, matrices: str, size: tuple[int, ...]) -> str:
+def _affine_grid(b: OnnxBuilder, matrices: str, size: tuple[int, ...]) -> str:
     xs, ys = torch.meshgrid(*(torch.linspace(-1, 1, extent) for extent in size[::-1]), indexing="xy")
     places = torch.stack([xs, ys, torch.ones_like(xs)]).flatten(1).to(b.dtype())
     return b.reshape(b.add("MatMul", b.reshape(matrices, [-1, 2, 3]), b.tensor(places)), [-1, 2, *size])
 
 
-def _counted(b: Builder, size: Size, *trailing: int) -> str:
+def _counted(b: OnnxBuilder, size: Size, *trailing: int) -> str:
     return b.reshape(b.cast(b.count_to(size), b.dtype()), [-1, *trailing])
 
 
 @lowers("GridGenerator", in_regions=False)
-def grid_generator(b: Builder, attrs: Attrs, data: str) -> str:
+def grid_generator(b: OnnxBuilder, attrs: Attrs, data: str) -> str:
     if attrs.transform_type == "affine":
         return _affine_grid(b, data, attrs.target_shape)
     *_, height, width = b.sizes()
@@ -40,12 +40,12 @@ def grid_generator(b: Builder, attrs: Attrs, data: str) -> str:
 
 
 @lowers("SpatialTransformer", in_regions=False)
-def spatial_transformer(b: Builder, attrs: Attrs, data: str, matrices: str) -> str:
+def spatial_transformer(b: OnnxBuilder, attrs: Attrs, data: str, matrices: str) -> str:
     return _sampled(b, data, _affine_grid(b, matrices, attrs.target_shape))
 
 
 @lowers("_contrib_DeformableConvolution", "_contrib_ModulatedDeformableConvolution", in_regions=False)
-def deformable_convolution(b: Builder, attrs: Attrs, data: str, offset: str, *others: str) -> str:
+def deformable_convolution(b: OnnxBuilder, attrs: Attrs, data: str, offset: str, *others: str) -> str:
     """Sample each tap, and then convolve by 1 x 1. ONNX's own operator came with opset 19, and few runtimes have it."""
     mask, weight, *bias = others if "Modulated" in b.node.op else ("", *others)
     window, (batch, _, *extent), size = Window.checked(attrs), b.sizes(), b.sizes(1)[2:]

@@ -24,7 +24,7 @@ from reglue.graph.node import Node, Operation
 from reglue.ops.registry import Run
 from reglue.ops.rules import Spec
 
-__all__ = ["Source", "objection", "to_source", "written_operators"]
+__all__ = ["TorchSource", "objection", "to_source", "written_operators"]
 _FORMS = arithmetic, detection, gathering, layers, moves, numpy, sequences
 _LOAD = '''def load(path=None):
     """Return the model in eval mode, with the weights in `path` or in the .pth file beside this one."""
@@ -40,7 +40,7 @@ def _run_kernel(node: Operation, training: bool, *tensors: Tensor) -> Any:
     return results[0] if len(node.outputs) == 1 and not isinstance(results, Tensor) else results
 
 
-class Source(NamedTuple):
+class TorchSource(NamedTuple):
     text: str
     state: dict[str, Tensor]
     kernels: Mapping[str, Operation]  # the nodes that the text runs with reglue's kernels, if it was allowed to
@@ -77,7 +77,7 @@ def to_source(
     trainable: Collection[str],
     borrows: Callable[[Node], bool] | None = None,
     varying: Collection[str] | None = None,
-) -> Source:
+) -> TorchSource:
     """``forward`` takes the inputs in the order of ``given``.
 
     Those that are ``varying``, by default all, may have any size. For ``borrows``, see ``Writer``.
@@ -97,6 +97,6 @@ def to_source(
         group(w, inner)
     printer = Printer(w)
     code = library.with_helpers([*printer.classes(scope, _about(given)), _LOAD])
-    return Source(
+    return TorchSource(
         f'"""A model that was converted from MXNet. `load()` returns it."""\n\n{code}', printer.state, w.kernels
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 @dataclass
-class Step:
+class Statement:
     """``targets = expression``."""
 
     name: str  # of the layer that it comes from
@@ -32,11 +32,11 @@ class Step:
 
 
 @dataclass
-class Scope:
+class ForwardBody:
     """A module's ``forward``."""
 
     parameters: list[str]
-    steps: list[Step]
+    steps: list[Statement]
     results: list[ast.expr]
     as_tuple: bool = False  # even if there is one result
 
@@ -60,7 +60,7 @@ class Member:
     # By attribute, or by "" for the member itself: what the array is made from, and its value.
     arrays: Mapping[str, tuple[Hashable, Tensor]] = field(default_factory=dict)
     frozen: Iterable[str] = ()
-    scope: Scope | None = None
+    scope: ForwardBody | None = None
 
 
 def parsed(text: str) -> ast.expr:

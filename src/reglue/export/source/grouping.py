@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from reglue.export.source.code import Member, Scope, Step, parsed, placeholders
+from reglue.export.source.code import ForwardBody, Member, Statement, parsed, placeholders
 from reglue.export.source.writer import Writer, literal
 
 _FEWEST_LAYERS, _MOST_VALUES = 3, 5  # of a group, and of what it takes or returns
@@ -16,7 +16,7 @@ def _prefix(name: str) -> str | None:
     return found[0].rstrip("_") + "_" if found else None
 
 
-def _in_runs(steps: Sequence[Step]) -> list[Step]:
+def _in_runs(steps: Sequence[Statement]) -> list[Statement]:
     """Reorder so that steps with a prefix stay together. A file's order leaves a backbone for each of its heads."""
     sources = {name: index for index, step in enumerate(steps) for name in step.defines}
     needs = [{sources[name] for name in step.reads if name in sources} for step in steps]
@@ -44,11 +44,11 @@ def _bridge(index: int, ready: set[int], users: Mapping[int, list[int]], prefixe
     return index if any(prefixes[user] for user in users.get(index, ())) else min(ready)
 
 
-def _layers(w: Writer, steps: Sequence[Step]) -> list[str]:
+def _layers(w: Writer, steps: Sequence[Statement]) -> list[str]:
     return list(dict.fromkeys(name for step in steps for name in step.members if w.members[name].arrays))
 
 
-def _strip(w: Writer, steps: Sequence[Step], prefix: str) -> None:
+def _strip(w: Writer, steps: Sequence[Statement], prefix: str) -> None:
     def short(name: str) -> str:
         return name.removeprefix(prefix) if _prefix(name) == prefix else name
 
@@ -59,7 +59,7 @@ def _strip(w: Writer, steps: Sequence[Step], prefix: str) -> None:
         w.members[name].name = short(w.members[name].name)
 
 
-def _span(w: Writer, scope: Scope, prefix: str) -> tuple[int, int] | None:
+def _span(w: Writer, scope: ForwardBody, prefix: str) -> tuple[int, int] | None:
     """The steps of a group, if no other layer comes between them and no other step uses their layers."""
     steps = scope.steps
     own = [index for index, step in enumerate(steps) if _prefix(step.name) == prefix]
@@ -77,7 +77,7 @@ def _span(w: Writer, scope: Scope, prefix: str) -> tuple[int, int] | None:
     return (start, stop) if is_pure and set(layers).isdisjoint(_layers(w, steps[:start] + steps[stop:])) else None
 
 
-def _extract(w: Writer, scope: Scope, prefix: str, start: int, stop: int) -> Scope | None:
+def _extract(w: Writer, scope: ForwardBody, prefix: str, start: int, stop: int) -> ForwardBody | None:
     steps = scope.steps[start:stop]
     defined = [name for step in steps for name in step.defines]
     later = {
@@ -88,15 +88,15 @@ def _extract(w: Writer, scope: Scope, prefix: str, start: int, stop: int) -> Sco
     outputs = [name for name in defined if name in later]
     if max(len(inputs), len(outputs)) > _MOST_VALUES:
         return None
-    inner, name = Scope(inputs, steps, list(map(parsed, outputs))), prefix.strip("_")
+    inner, name = ForwardBody(inputs, steps, list(map(parsed, outputs))), prefix.strip("_")
     _strip(w, steps, prefix)
     module = w.member(Member(name, "module", scope=inner))
     targets = outputs[0] if len(outputs) == 1 else literal(outputs)
-    scope.steps[start:stop] = [Step(name, parsed(targets), parsed(f"{module}({', '.join(inputs)})"))]
+    scope.steps[start:stop] = [Statement(name, parsed(targets), parsed(f"{module}({', '.join(inputs)})"))]
     return inner
 
 
-def group(w: Writer, scope: Scope, depth: int = 0) -> None:
+def group(w: Writer, scope: ForwardBody, depth: int = 0) -> None:
     def counted() -> Counter[str | None]:
         return Counter(_prefix(w.members[name].name) for name in _layers(w, scope.steps))
 

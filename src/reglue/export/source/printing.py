@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from reglue.export.source import library
-from reglue.export.source.code import Scope, Step, parsed, placeholders, substituted
+from reglue.export.source.code import ForwardBody, Statement, parsed, placeholders, substituted
 from reglue.export.source.writer import Writer
 
 _WIDTH, _LONGEST_NESTED = 120, 72
@@ -83,11 +83,11 @@ class Printer:
         self._holders: dict[Hashable, list[tuple[str, bool]]] = {}  # of each array: a path, and whether it is a buffer
         self.state: dict[str, Tensor] = {}
 
-    def _nested(self, scope: Scope, members: Mapping[str, ast.expr]) -> tuple[list[Step], list[ast.expr]]:
+    def _nested(self, scope: ForwardBody, members: Mapping[str, ast.expr]) -> tuple[list[Statement], list[ast.expr]]:
         """Put each value that is used once where it is used, while that leaves one layer to a short line."""
         everything = [*(step.expression for step in scope.steps), *scope.results]
         uses = Counter(name for each in everything for name in placeholders(each, "_v"))
-        steps: dict[str, Step] = {}
+        steps: dict[str, Statement] = {}
 
         def layers(expression: ast.expr) -> list[bool]:
             """For each layer that is called, whether it only finishes the work of the one before."""
@@ -106,11 +106,11 @@ class Printer:
             return expression
 
         for step in scope.steps:
-            steps[step.defines[0]] = Step(step.name, step.targets, nest(step.expression))
+            steps[step.defines[0]] = Statement(step.name, step.targets, nest(step.expression))
         results = [nest(scope.results[0])] if len(scope.results) == 1 else scope.results
         return list(steps.values()), results
 
-    def _forward(self, scope: Scope, members: Mapping[str, ast.expr], is_root: bool) -> Iterator[str]:
+    def _forward(self, scope: ForwardBody, members: Mapping[str, ast.expr], is_root: bool) -> Iterator[str]:
         steps, results = self._nested(scope, members)
         last = {name: index for index, step in enumerate(steps) for name in step.reads}
         last |= {name: len(steps) for result in results for name in placeholders(result, "_v")}
@@ -175,7 +175,7 @@ class Printer:
             first, *others = (path for path, _ in sorted(holders, key=lambda each: each[1]))
             yield from (f"        self.{path} = self.{first}" for path in others)
 
-    def _body(self, scope: Scope, path: Sequence[str]) -> str:
+    def _body(self, scope: ForwardBody, path: Sequence[str]) -> str:
         attributes: dict[str, str] = {}
         taken = set(_ATTRIBUTES)
         for expression in (*(step.expression for step in scope.steps), *scope.results):
@@ -189,7 +189,7 @@ class Printer:
         members = {name: parsed(f"self.{attribute}") for name, attribute in attributes.items()}
         return "\n".join([*start, *self._forward(scope, members, not path)])
 
-    def classes(self, scope: Scope, about: str) -> list[str]:
+    def classes(self, scope: ForwardBody, about: str) -> list[str]:
         """Return the text of each class, with ``Model`` last, and fill in ``state``."""
         root = f'class Model(nn.Module):\n    """{about}"""\n\n{self._body(scope, [])}'
         return [*(f"class {name}(nn.Module):\n{body}" for body, name in self._classes.items()), root]

@@ -12,8 +12,8 @@ from reglue.backends.registry import Unsupported
 from reglue.compile.model import Model
 from reglue.core.errors import Invalid, MXNetError
 from reglue.core.report import operator_error
-from reglue.export.sizes import Sizes
-from reglue.export.source.code import Member, Scope, Step, parsed
+from reglue.export.sizes import SizeProbe
+from reglue.export.source.code import ForwardBody, Member, Statement, parsed
 from reglue.graph.graph import walk
 from reglue.graph.inference import has_open_shape
 from reglue.graph.node import Entry, Node, Operation
@@ -91,8 +91,8 @@ class Writer:
         self.kernels: dict[str, Operation] = {}
         self.notes: dict[str, list[str]] = {}  # what one form leaves for a later one
         self._names: dict[Entry, str] = {}
-        self._steps: list[Step] = []
-        self.sizes: Sizes
+        self._steps: list[Statement] = []
+        self.sizes: SizeProbe
         self.node: Node
 
     # Code
@@ -102,7 +102,7 @@ class Writer:
         return name
 
     def assign(self, targets: str, expression: str) -> None:
-        self._steps.append(Step(self.node.name, parsed(targets), parsed(expression)))
+        self._steps.append(Statement(self.node.name, parsed(targets), parsed(expression)))
 
     def let(self, expression: str) -> str:
         """Give a value a name, which may stand in any expression. One that is used once is put back in place."""
@@ -214,14 +214,14 @@ class Writer:
 
     # The whole graph
 
-    def scope(self, sizes: Sizes, parameters: Mapping[Node, str], members: Mapping[Node, str]) -> Scope:
+    def scope(self, sizes: SizeProbe, parameters: Mapping[Node, str], members: Mapping[Node, str]) -> ForwardBody:
         """Write a graph, each of whose variables is a parameter of ``forward`` or a member."""
         outer = self._names, self._steps
         self._names, self._steps = {Entry(node): name for node, name in {**parameters, **members}.items()}, []
         for node in sizes.graph.operators:
             self.sizes, self.node = sizes, node
             self._write(node)
-        scope = Scope(list(parameters.values()), self._steps, [parsed(self._names[h]) for h in sizes.graph.heads])
+        scope = ForwardBody(list(parameters.values()), self._steps, [parsed(self._names[h]) for h in sizes.graph.heads])
         self._names, self._steps = outer
         scope.prune()
         for step in scope.steps:

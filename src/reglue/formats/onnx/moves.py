@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from reglue.formats.onnx.reader import Known, Reader, Value, reads, require
+from reglue.formats.onnx.reader import Known, OnnxReader, Value, reads, require
 from reglue.formats.onnx.windows import interpolated
 from reglue.graph.node import Entry
 
 
-def _reshaped(r: Reader, data: Value, targets: Sequence[Sequence[int]]) -> Entry:
+def _reshaped(r: OnnxReader, data: Value, targets: Sequence[Sequence[int]]) -> Entry:
     """Find Reshape's codes for the shape in each run."""
     kept, codes = list(zip(*r.shapes(data))), []
     for axis, sizes in enumerate(zip(*targets)):
@@ -22,7 +22,7 @@ def _reshaped(r: Reader, data: Value, targets: Sequence[Sequence[int]]) -> Entry
 
 
 @reads("Reshape")
-def reshape(r: Reader, data: Value, shape: Value = None) -> Entry:
+def reshape(r: OnnxReader, data: Value, shape: Value = None) -> Entry:
     if not isinstance(shape, Known) or np.array_equal(shape.first, shape.second):
         sizes = r.setting("shape", shape)
         require(not (r.attrs.get("allowzero") and 0 in sizes), "a reshape to an empty array")
@@ -35,7 +35,7 @@ def reshape(r: Reader, data: Value, shape: Value = None) -> Entry:
 
 
 @reads("Flatten")
-def flatten(r: Reader, data: Value) -> Entry:
+def flatten(r: OnnxReader, data: Value) -> Entry:
     axis = r.attrs.get("axis", 1)
     if axis == 1:
         return r.add("Flatten", data)
@@ -43,12 +43,12 @@ def flatten(r: Reader, data: Value) -> Entry:
 
 
 @reads("Squeeze")
-def squeeze(r: Reader, data: Value, axes: Value = None) -> Entry:
+def squeeze(r: OnnxReader, data: Value, axes: Value = None) -> Entry:
     return r.add("squeeze", data, axis=r.setting("axes", axes))
 
 
 @reads("Unsqueeze")
-def unsqueeze(r: Reader, data: Value, axes: Value = None) -> Entry:
+def unsqueeze(r: OnnxReader, data: Value, axes: Value = None) -> Entry:
     added = np.ravel(r.setting("axes", axes))
     require(len(added) <= 32, "an array with more than 32 axes")
     order = sorted(int(axis) % (len(r.shape(data)) + len(added)) for axis in added)
@@ -56,17 +56,17 @@ def unsqueeze(r: Reader, data: Value, axes: Value = None) -> Entry:
 
 
 @reads("Transpose")
-def transpose(r: Reader, data: Value) -> Entry:
+def transpose(r: OnnxReader, data: Value) -> Entry:
     return r.add("transpose", data, axes=r.attrs.get("perm", ()))
 
 
 @reads("Concat")
-def concat(r: Reader, *inputs: Value) -> Entry:
+def concat(r: OnnxReader, *inputs: Value) -> Entry:
     return r.add("Concat", *inputs, dim=r.attrs["axis"])
 
 
 @reads("Split")
-def split(r: Reader, data: Value, sizes: Value = None) -> Sequence[Entry]:
+def split(r: OnnxReader, data: Value, sizes: Value = None) -> Sequence[Entry]:
     axis, count = r.attrs.get("axis", 0), r.output_count
     lengths, size = r.setting("split", sizes), r.shape(data)[axis]
     if lengths is None and size % count == 0:
@@ -78,7 +78,7 @@ def split(r: Reader, data: Value, sizes: Value = None) -> Sequence[Entry]:
 
 @reads("Slice")
 def slice_box(
-    r: Reader, data: Value, starts: Value = None, ends: Value = None, axes: Value = None, steps: Value = None
+    r: OnnxReader, data: Value, starts: Value = None, ends: Value = None, axes: Value = None, steps: Value = None
 ) -> Entry:
     begin, rank = r.setting("starts", starts), len(r.shape(data))
     given = begin, r.setting("ends", ends), r.setting("steps", steps, [1] * len(begin))
@@ -89,25 +89,25 @@ def slice_box(
 
 
 @reads("Gather")
-def gather(r: Reader, data: Value, indices: Value) -> Entry:
+def gather(r: OnnxReader, data: Value, indices: Value) -> Entry:
     axis = r.attrs.get("axis", 0)
     taken = r.add("take", data, indices, axis=axis, mode="wrap")
     return taken if r.shape(indices) else r.add("squeeze", taken, axis=axis)
 
 
 @reads("Expand")
-def expand(r: Reader, data: Value, shape: Value) -> Entry:
+def expand(r: OnnxReader, data: Value, shape: Value) -> Entry:
     sizes = r.setting("shape", shape)
     return r.add("broadcast_add", data, r.add("_zeros", shape=sizes or (1,), dtype=r.dtype(data)))
 
 
 @reads("Tile")
-def tile(r: Reader, data: Value, repeats: Value) -> Entry:
+def tile(r: OnnxReader, data: Value, repeats: Value) -> Entry:
     return r.add("tile", data, reps=r.setting("repeats", repeats))
 
 
 @reads("DepthToSpace", "SpaceToDepth")
-def blocks(r: Reader, data: Value) -> Entry:
+def blocks(r: OnnxReader, data: Value) -> Entry:
     size = r.attrs["blocksize"]
     if r.attrs.get("mode") == "CRD":
         channels = r.add("Reshape", data, shape=(0, -4, -1, size * size, -2))
@@ -116,7 +116,7 @@ def blocks(r: Reader, data: Value) -> Entry:
 
 
 @reads("Resize", "Upsample")
-def resize(r: Reader, data: Value, *others: Value) -> Entry:
+def resize(r: OnnxReader, data: Value, *others: Value) -> Entry:
     scales, sizes = (*others[r.opset >= 11 :], None, None)[:2]
     mode, places = r.attrs.get("mode", "nearest"), r.attrs.get("coordinate_transformation_mode", "half_pixel")
     places = places if r.opset >= 11 else "asymmetric"

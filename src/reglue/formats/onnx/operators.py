@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from reglue.formats.onnx.reader import Known, Reader, Value, reads, require
+from reglue.formats.onnx.reader import Known, OnnxReader, Value, reads, require
 from reglue.formats.onnx.windows import Padding, padded
 from reglue.graph.node import Entry
 from reglue.ops.families.arithmetic import FORMS
@@ -36,11 +36,11 @@ _BINARY = {
 
 
 @reads(*_UNARY)
-def unary(r: Reader, data: Value) -> Entry:
+def unary(r: OnnxReader, data: Value) -> Entry:
     return r.add(_UNARY[r.op_type], data)
 
 
-def _binary(r: Reader, key: str, lhs: Value, rhs: Value) -> Entry:
+def _binary(r: OnnxReader, key: str, lhs: Value, rhs: Value) -> Entry:
     forms = FORMS[key]
     for op, data, number in ((forms.scalar, lhs, rhs), (forms.reversed_scalar, rhs, lhs)):
         if isinstance(number, Known) and number.first.size == 1 and number.first.ndim <= len(r.shape(data)):
@@ -49,7 +49,7 @@ def _binary(r: Reader, key: str, lhs: Value, rhs: Value) -> Entry:
 
 
 @reads(*_BINARY)
-def binary(r: Reader, first: Value, *others: Value) -> Entry:
+def binary(r: OnnxReader, first: Value, *others: Value) -> Entry:
     if "axis" in r.attrs:  # how the first opsets broadcast
         shape = r.shape(others[0])
         others = (
@@ -60,19 +60,19 @@ def binary(r: Reader, first: Value, *others: Value) -> Entry:
 
 
 @reads("Cast")
-def cast(r: Reader, data: Value) -> Entry:
+def cast(r: OnnxReader, data: Value) -> Entry:
     if r.attrs["to"] == r.onnx.TensorProto.BOOL:
         data = r.add("_not_equal_scalar", data, scalar=0)
     return r.add("Cast", data, dtype=r.element(r.attrs["to"]))
 
 
 @reads("Clip")
-def clip(r: Reader, data: Value, low: Value = None, high: Value = None) -> Entry:
+def clip(r: OnnxReader, data: Value, low: Value = None, high: Value = None) -> Entry:
     return r.add("clip", data, a_min=r.setting("min", low, -math.inf), a_max=r.setting("max", high, math.inf))
 
 
 @reads("Where")
-def where(r: Reader, *operands: Value) -> Entry:
+def where(r: OnnxReader, *operands: Value) -> Entry:
     blank = r.add("broadcast_add", *(r.add("zeros_like", each) for each in operands[1:]))
     condition = r.add("Cast", operands[0], dtype=r.dtype(blank))
     blank = r.add("broadcast_add", blank, r.add("zeros_like", condition))
@@ -80,7 +80,7 @@ def where(r: Reader, *operands: Value) -> Entry:
 
 
 @reads("LeakyRelu", "Elu", "Selu", "Gelu", "Softplus", "HardSigmoid", "HardSwish")
-def activation(r: Reader, data: Value) -> Entry:
+def activation(r: OnnxReader, data: Value) -> Entry:
     if r.op_type == "Softplus":
         return r.add("Activation", data, act_type="softrelu")
     if r.op_type == "HardSwish":
@@ -96,7 +96,7 @@ def activation(r: Reader, data: Value) -> Entry:
 
 
 @reads("PRelu")
-def prelu(r: Reader, data: Value, slope: Value) -> Entry:
+def prelu(r: OnnxReader, data: Value, slope: Value) -> Entry:
     rank, shape = len(r.shape(data)), r.shape(slope)
     if rank > 1 and (r.opset < 7 or (1,) * (rank - len(shape)) + shape == (1, r.shape(data)[1], *[1] * (rank - 2))):
         return r.add("LeakyReLU", data, r.derived("gamma", r.constant(slope).reshape(-1)), act_type="prelu")
@@ -105,7 +105,7 @@ def prelu(r: Reader, data: Value, slope: Value) -> Entry:
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax")
-def softmax(r: Reader, data: Value) -> Entry:
+def softmax(r: OnnxReader, data: Value) -> Entry:
     rank = len(r.shape(data))
     axis, rows = r.attrs.get("axis", -1 if r.opset >= 13 else 1) % rank, data
     if r.opset < 13 and axis < rank - 1:  # it then works on all the axes from there on
@@ -120,7 +120,7 @@ def softmax(r: Reader, data: Value) -> Entry:
 
 
 @reads("Pad")
-def pad(r: Reader, data: Value, pads: Value = None, value: Value = None) -> Entry:
+def pad(r: OnnxReader, data: Value, pads: Value = None, value: Value = None) -> Entry:
     widths, rank = r.setting("pads", pads), len(r.shape(data))
     require(rank >= 3 and not any(widths[:2] + widths[rank : rank + 2]), "padding on the first two axes")
     fill = float(np.ravel(r.setting("value", value, 0))[0])
@@ -128,7 +128,7 @@ def pad(r: Reader, data: Value, pads: Value = None, value: Value = None) -> Entr
 
 
 @reads("Conv", "ConvTranspose")
-def convolution(r: Reader, data: Value, weight: Value, bias: Value = None) -> Entry:
+def convolution(r: OnnxReader, data: Value, weight: Value, bias: Value = None) -> Entry:
     (first, second, *kernel), groups = r.shape(weight), r.attrs.get("group", 1)
     padding = Padding(r, data, kernel)
     attrs = {"kernel": kernel, "stride": r.attrs.get("strides", ()), "dilate": r.attrs.get("dilations", ())}
@@ -144,7 +144,7 @@ def convolution(r: Reader, data: Value, weight: Value, bias: Value = None) -> En
 
 
 @reads("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
-def pooling(r: Reader, data: Value) -> Entry:
+def pooling(r: OnnxReader, data: Value) -> Entry:
     kind = "max" if "Max" in r.op_type else "avg" if "Average" in r.op_type else "lp"
     attrs: dict[str, Any] = {"pool_type": kind}
     if kind == "lp":
@@ -169,14 +169,14 @@ def pooling(r: Reader, data: Value) -> Entry:
 
 
 @reads("MaxRoiPool")
-def roi_pooling(r: Reader, *inputs: Value) -> Entry:
+def roi_pooling(r: OnnxReader, *inputs: Value) -> Entry:
     return r.add(
         "ROIPooling", *inputs, pooled_size=r.attrs["pooled_shape"], spatial_scale=r.attrs.get("spatial_scale", 1)
     )
 
 
 @reads("BatchNormalization", "SpatialBN", "InstanceNormalization")
-def normalization(r: Reader, *inputs: Value) -> Entry:
+def normalization(r: OnnxReader, *inputs: Value) -> Entry:
     eps = r.attrs.get("epsilon", 1e-5)
     if r.op_type == "InstanceNormalization":
         return r.add("InstanceNorm", *inputs, eps=eps)
@@ -185,19 +185,19 @@ def normalization(r: Reader, *inputs: Value) -> Entry:
 
 
 @reads("LayerNormalization")
-def layer_norm(r: Reader, data: Value, gamma: Value, beta: Value = None) -> Entry:
+def layer_norm(r: OnnxReader, data: Value, gamma: Value, beta: Value = None) -> Entry:
     require(r.attrs.get("axis", -1) in (-1, len(r.shape(data)) - 1), "a layer norm over several axes")
     return r.add("LayerNorm", data, gamma, beta or r.add("zeros_like", gamma), eps=r.attrs.get("epsilon", 1e-5))
 
 
 @reads("LpNormalization")
-def lp_normalization(r: Reader, data: Value) -> Entry:
+def lp_normalization(r: OnnxReader, data: Value) -> Entry:
     size = r.add("norm", data, ord=r.attrs.get("p", 2), axis=r.attrs.get("axis", -1), keepdims=True)
     return r.add("broadcast_div", data, r.add("_maximum_scalar", size, scalar=1e-30))
 
 
 @reads("LRN")
-def local_response_norm(r: Reader, data: Value) -> Entry:
+def local_response_norm(r: OnnxReader, data: Value) -> Entry:
     get = r.attrs.get
     return r.add(
         "LRN", data, nsize=r.attrs["size"], alpha=get("alpha", 1e-4), beta=get("beta", 0.75), knorm=get("bias", 1)
@@ -205,13 +205,13 @@ def local_response_norm(r: Reader, data: Value) -> Entry:
 
 
 @reads("Dropout")
-def dropout(r: Reader, data: Value, ratio: Value = None, training: Value = None) -> Entry:
+def dropout(r: OnnxReader, data: Value, ratio: Value = None, training: Value = None) -> Entry:
     mode = "always" if training is not None and r.constant(training) else "training"
     return r.add("Dropout", data, p=r.setting("ratio", ratio, 0.5), mode=mode)
 
 
 @reads("Gemm", "FC")
-def gemm(r: Reader, a: Value, b: Value, c: Value = None) -> Entry:
+def gemm(r: OnnxReader, a: Value, b: Value, c: Value = None) -> Entry:
     alpha, beta = r.attrs.get("alpha", 1), r.attrs.get("beta", 1)
     a = r.add("transpose", a) if r.attrs.get("transA") else a
     if not r.attrs.get("transB", r.op_type == "FC"):
@@ -226,7 +226,7 @@ def gemm(r: Reader, a: Value, b: Value, c: Value = None) -> Entry:
 
 
 @reads("MatMul")
-def matmul(r: Reader, a: Value, b: Value) -> Entry:
+def matmul(r: OnnxReader, a: Value, b: Value) -> Entry:
     left, right = len(r.shape(a)), len(r.shape(b))
     if isinstance(b, Known) and right == 2 <= left:
         weight = r.derived("weight", r.constant(b).T.copy())
@@ -246,7 +246,7 @@ _SUMS = {"L1": ("abs", ""), "L2": ("square", "sqrt"), "LogSum": ("", "log"), "Su
 
 
 @reads(*(f"Reduce{kind}" for kind in ("Sum", "Mean", "Max", "Min", "Prod", "LogSumExp", *_SUMS)))
-def reduction(r: Reader, data: Value, axes: Value = None) -> Entry:
+def reduction(r: OnnxReader, data: Value, axes: Value = None) -> Entry:
     kind, over = r.op_type.removeprefix("Reduce"), r.setting("axes", axes) or None
     if over is None and r.attrs.get("noop_with_empty_axes"):
         return r.entry(data)
@@ -262,20 +262,20 @@ def reduction(r: Reader, data: Value, axes: Value = None) -> Entry:
 
 
 @reads("ArgMax", "ArgMin")
-def position(r: Reader, data: Value) -> Entry:
+def position(r: OnnxReader, data: Value) -> Entry:
     require(not r.attrs.get("select_last_index"), "select_last_index")
     found = r.add(r.op_type.lower(), data, axis=r.attrs.get("axis", 0), keepdims=bool(r.attrs.get("keepdims", 1)))
     return r.add("Cast", found, dtype=torch.int64)
 
 
 @reads("TopK")
-def top(r: Reader, data: Value, k: Value = None) -> Sequence[Entry]:
+def top(r: OnnxReader, data: Value, k: Value = None) -> Sequence[Entry]:
     attrs = {"k": int(np.ravel(r.setting("k", k))[0]), "axis": r.attrs.get("axis", -1), "dtype": torch.int64}
     return r.add("topk", data, ret_typ="both", is_ascend=not r.attrs.get("largest", 1), **attrs).node.outputs
 
 
 @reads("RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike")
-def random(r: Reader, *like: Value) -> Entry:
+def random(r: OnnxReader, *like: Value) -> Entry:
     get, kind = r.attrs.get, "uniform" if "Uniform" in r.op_type else "normal"
     if kind == "uniform":
         attrs = {"low": get("low", 0), "high": get("high", 1)}
@@ -289,6 +289,6 @@ def random(r: Reader, *like: Value) -> Entry:
 
 
 @reads("Multinomial")
-def multinomial(r: Reader, logits: Value) -> Entry:
+def multinomial(r: OnnxReader, logits: Value) -> Entry:
     attrs = {"shape": (r.attrs.get("sample_size", 1),), "dtype": r.element(r.attrs.get("dtype", 6))}
     return r.add("_sample_multinomial", r.add("softmax", logits), **attrs)

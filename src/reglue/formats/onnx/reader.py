@@ -55,7 +55,7 @@ def require(holds: Any, what: str) -> None:
         raise Invalid(f"there is no MXNet form of {what}.")
 
 
-class Reader:
+class OnnxReader:
     def __init__(self, opset: int, source: str | None, model_bytes: int = 0) -> None:
         import onnx
 
@@ -195,7 +195,7 @@ class _Walk:
     """
 
     def __init__(self, graph: Any, opset: int, source: str | None, rest: int = 0, multiple: int = 1) -> None:
-        self._source, self._reader = source, Reader(opset, source, _bytes_of(graph))
+        self._source, self._reader = source, OnnxReader(opset, source, _bytes_of(graph))
         self._values: dict[str, Value] = {"": None}
         constants = {each.name for each in graph.initializer}
         for each, (name, shape) in zip(graph.input, described(graph.input)):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from reglue.formats.onnx.reader import Reader, Value
+from reglue.formats.onnx.reader import OnnxReader, Value
 from reglue.graph.node import Entry
 
 
 def padded(
-    r: Reader, data: Value, before: Sequence[int], after: Sequence[int], value: float = 0, mode: str = "constant"
+    r: OnnxReader, data: Value, before: Sequence[int], after: Sequence[int], value: float = 0, mode: str = "constant"
 ) -> Entry:
     """Pad the axes after the second. MXNet pads only images and volumes."""
     flat = len(before) == 1
@@ -20,7 +20,7 @@ def padded(
     return r.add("squeeze", result, axis=3) if flat else result
 
 
-def _positions(r: Reader, data: Value, axis: int) -> Entry:
+def _positions(r: OnnxReader, data: Value, axis: int) -> Entry:
     wide = data if r.dtype(data) is torch.float32 else r.add("Cast", data, dtype=torch.float32)
     return r.add("_contrib_arange_like", wide, axis=axis)
 
@@ -28,7 +28,7 @@ def _positions(r: Reader, data: Value, axis: int) -> Entry:
 class Padding:
     """That of a convolution or a pooling. ``SAME`` depends on what is left of a size after the last whole stride."""
 
-    def __init__(self, r: Reader, data: Value, kernel: Sequence[int]) -> None:
+    def __init__(self, r: OnnxReader, data: Value, kernel: Sequence[int]) -> None:
         rank, mode = len(kernel), r.attrs.get("auto_pad", "NOTSET")
         pads = r.attrs.get("pads", [0] * 2 * rank)
         self.before, self.after = list(pads[:rank]), list(pads[rank:])
@@ -68,7 +68,7 @@ class Padding:
         return result
 
 
-def interpolated(r: Reader, data: Value, like: Entry, factors: Sequence[float], single_is_first: bool) -> Value:
+def interpolated(r: OnnxReader, data: Value, like: Entry, factors: Sequence[float], single_is_first: bool) -> Value:
     """Resize images to the size of ``like``, with the centres of their pixels ``1 / factor`` apart in ``data``."""
     for axis, factor in zip((2, 3), factors):
         targets = _positions(r, like, axis)

@@ -11,7 +11,7 @@ from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
 from reglue.ops.batch_statistics import normalize
 from reglue.ops.call import as_list
-from reglue.ops.gradients import tie
+from reglue.ops.gradients import with_zero_gradients
 from reglue.ops.registry import Run, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, axis_in
 
@@ -82,7 +82,7 @@ def batch_norm(
         data = data.unsqueeze(0)
     elif axis != 1:
         data = data.movedim(axis, 1)
-    scale = tie(torch.ones_like(gamma), [gamma]) if fix_gamma else gamma
+    scale = with_zero_gradients(torch.ones_like(gamma), [gamma]) if fix_gamma else gamma
     if run.training and not use_global_stats:
         output, mean, inverse_std = normalize(data, scale, beta, eps)
         _update_statistics(output, moving_mean, moving_var, mean, inverse_std, momentum, eps)

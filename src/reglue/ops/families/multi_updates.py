@@ -14,7 +14,7 @@ from reglue.core.storage import writable
 from reglue.ops import formulas
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.families.updates import adamw_stepped, stepped
-from reglue.ops.formulas import Moments, Step
+from reglue.ops.formulas import Hyperparameters, Moments
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes, same_shape
 
@@ -77,7 +77,7 @@ def _sgd(
 ) -> list[Tensor]:
     formula = formulas.sgd_momentum if momentum else formulas.sgd
     return [
-        stepped(formula, weight, grad, states, Step(lr, wd, rescale, clip), *momentum, master=master)
+        stepped(formula, weight, grad, states, Hyperparameters(lr, wd, rescale, clip), *momentum, master=master)
         for (weight, grad, states, master), lr, wd in zip(_parameters(data, len(lrs), mixed), lrs, wds)
     ]
 
@@ -87,14 +87,14 @@ def _adamw(
 ) -> list[Tensor]:
     rescale = float(data[-1])
     return [
-        adamw_stepped(weight, grad, states, Step(lr, wd, rescale, clip), moments, eta, master)
+        adamw_stepped(weight, grad, states, Hyperparameters(lr, wd, rescale, clip), moments, eta, master)
         for (weight, grad, states, master), lr, wd, eta in zip(_parameters(data[:-1], len(lrs), mixed), lrs, wds, etas)
     ]
 
 
 def _lamb(
     data: Sequence[Tensor],
-    steps: Sequence[Step],
+    steps: Sequence[Hyperparameters],
     moments: Moments,
     counts: Shape,
     corrected: bool,
@@ -187,7 +187,7 @@ def multi_lamb_update(
     num_tensors: Positive = 1,
 ) -> list[Tensor]:
     """Both phases of ``lamb_update`` for several parameters."""
-    steps = [Step(lr, wd, rescale_grad, clip_gradient) for lr, wd in zip(learning_rates, wds)]
+    steps = [Hyperparameters(lr, wd, rescale_grad, clip_gradient) for lr, wd in zip(learning_rates, wds)]
     return _lamb(data, steps, Moments(beta1, beta2, epsilon), step_count, bias_correction, lower_bound, upper_bound)
 
 
@@ -271,7 +271,7 @@ def multi_mp_lamb_update(
     num_tensors: Positive = 1,
 ) -> list[Tensor]:
     """Both phases of ``mp_lamb_update`` for several parameters."""
-    steps = [Step(lr, wd, rescale_grad, clip_gradient) for lr, wd in zip(learning_rates, wds)]
+    steps = [Hyperparameters(lr, wd, rescale_grad, clip_gradient) for lr, wd in zip(learning_rates, wds)]
     return _lamb(
         data, steps, Moments(beta1, beta2, epsilon), step_count, bias_correction, lower_bound, upper_bound, mixed=True
     )

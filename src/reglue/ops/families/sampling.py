@@ -57,14 +57,14 @@ def _generalized_negative_binomial(out: Tensor, stream: torch.Generator, mu: Par
     return torch.poisson(torch.where(alpha == 0, mu, _gamma(out, stream, 1 / spread, spread * mu)), stream)
 
 
-class Domain(NamedTuple):
+class ParameterRange(NamedTuple):
     holds: Callable[[Parameter], Any]
     description: str
 
 
-POSITIVE = Domain(lambda value: value > 0, "above 0")
-NOT_NEGATIVE = Domain(lambda value: value >= 0, "at least 0")
-_PROBABILITY = Domain(lambda value: (value > 0) & (value <= 1), "above 0 and at most 1")
+POSITIVE = ParameterRange(lambda value: value > 0, "above 0")
+NOT_NEGATIVE = ParameterRange(lambda value: value >= 0, "at least 0")
+_PROBABILITY = ParameterRange(lambda value: (value > 0) & (value <= 1), "above 0 and at most 1")
 
 
 def _float_type(types: DTypes, attrs: Attrs) -> torch.dtype:
@@ -84,7 +84,7 @@ def _declare(
     name: str,
     draw: Callable[..., Tensor],
     defaults: dict[str, float],
-    domains: dict[str, Domain],
+    domains: dict[str, ParameterRange],
     inputs: tuple[str, ...] = (),
     aliases: tuple[str, ...] = (),
 ) -> None:

@@ -15,7 +15,7 @@ from reglue.core.errors import Invalid
 from reglue.core.storage import writable
 from reglue.ops import formulas
 from reglue.ops.attributes import Shape
-from reglue.ops.formulas import Moments, Step
+from reglue.ops.formulas import Hyperparameters, Moments
 from reglue.ops.registry import op
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
@@ -64,7 +64,7 @@ def adamw_stepped(
     weight: Tensor,
     grad: Tensor,
     states: Sequence[Tensor],
-    step: Step,
+    step: Hyperparameters,
     moments: Moments,
     eta: float,
     master: Tensor | None = None,
@@ -87,7 +87,7 @@ def sgd_update(
     lazy_update: bool = True,
 ) -> Tensor:
     """Take a step of gradient descent."""
-    return stepped(formulas.sgd, weight, grad, [], Step(lr, wd, rescale_grad, clip_gradient))
+    return stepped(formulas.sgd, weight, grad, [], Hyperparameters(lr, wd, rescale_grad, clip_gradient))
 
 
 @op("sgd_mom_update", aliases=["_sparse_sgd_mom_update"], **_facts("mom"))
@@ -104,7 +104,7 @@ def sgd_mom_update(
     lazy_update: bool = True,
 ) -> Tensor:
     """Take a step of gradient descent with momentum."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.sgd_momentum, weight, grad, [mom], step, momentum)
 
 
@@ -121,7 +121,7 @@ def nag_mom_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """Take a step with Nesterov's momentum."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.nesterov, weight, grad, [mom], step, momentum)
 
 
@@ -142,7 +142,7 @@ def adamw_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """Take an Adam step with the weight decay apart from the gradient. ``eta`` scales both."""
-    step = Step(lr, wd, float(rescale_grad), clip_gradient)
+    step = Hyperparameters(lr, wd, float(rescale_grad), clip_gradient)
     return adamw_stepped(weight, grad, [mean, var], step, Moments(beta1, beta2, epsilon), eta)
 
 
@@ -163,7 +163,11 @@ def lamb_update_phase1(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """Return the direction of a LAMB step, and update the moments."""
-    settings = Step(0, wd, rescale_grad, clip_gradient), Moments(beta1, beta2, epsilon), t if bias_correction else None
+    settings = (
+        Hyperparameters(0, wd, rescale_grad, clip_gradient),
+        Moments(beta1, beta2, epsilon),
+        t if bias_correction else None,
+    )
     return formulas.lamb_direction(weight, grad, writable(mean), writable(var), *settings)
 
 
@@ -195,7 +199,9 @@ def mp_sgd_update(
     lazy_update: bool = True,
 ) -> Tensor:
     """``sgd_update`` on a float32 copy of the weight."""
-    return stepped(formulas.sgd, weight, grad, [], Step(lr, wd, rescale_grad, clip_gradient), master=weight32)
+    return stepped(
+        formulas.sgd, weight, grad, [], Hyperparameters(lr, wd, rescale_grad, clip_gradient), master=weight32
+    )
 
 
 @op("mp_sgd_mom_update", **_facts("mom", "weight32"))
@@ -213,7 +219,7 @@ def mp_sgd_mom_update(
     lazy_update: bool = True,
 ) -> Tensor:
     """``sgd_mom_update`` on a float32 copy of the weight."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.sgd_momentum, weight, grad, [mom], step, momentum, master=weight32)
 
 
@@ -231,7 +237,7 @@ def mp_nag_mom_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """``nag_mom_update`` on a float32 copy of the weight."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.nesterov, weight, grad, [mom], step, momentum, master=weight32)
 
 
@@ -253,7 +259,7 @@ def mp_adamw_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """``_adamw_update`` on a float32 copy of the weight."""
-    step = Step(lr, wd, float(rescale_grad), clip_gradient)
+    step = Hyperparameters(lr, wd, float(rescale_grad), clip_gradient)
     return adamw_stepped(weight, grad, [mean, var], step, Moments(beta1, beta2, epsilon), eta, weight32)
 
 
@@ -275,7 +281,11 @@ def mp_lamb_update_phase1(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """``lamb_update_phase1`` on a float32 copy of the weight."""
-    settings = Step(0, wd, rescale_grad, clip_gradient), Moments(beta1, beta2, epsilon), t if bias_correction else None
+    settings = (
+        Hyperparameters(0, wd, rescale_grad, clip_gradient),
+        Moments(beta1, beta2, epsilon),
+        t if bias_correction else None,
+    )
     return formulas.lamb_direction(weight32, grad.float(), writable(mean), writable(var), *settings)
 
 
@@ -312,7 +322,7 @@ def adam_update(
     lazy_update: bool = True,
 ) -> Tensor:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.adam, weight, grad, [mean, var], step, Moments(beta1, beta2, epsilon))
 
 
@@ -334,7 +344,7 @@ def ftml_update(
     clip_grad: float = -1.0,
 ) -> Tensor:
     """Take step number ``t`` of Follow the Moving Leader."""
-    step = Step(lr, wd, rescale_grad, clip_grad)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_grad)
     return stepped(formulas.ftml, weight, grad, [d, v, z], step, Moments(beta1, beta2, epsilon), t)
 
 
@@ -353,7 +363,9 @@ def ftrl_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """Take a step of Follow the Regularized Leader, with the L1 penalty ``lamda1``."""
-    return stepped(formulas.ftrl, weight, grad, [z, n], Step(lr, wd, rescale_grad, clip_gradient), lamda1, beta)
+    return stepped(
+        formulas.ftrl, weight, grad, [z, n], Hyperparameters(lr, wd, rescale_grad, clip_gradient), lamda1, beta
+    )
 
 
 @op("rmsprop_update", **_facts("n"))
@@ -371,7 +383,7 @@ def rmsprop_update(
     clip_weights: float = -1.0,
 ) -> Tensor:
     """Take a step divided by the root of the gradient's running mean square."""
-    step = Step(lr, wd, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, wd, rescale_grad, clip_gradient)
     return stepped(formulas.rmsprop, weight, grad, [n], step, gamma1, epsilon, clip_weights)
 
 
@@ -393,7 +405,7 @@ def rmspropalex_update(
     clip_weights: float = -1.0,
 ) -> Tensor:
     """Take a step divided by the gradient's running standard deviation, with momentum ``gamma2``."""
-    settings = Step(lr, wd, rescale_grad, clip_gradient), gamma1, gamma2, epsilon, clip_weights
+    settings = Hyperparameters(lr, wd, rescale_grad, clip_gradient), gamma1, gamma2, epsilon, clip_weights
     return stepped(formulas.centered_rmsprop, weight, grad, [n, g, delta], *settings)
 
 
@@ -402,7 +414,7 @@ def signsgd_update(
     weight: Tensor, grad: Tensor, *, lr: float, wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0
 ) -> Tensor:
     """Take a step against the sign of the gradient."""
-    return stepped(formulas.sign_sgd, weight, grad, [], Step(lr, wd, rescale_grad, clip_gradient))
+    return stepped(formulas.sign_sgd, weight, grad, [], Hyperparameters(lr, wd, rescale_grad, clip_gradient))
 
 
 @op("signum_update", **_facts("mom"))
@@ -419,7 +431,9 @@ def signum_update(
     wd_lh: float = 0.0,
 ) -> Tensor:
     """Take a step along the sign of the momentum. ``wd_lh`` is a decay that bypasses the momentum."""
-    return stepped(formulas.signum, weight, grad, [mom], Step(lr, wd, rescale_grad, clip_gradient), momentum, wd_lh)
+    return stepped(
+        formulas.signum, weight, grad, [mom], Hyperparameters(lr, wd, rescale_grad, clip_gradient), momentum, wd_lh
+    )
 
 
 @op("_sparse_adagrad_update", **_facts("history"))
@@ -435,7 +449,9 @@ def sparse_adagrad_update(
     clip_gradient: float = -1.0,
 ) -> Tensor:
     """Take a step divided by the root of the sum of all squared gradients so far."""
-    return stepped(formulas.adagrad, weight, grad, [history], Step(lr, wd, rescale_grad, clip_gradient), epsilon)
+    return stepped(
+        formulas.adagrad, weight, grad, [history], Hyperparameters(lr, wd, rescale_grad, clip_gradient), epsilon
+    )
 
 
 def _shapes_by_row(shapes: Shapes, attrs: Attrs) -> Shape:
@@ -457,5 +473,5 @@ def contrib_group_adagrad_update(
     epsilon: float = 1e-5,
 ) -> Tensor:
     """Take an AdaGrad step with one accumulator for each row."""
-    step = Step(lr, 0, rescale_grad, clip_gradient)
+    step = Hyperparameters(lr, 0, rescale_grad, clip_gradient)
     return stepped(formulas.group_adagrad, weight, grad, [history], step, epsilon)

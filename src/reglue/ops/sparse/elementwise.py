@@ -11,7 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.ops.attributes import Shape
 from reglue.ops.call import Call
 from reglue.ops.families.arithmetic import FORMS
-from reglue.ops.sparse.layouts import Csr, Layout, Operand, Rows, added, densified, distinct_keys, rows_of
+from reglue.ops.sparse.layouts import Csr, Operand, Rows, SparseLayout, added, densified, distinct_keys, rows_of
 from reglue.ops.sparse.routes import CSR, DENSE, ROWS, Route, dense_gradient, run, storage_rule
 
 Kinds = tuple[str, ...]
@@ -72,7 +72,7 @@ storage_rule("where", "LinearRegressionOutput", "LogisticRegressionOutput", "MAE
 
 
 def _on_union(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
-    def forward(lhs: Layout, rhs: Layout) -> Layout:
+    def forward(lhs: SparseLayout, rhs: SparseLayout) -> SparseLayout:
         keys, places = distinct_keys(torch.cat([lhs.keys(), rhs.keys()]))
         pairs = zip((lhs.values, rhs.values), places.split([len(lhs.values), len(rhs.values)]))
         spread = (each.new_zeros((len(keys), *each.shape[1:])).index_copy_(0, own, each) for each, own in pairs)
@@ -84,8 +84,8 @@ def _on_union(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
 def _on_left(call: Call, kinds: Kinds, shapes: Shapes) -> Route:
     """The output is stored where the left operand is."""
 
-    def forward(lhs: Layout, rhs: Operand) -> Layout:
-        if isinstance(rhs, Layout) and rhs.stype == lhs.stype:
+    def forward(lhs: SparseLayout, rhs: Operand) -> SparseLayout:
+        if isinstance(rhs, SparseLayout) and rhs.stype == lhs.stype:
             return lhs.holding(run(call, lhs.values, rhs.at(lhs.keys())))
         return lhs.holding(run(call, lhs.values, lhs.spread(densified(rhs))))
 
@@ -93,11 +93,11 @@ def _on_left(call: Call, kinds: Kinds, shapes: Shapes) -> Route:
 
 
 def _on_intersection(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
-    def forward(lhs: Any, rhs: Any) -> Layout:
+    def forward(lhs: Any, rhs: Any) -> SparseLayout:
         sparse, other = (rhs, lhs) if isinstance(lhs, Tensor) else (lhs, rhs)
         if isinstance(other, Tensor):
             return sparse.holding(sparse.values * sparse.spread(other))  # type: ignore[no-any-return]
-        common: Layout = sparse.kept(other.keys())
+        common: SparseLayout = sparse.kept(other.keys())
         return common.holding(common.values * other.at(common.keys()))
 
     stypes = set(kinds) - {DENSE}

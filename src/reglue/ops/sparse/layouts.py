@@ -15,7 +15,7 @@ from reglue.core.errors import Invalid, MXNetValueError
 from reglue.ops.attributes import Shape
 
 
-class Layout:
+class SparseLayout:
     stype: ClassVar[str]
     shape: Shape
     values: Tensor
@@ -129,7 +129,7 @@ def out_of_range(indices: Tensor, size: int, what: str) -> str | None:
     return f"the index {int(outside[0])} is out of range for {size} {what}" if len(outside) else None
 
 
-class Rows(Layout):
+class Rows(SparseLayout):
     """Some of the slices along the first axis."""
 
     stype = "row_sparse"
@@ -167,7 +167,7 @@ class Rows(Layout):
         return cls.summed(tuple(tensor.shape), tensor._indices()[0], tensor._values())
 
 
-class Csr(Layout):
+class Csr(SparseLayout):
     """A matrix in compressed sparse rows. A key is the position in the flattened matrix."""
 
     stype = "csr"
@@ -219,8 +219,8 @@ class Csr(Layout):
         return type(self)((len(rows), self.shape[1]), self.values[places], starts, self.columns[places])
 
 
-Operand: TypeAlias = Tensor | Layout
-LAYOUTS: dict[str, type[Layout]] = {"row_sparse": Rows, "csr": Csr}
+Operand: TypeAlias = Tensor | SparseLayout
+LAYOUTS: dict[str, type[SparseLayout]] = {"row_sparse": Rows, "csr": Csr}
 
 
 def densified(operand: Operand) -> Tensor:
@@ -252,7 +252,7 @@ def rows_of(operand: Operand, rows: Tensor) -> Tensor:
     return operand.take(rows).dense() if isinstance(operand, Csr) else operand.at(rows)
 
 
-def added(parts: Sequence[Layout]) -> Layout:
+def added(parts: Sequence[SparseLayout]) -> SparseLayout:
     """Add arrays of one layout."""
     keys, values = torch.cat([each.keys() for each in parts]), torch.cat([each.values for each in parts])
     return parts[0].summed(parts[0].shape, keys, values)

@@ -13,7 +13,7 @@ from reglue.core.devices import CPU
 from reglue.ops.attributes import Shape
 from reglue.ops.call import Call
 from reglue.ops.registry import Op, Run, lookup
-from reglue.ops.sparse.layouts import Layout, Operand, densified
+from reglue.ops.sparse.layouts import Operand, SparseLayout, densified
 
 DENSE, ROWS, CSR = "default", "row_sparse", "csr"
 Backward = Callable[..., Operand | None]
@@ -72,10 +72,10 @@ def dense_gradient(call: Call, position: int, gradient: Operand, *operands: Oper
 def through_values(forward: Callable[[Any], Operand]) -> Backward:
     """The backward of a kernel of one operand, where only stored entries have a gradient."""
 
-    def backward(position: int, gradient: Operand, data: Layout) -> Layout:
+    def backward(position: int, gradient: Operand, data: SparseLayout) -> SparseLayout:
         result = forward(data)
-        if isinstance(result, Layout):
-            head = gradient.at(result.keys()) if isinstance(gradient, Layout) else result.spread(gradient)
+        if isinstance(result, SparseLayout):
+            head = gradient.at(result.keys()) if isinstance(gradient, SparseLayout) else result.spread(gradient)
         else:
             head = densified(gradient)
 

@@ -13,7 +13,7 @@ from reglue.ops.families.arithmetic import divide
 from reglue.ops.families.gathering import positions
 from reglue.ops.families.reductions import reduced_axes, reduced_shape
 from reglue.ops.families.sparse import retained_rows
-from reglue.ops.sparse.layouts import Csr, Layout, Operand, Rows, rows_of
+from reglue.ops.sparse.layouts import Csr, Operand, Rows, SparseLayout, rows_of
 from reglue.ops.sparse.routes import CSR, DENSE, ROWS, Route, dense_gradient, run, storage_rule, through_values
 
 Kinds = tuple[str, ...]
@@ -56,12 +56,12 @@ def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
     def rows(indices: Tensor) -> Tensor:
         return positions(indices, shapes[0][0], call.attrs.mode, 0).reshape(-1)
 
-    def forward(data: Layout, indices: Tensor) -> Operand:
+    def forward(data: SparseLayout, indices: Tensor) -> Operand:
         if isinstance(data, Csr) and indices.dim() == 1:
             return data.take(rows(indices))
         return rows_of(data, rows(indices)).view(*indices.shape, *data.shape[1:])
 
-    def backward(position: int, gradient: Operand, data: Layout, indices: Tensor) -> Rows:
+    def backward(position: int, gradient: Operand, data: SparseLayout, indices: Tensor) -> Rows:
         dense = gradient if isinstance(gradient, Tensor) else gradient.dense()
         return Rows.summed(data.shape, rows(indices), dense.reshape(-1, *data.shape[1:]))
 
@@ -78,7 +78,7 @@ def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
     return Route(CSR, forward) if set(kinds) == {CSR} and call.attrs.dim % 2 == 0 else None
 
 
-def _sum(data: Layout, axes: Shape) -> Operand:
+def _sum(data: SparseLayout, axes: Shape) -> Operand:
     """Keeps the axes, and the rows of a row_sparse array unless they are summed over."""
     values, shape = data.values, reduced_shape(data.shape, axes, True)
     if isinstance(data, Csr):
@@ -96,14 +96,14 @@ def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
     axes = reduced_axes(len(shapes[0]), call.attrs.axis, call.attrs.exclude)
     by_rows = name == "_square_sum" and kinds == (ROWS,) and keepdims and 0 not in axes
 
-    def forward(data: Layout) -> Operand:
+    def forward(data: SparseLayout) -> Operand:
         sums = _sum(data.holding(data.values * data.values) if name == "_square_sum" else data, axes)
         if by_rows:
             return sums
         dense = (sums if isinstance(sums, Tensor) else sums.dense()).view(reduced_shape(data.shape, axes, keepdims))
         return divide(dense, math.prod(data.shape[axis] for axis in axes)) if name == "mean" else dense
 
-    def backward(position: int, gradient: Operand, data: Layout) -> Operand | None:
+    def backward(position: int, gradient: Operand, data: SparseLayout) -> Operand | None:
         if by_rows and isinstance(gradient, Rows):
             return Rows(data.shape, 2 * data.at(gradient.keys()) * gradient.values, gradient.keys())
         if name == "_square_sum":
@@ -117,7 +117,7 @@ def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
 
 @storage_rule("norm")
 def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
-    def forward(data: Layout) -> Tensor:
+    def forward(data: SparseLayout) -> Tensor:
         values = torch.cat([data.values.reshape(-1), data.values.new_zeros(1)])  # never empty
         return run(call, values).view((1,) * (len(data.shape) if call.attrs.keepdims else 1))
 

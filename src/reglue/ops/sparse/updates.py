@@ -9,7 +9,7 @@ from torch import Tensor
 from reglue.core.storage import writable
 from reglue.ops.attributes import Shape
 from reglue.ops.call import Call
-from reglue.ops.sparse.layouts import Layout, Operand, Rows, rows_of
+from reglue.ops.sparse.layouts import Operand, Rows, SparseLayout, rows_of
 from reglue.ops.sparse.routes import ROWS, Route, run, storage_rule
 
 _STEPS = "_contrib_group_adagrad_update _sparse_adagrad_update adam_update ftrl_update sgd_mom_update sgd_update"
@@ -46,10 +46,10 @@ def step(call: Call, weight: Tensor, grad: Rows, *states: Tensor) -> None:
 
 
 def _stepped(call: Call, weight: Operand, grad: Rows, *states: Tensor) -> Operand:
-    full = weight.filled() if isinstance(weight, Layout) else weight
-    new = (full.values if isinstance(full, Layout) else full).clone()
+    full = weight.filled() if isinstance(weight, SparseLayout) else weight
+    new = (full.values if isinstance(full, SparseLayout) else full).clone()
     step(call, new, grad, *states)
-    return full.holding(new) if isinstance(full, Layout) else new
+    return full.holding(new) if isinstance(full, SparseLayout) else new
 
 
 @storage_rule(*STEPS)

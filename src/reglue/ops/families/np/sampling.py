@@ -12,13 +12,13 @@ from reglue.core.devices import Context
 from reglue.core.errors import Invalid, MXNetValueError
 from reglue.ops import rules
 from reglue.ops.attributes import Count, Shape
-from reglue.ops.families.sampling import NOT_NEGATIVE, POSITIVE, Domain
+from reglue.ops.families.sampling import NOT_NEGATIVE, POSITIVE, ParameterRange
 from reglue.ops.registry import REQUIRED, Run, op, with_signature
 from reglue.ops.rules import Attrs, DTypes, Shapes
 
 Size = tuple[Count, ...] | None
 _INPUTS = ("input1", "input2")
-_UNIT = Domain(lambda value: (value >= 0) & (value <= 1), "from 0 to 1")
+_UNIT = ParameterRange(lambda value: (value >= 0) & (value <= 1), "from 0 to 1")
 
 
 class _Noise:
@@ -52,7 +52,7 @@ def _drawn_shape(parameters: list[Shape], size: Shape | None, leading: bool) -> 
     return size
 
 
-def _checked(name: str, value: Any, domain: Domain | None) -> Any:
+def _checked(name: str, value: Any, domain: ParameterRange | None) -> Any:
     if domain is not None and not torch.as_tensor(domain.holds(value)).all():
         raise Invalid(f"{name} must be {domain.description}.", kind=MXNetValueError)
     return value
@@ -62,7 +62,7 @@ def _declare(
     name: str,
     draw: Callable[..., Tensor],
     what: str,
-    parameters: Mapping[str, Domain | None],
+    parameters: Mapping[str, ParameterRange | None],
     typed: bool = False,
     **facts: Any,
 ) -> None:
