@@ -30,6 +30,11 @@ def device(request):
 
 
 @pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def prefer(monkeypatch):
     """Name variants, which are then taken wherever they apply. Each call returns the list of those that were taken."""
 

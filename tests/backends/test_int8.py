@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import mxnet as mx
+from hybridize import twins
 from hybridize.helpers import sample
-from mxnet import gluon
+from hybridize.twins import affine, close, ready
+from mxnet import gluon, nd, sym
 from mxnet.contrib import quantization
 from mxnet.gluon import nn
 from reglue.backends import cpu, onnxruntime, openvino
@@ -245,3 +247,42 @@ def test_own_collector_decides_the_ranges(net):
     small = quantization.quantize_net_v2(net, calib_mode="customize", calib_data=[X], LayerOutputCollector=Doubling())
     reach = small._cached_graph[1].attr_dict()["data_quantize"]["max_calib_range"]
     assert float(reach) == pytest.approx(2 * X.max().asscalar())
+
+
+def test_quantising_without_calibration_data_stays_close_to_float():
+    """Alternating weight signs keep 8-bit kernels clear of saturation on any CPU."""
+    x, net = twins.sample(4, 8), ready(nn.Dense(3, in_units=8))
+    net.weight.set_data(mx.nd.array(np.abs(twins.sample(3, 8, seed=1)) * ([0.5, -0.5] * 4)))
+    want = affine(net, x)
+    small = mx.contrib.quantization.quantize_net_v2(
+        net, calib_mode="none", data_shapes=[mx.io.DataDesc("data", x.shape)], ctx=mx.cpu()
+    )
+    close(small(mx.nd.array(x)), want, tol=0.05)
+
+
+def dense():
+    """Three outputs, each the sum of four inputs."""
+    net = sym.FullyConnected(sym.var("data"), num_hidden=3, name="fc")
+    return net, {"fc_weight": nd.ones((3, 4)), "fc_bias": nd.zeros(3)}
+
+
+def to_int8(head, labels, label_name):
+    net, weights = dense()
+    batches = mx.io.NDArrayIter(np.ones((4, 4), "float32"), {label_name: labels}, 2)
+    settings = {"label_names": [label_name], "calib_mode": "naive", "calib_data": batches, "quantized_dtype": "auto"}
+    return mx.contrib.quantization.quantize_model(head(net), weights, {}, **settings)[0]
+
+
+def test_calibration_feeds_the_labels_that_a_graph_returns():
+    graph = to_int8(lambda net: sym.Group([net, sym.var("label")]), np.zeros((4, 2, 5)), "label")
+    assert graph.list_outputs() == ["fc_output", "label"]
+
+
+def test_a_quantized_graph_can_be_filled_by_an_initializer():
+    graph = to_int8(lambda net: net, np.zeros(4), "softmax_label")
+    module = mx.mod.Module(sym.load_json(graph.tojson()), label_names=None)
+    module.bind([("data", (2, 4))], for_training=False)
+    module.init_params(mx.init.Xavier())
+    outputs = module.predict(nd.ones((2, 4))).asnumpy()
+    assert outputs.shape == (2, 3)
+    assert 0 < abs(outputs).max() <= 4

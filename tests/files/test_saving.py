@@ -5,12 +5,17 @@ import pickle
 import struct
 import sys
 import tempfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mxnet as mx
+from isolation import linux_only
 from mxnet import nd
 from processes import last_line
+from refusals import cases
+from small_models import close, dense_net, good_params
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, owners and resource limits")
 
@@ -165,3 +170,63 @@ def test_a_wrong_large_file_is_refused_unread(tmp_path):
     print(extra_peak(attempt) < 300, said)
     """
     assert last_line(program, tmp_path) == "True [True, True, True, True]"
+
+
+PATHS = {
+    "accents and spaces": lambda: "mes mod\u00e8les (2)",
+    "percent and braces": lambda: "top1 76%d {best}",
+    "pathlib": lambda: Path("plain"),
+}
+
+
+def path_in(folder, name):
+    os.makedirs(folder, exist_ok=True)
+    return folder / name if isinstance(folder, Path) else os.path.join(folder, name)
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+@cases(PATHS)
+def test_arrays_and_parameters_at_an_unusual_path(case):
+    path = path_in(PATHS[case](), "a.params")
+    nd.save(path, [nd.ones(3)])
+    close(nd.load(path)[0], np.ones(3))
+    first, second = dense_net(), dense_net()
+    first.save_parameters(path)
+    second.load_parameters(path)
+    close(second(nd.ones((2, 7))), first(nd.ones((2, 7))).asnumpy())
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+@cases(PATHS)
+def test_export_at_an_unusual_path(case):
+    folder, net = PATHS[case](), dense_net()
+    net.export(path_in(folder, "m"))
+    again = mx.gluon.SymbolBlock.imports(path_in(folder, "m-symbol.json"), "data", path_in(folder, "m-0000.params"))
+    close(again(nd.ones((2, 7))), net(nd.ones((2, 7))).asnumpy())
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+@linux_only
+def test_saving_follows_a_link_and_keeps_permissions():
+    good_params()
+    os.chmod("good.params", 0o640)
+    os.symlink("good.params", "latest.params")
+    nd.save("latest.params", [nd.zeros(2)])
+    assert os.path.islink("latest.params") and os.stat("good.params").st_mode & 0o777 == 0o640
+    close(nd.load("good.params")[0], [0, 0])
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+def test_loaded_arrays_outlive_their_file():
+    good_params()
+    loaded = nd.load("good.params")
+    with open("good.params", "r+b") as file:
+        file.write(bytes(200))
+    close(loaded["arg:w"], np.ones((10, 3)))
+
+
+def test_a_save_is_seen_through_a_temporary_file_that_is_open(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as file:
+        nd.save(file.name, [nd.array([1, 2])])
+        assert nd.load_frombuffer(file.read())[0].asnumpy().tolist() == [1, 2]
+    assert not list(tmp_path.iterdir())

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from hybridize import twins
 from hybridize.helpers import close, hybridized, ready, sample, traces, with_gradients
+from hybridize.twins import affine, both_modes, both_modes_of
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 
@@ -113,3 +115,35 @@ def test_branches_may_differ_in_shape():
     net = hybridized(lambda F, x, flag: F.contrib.cond(flag, lambda: x, lambda: x[:1]) * x[1:2], strict=True)
     for flag, want in [(1, [2, 4, 6]), (0, [2]), (1, [2, 4, 6])]:
         close(net(nd.array([1, 2, 3]), nd.array([flag])), want)
+
+
+def test_layers_inside_cond_infer_their_shapes():
+    class Either(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.yes, self.no = nn.Dense(2), nn.Dense(2)
+
+        def hybrid_forward(self, F, x, flag):
+            return F.contrib.cond(flag, lambda: self.yes(x), lambda: self.no(x))
+
+    x = twins.sample(3, 4)
+    for net in both_modes(Either):
+        twins.close(net(mx.nd.array(x), mx.nd.ones(1)), affine(net.yes, x))
+        twins.close(net(mx.nd.array(x), mx.nd.zeros(1)), affine(net.no, x))
+
+
+def test_while_loop_may_emit_its_state_unchanged():
+    def repeat(F, x):
+        steps, last = F.contrib.while_loop(
+            lambda state: state < 100, lambda state: ([state], [state]), [x], max_iterations=3
+        )
+        return steps[0].sum(axis=0) + last[0]
+
+    for net in both_modes_of(repeat):
+        x = mx.nd.array([1.5])
+        x.attach_grad()
+        with mx.autograd.record():
+            y = net(x)
+        y.backward()
+        twins.close(y, [6.0])
+        twins.close(x.grad, [4.0])

@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import sys
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import pytest
 import mxnet as mx
 from hybridize.helpers import close, hybridized, line_of, ready, sample
 from hybridize.stateful_pieces import PIECES, WIDTH, Chain
+from hybridize.twins import ERRORS, assert_mentions, both_modes
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from reglue.backends.registry import Backend, register
@@ -253,3 +256,47 @@ def test_profiler_writes_blocks_and_lines(tmp_path):
         events["FullyConnected"]["args"]["block"] == events["_backward_FullyConnected"]["args"]["block"] == "model.head"
     )
     assert line_of(Model.hybrid_forward, "squash") in events["tanh"]["args"]["line"]
+
+
+THIS_FILE = __file__.replace("\\", "/").rsplit("/", 1)[-1]
+
+
+def test_wrong_feature_count_names_file_operator_block_and_shapes():
+    class Model(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.scorer = nn.Dense(5, in_units=12, prefix="scorer_")
+
+        def hybrid_forward(self, F, x):
+            return self.scorer(x)
+
+    kinds = []
+    for net in both_modes(Model):
+        with pytest.raises(ERRORS) as caught:
+            net(mx.nd.ones((3, 7))).asnumpy()
+        assert_mentions(caught.value, (5, 12), (3, 7), "FullyConnected", "scorer", THIS_FILE)
+        kinds.append(caught.type)
+    assert kinds[0] is kinds[1]
+
+
+def test_the_summary_has_no_row_for_a_label(capsys):
+    mx.viz.print_summary(mx.sym.SoftmaxOutput(mx.sym.var("data"), name="softmax"), {"data": (1, 3)})
+    text = capsys.readouterr().out
+    assert "data(null)" in text
+    assert "softmax_label" not in text
+
+
+def test_an_error_in_a_notebook_names_the_cell(monkeypatch):
+    compiler = SimpleNamespace(format_code_name={"123.py": ["Cell", "In[4]"]}.get)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(compile=compiler)))
+    with pytest.raises(mx.MXNetError, match=r"at +Cell In\[4\], line 2 "):
+        exec(compile("\nnd.ones(2) + nd.ones(3)", "123.py", "exec"))
+
+
+def test_detect_nan_around_backward_alone():
+    x = nd.zeros(2)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = nd.sqrt(x) * x
+    with pytest.raises(mx.MXNetError, match=r"(?s)gradient of a variable has NaN.*forward pass"), mx.debug.detect_nan():
+        y.backward()

@@ -7,6 +7,7 @@ import pytest
 
 import mxnet as mx
 from hybridize.helpers import reloaded, values, with_ones
+from hybridize.twins import affine, close, ready, sample
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 
@@ -123,3 +124,53 @@ def test_count_of_calls_does_not_stop_an_export_and_is_not_changed_by_it(tmp_pat
     block(nd.ones(1))
     assert values(reloaded(block, tmp_path)(nd.ones(1))) == [2]
     assert block.calls == 1
+
+
+def test_exported_parameters_load_into_a_second_instance(tmp_path):
+    def make():
+        net = nn.HybridSequential()
+        with net.name_scope():
+            net.add(nn.Dense(4), nn.Dense(2))
+        return net
+
+    x, first, second = sample(3, 5), ready(make()), make()
+    first(mx.nd.array(x))
+    first.export(str(tmp_path / "net"))
+    second.load_parameters(str(tmp_path / "net-0000.params"))
+    close(second(mx.nd.array(x)), affine(first[1], affine(first[0], x)))
+
+
+def test_layer_applied_twice_survives_export_and_import(tmp_path):
+    class Twin(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.tower = nn.Dense(2)
+
+        def hybrid_forward(self, F, left, right):
+            return self.tower(left) * self.tower(right)
+
+    a, b, net, stem = sample(3, 4), sample(3, 4, seed=1), ready(Twin()), str(tmp_path / "net")
+    net(mx.nd.array(a), mx.nd.array(b))
+    net.export(stem)
+    loaded = nn.SymbolBlock.imports(stem + "-symbol.json", ["data0", "data1"], stem + "-0000.params")
+    close(loaded(mx.nd.array(a), mx.nd.array(b)), affine(net.tower, a) * affine(net.tower, b))
+
+
+def test_imported_block_accepts_the_nested_inputs_it_was_exported_with(tmp_path):
+    class Gate(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.out = nn.Dense(3)
+
+        def hybrid_forward(self, F, x, pair):
+            return self.out(x) * pair[0] - pair[1]
+
+    x, a, b = (sample(2, 3, seed=seed) for seed in range(3))
+    args = mx.nd.array(x), [mx.nd.array(a), mx.nd.array(b)]
+    net, stem = ready(Gate()), str(tmp_path / "net")
+    net(*args)
+    net.export(stem)
+    loaded = nn.SymbolBlock.imports(stem + "-symbol.json", ["data0", "data1", "data2"], stem + "-0000.params")
+    want = affine(net.out, x) * a - b
+    close(loaded(args[0], *args[1]), want)
+    close(loaded(*args), want)

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from hybridize import twins
+from hybridize.twins import sample
 from layers.cases import Unrolled, values
-from mxnet import autograd, nd
+from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn, rnn
 from mxnet.gluon.contrib.rnn import VariationalDropoutCell
 
@@ -116,3 +118,59 @@ def test_parameters_load_under_every_naming(naming, bidirectional, tmp_path):
     nd.save(tmp_path / "file", {f"0.{name}": array for name, array in naming(saved[0]).items()})
     loaded.load_parameters(tmp_path / "file")
     close(loaded(x), want)
+
+
+def test_gru_with_sequence_lengths_matches_the_unpadded_sequences():
+    x, lengths = sample(4, 2, 3), [2, 4]
+    for net in twins.both_modes(lambda: mx.gluon.rnn.GRU(5, use_sequence_length=True)):
+        got = net(mx.nd.array(x), sequence_length=mx.nd.array(lengths))
+        plain = mx.gluon.rnn.GRU(5, input_size=3, params=net.collect_params())
+        for i, length in enumerate(lengths):
+            twins.close(got[:length, i : i + 1], plain(mx.nd.array(x[:length, i : i + 1])).asnumpy())
+
+
+def test_bidirectional_cell_unrolls_a_single_step():
+    class Encoder(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.ahead, self.back = mx.gluon.rnn.RNNCell(2), mx.gluon.rnn.RNNCell(2)
+            self.both = mx.gluon.rnn.BidirectionalCell(self.ahead, self.back)
+
+        def hybrid_forward(self, F, x, lengths):
+            return self.both.unroll(1, x, valid_length=lengths, merge_outputs=True)[0]
+
+    x = sample(3, 1, 4)
+    for net in twins.both_modes(Encoder):
+        got = net(mx.nd.array(x), mx.nd.ones(3))
+        halves = [np.tanh(x @ cell.i2h_weight.data().asnumpy().T) for cell in (net.ahead, net.back)]
+        twins.close(got, np.concatenate(halves, axis=2))
+
+
+each_mode = pytest.mark.parametrize("hybrid", [False, True], ids=["eager", "hybrid"])
+
+
+def rand(*shape, seed=0):
+    return np.random.RandomState(seed).uniform(0.5, 1.5, shape).astype("float32")
+
+
+@each_mode
+@pytest.mark.parametrize("cell_type", [gluon.rnn.GRUCell, gluon.rnn.RNNCell])
+def test_cell_with_one_state_takes_it_bare_or_in_a_list(cell_type, hybrid):
+    data, state = nd.array(rand(2, 3)), nd.array(rand(2, 5, seed=1))
+    cell = cell_type(5)
+    cell.initialize(mx.init.Xavier())
+    cell.hybridize(hybrid)
+    bare, _ = cell(data, state)
+    cell.hybridize(False)
+    listed, _ = cell(data, [state])
+    assert bare.shape == (2, 5)
+    np.testing.assert_allclose(bare.asnumpy(), listed.asnumpy(), rtol=1e-5, atol=1e-6)
+
+
+@each_mode
+def test_lstm_cell_says_that_it_needs_two_states(hybrid):
+    cell = gluon.rnn.LSTMCell(5)
+    cell.initialize()
+    cell.hybridize(hybrid)
+    with pytest.raises((ValueError, mx.MXNetError), match=r"(?is)LSTMCell.*(2|two) states"):
+        cell(nd.ones((2, 3)), nd.ones((2, 5)))[0].wait_to_read()

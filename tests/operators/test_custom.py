@@ -1,10 +1,12 @@
 """Operators written in Python."""
 
+import signal
+
 import numpy as np
 import pytest
 
 import mxnet as mx
-from mxnet import autograd, nd
+from mxnet import autograd, gluon, nd
 from operators import modes
 from operators.rows import Case, Cases, array
 
@@ -96,3 +98,52 @@ def test_errors_are_explained():
     with pytest.raises(mx.MXNetError, match="no NaN") as caught:
         nd.Custom(nd.array([[np.nan]]), nd.ones(1), nd.zeros(1), op_type="scale")
     assert isinstance(caught.value.__cause__, ValueError)
+
+
+@pytest.mark.parametrize(("base", "kind"), [(mx.operator.NumpyOp, np.ndarray), (mx.operator.NDArrayOp, nd.NDArray)])
+def test_the_earliest_python_operators(base, kind):
+    class Residual(base):
+        def list_arguments(self):
+            return ["data", "label"]
+
+        def infer_shape(self, in_shape):
+            return [in_shape[0], in_shape[0]], [in_shape[0]]
+
+        def forward(self, in_data, out_data):
+            assert isinstance(in_data[0], kind)
+            out_data[0][:] = in_data[0] * 2
+
+        def backward(self, out_grad, in_data, out_data, in_grad):
+            in_grad[0][:] = out_data[0] - in_data[1]
+
+    operator = Residual(need_top_grad=False)
+    executor = operator(data=mx.sym.var("data"), name="head").simple_bind(mx.cpu(), data=(2,))
+    assert executor.forward(True, data=nd.array([1, 2]), head_label=nd.array([5, 3]))[0].asnumpy().tolist() == [2, 4]
+    executor.backward()
+    assert executor.grad_dict["data"].asnumpy().tolist() == [-3, 1]
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_what_a_signal_handler_raises_during_an_operator_keeps_its_type(hybridized):
+    class Interrupted(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            if in_data[0].asscalar():
+                signal.raise_signal(signal.SIGINT)
+
+    @mx.operator.register("interrupted")
+    class Described(mx.operator.CustomOpProp):
+        def create_operator(self, ctx, in_shapes, in_dtypes):
+            return Interrupted()
+
+    def give_up(number, frame):
+        raise TimeoutError
+
+    net = gluon.nn.HybridLambda(lambda F, x: F.Custom(x, op_type="interrupted"))
+    net.hybridize(hybridized)
+    net(nd.zeros(1))
+    previous = signal.signal(signal.SIGINT, give_up)
+    try:
+        with pytest.raises(TimeoutError):
+            net(nd.ones(1))
+    finally:
+        signal.signal(signal.SIGINT, previous)

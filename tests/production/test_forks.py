@@ -1,8 +1,13 @@
 """A forked child works with whatever it inherits."""
 
+import multiprocessing
+
 import pytest
 
+from isolation import isolated
+from mxnet import nd
 from processes import last_line
+from small_models import close, dense_net, sample, small_cnn, stepped_trainer
 
 
 def test_child_finds_a_lock_free_that_another_thread_held():
@@ -127,3 +132,26 @@ def test_child_does_not_trust_a_library_that_was_in_use():
         print(outcomes + [in_child(lambda: sys.exit(activity.was_at_rest))])
     """
     assert last_line(program) == "[1, 0]"
+
+
+def in_forked_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+@isolated(threads=2)
+def test_forked_child_computes_after_its_parent_has():
+    net, x = small_cnn(), sample(8, 3, 64, 64)
+    want = net(nd.array(x)).asnumpy()
+    in_forked_child(lambda: close(net(nd.array(x)), want))
+    close(net(nd.array(x)), want)
+
+
+@isolated(threads=2)
+def test_forked_child_trains_after_its_parent_has():
+    net = dense_net()
+    stepped_trainer(net)
+    nd.waitall()
+    in_forked_child(lambda: (stepped_trainer(net), nd.waitall()))

@@ -6,10 +6,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import mxnet as mx
+from hybridize.twins import ready
+from isolation import MB, isolated, memory
 from mxnet import autograd, nd
+from mxnet.gluon import nn
 from processes import last_line
+from refusals import cases
 from reglue.core import torch_private
 from reglue.core.storage import storage_of
+from small_models import HYBRID_FLAGS, small_cnn
 
 
 def test_buckets_share_their_working_memory():
@@ -158,3 +163,36 @@ def test_live_views_are_not_swept_for_each_new_one():
     for _ in range(3):
         x[:1]
     assert len(storage_of(x._data).arrays) == len(views) + 4
+
+
+@cases(["static_shape"])
+@isolated(seconds=180)
+def test_2000_input_shapes_take_bounded_memory(case):
+    net = small_cnn(**HYBRID_FLAGS[case])
+    shapes = [(1, 3, height, width) for height in range(20, 60) for width in range(20, 70)]
+    resident = []
+    for index in np.random.RandomState(0).permutation(len(shapes)):
+        assert net(nd.ones(shapes[index])).asnumpy().shape == (1, 3)
+        resident.append(memory("VmRSS"))
+    assert resident[-1] - resident[10] < 500 * MB
+    assert resident[-1] - resident[1200] < 40 * MB  # caches may fill, but by now they must be full
+
+
+def test_memory_stays_flat_while_input_sizes_keep_changing():
+    def resident_pages():
+        try:
+            with open("/proc/self/statm") as status:
+                return int(status.read().split()[1])
+        except OSError:
+            pytest.skip("resident size is not available on this platform")
+
+    def run(sizes):
+        for rows, cols in sizes:
+            assert net(mx.nd.ones((1, 8, rows, cols))).asnumpy().shape == (1, 8, rows, cols)
+
+    net = ready(nn.Conv2D(8, 3, padding=1, in_channels=8))
+    sizes = [(rows, cols) for rows in range(33, 3, -1) for cols in range(33, 3, -1)]
+    run(sizes[:300])
+    before = resident_pages()
+    run(sizes[300:])
+    assert resident_pages() - before < 2500

@@ -1,5 +1,8 @@
+import importlib
 import os
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -253,3 +256,18 @@ def test_a_planned_update_follows_every_change(name):
         assert bool(trainer._updaters[0]._plans) == (kind is stock)
 
     np.testing.assert_allclose(list(history(stock)), list(history(Unplanned)), rtol=1e-4, atol=1e-6)
+
+
+def test_tensorboard_callback_logs_each_metric(tmp_path, monkeypatch):
+    logged = []
+    writer = types.SimpleNamespace(add_scalar=lambda *args, global_step: logged.append((*args, global_step)))
+    monkeypatch.setitem(sys.modules, "mxboard", types.SimpleNamespace(SummaryWriter=lambda folder: writer))
+    accuracy = mx.metric.Accuracy()
+    accuracy.update([nd.array([0, 1])], [nd.array([[1, 0], [1, 0]])])
+    mx.contrib.tensorboard.LogMetricsCallback(str(tmp_path), "val")(mx.model.BatchEndParam(3, 0, accuracy, None))
+    assert logged == [("val-accuracy", 0.5, 3)]
+
+
+def test_the_first_scheduler_steps_down():
+    schedule = importlib.import_module("mxnet.misc").FactorScheduler(2, 0.5)
+    assert [schedule(count) for count in (1, 2, 5)] == [0.01, 0.005, 0.0025]

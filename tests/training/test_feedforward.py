@@ -1,4 +1,4 @@
-"""Steps of MXNet's example programs, each reduced to a few lines."""
+"""FeedForward, and what it shares with Module."""
 
 import logging
 
@@ -71,25 +71,3 @@ def test_a_metric_that_is_an_array_of_one_value_is_logged(caplog, array):
         module.fit(batches, batches, metric, batch_end_callback=mx.callback.Speedometer(1, 1), num_epoch=1)
     for line in ("\thalf=0.500000", "Train-half=0.500000", "Validation-half=0.500000"):
         assert line in caplog.text
-
-
-def to_int8(head, labels, label_name):
-    net, weights = dense()
-    batches = mx.io.NDArrayIter(np.ones((4, 4), "float32"), {label_name: labels}, 2)
-    settings = {"label_names": [label_name], "calib_mode": "naive", "calib_data": batches, "quantized_dtype": "auto"}
-    return mx.contrib.quantization.quantize_model(head(net), weights, {}, **settings)[0]
-
-
-def test_calibration_feeds_the_labels_that_a_graph_returns():
-    graph = to_int8(lambda net: sym.Group([net, sym.var("label")]), np.zeros((4, 2, 5)), "label")
-    assert graph.list_outputs() == ["fc_output", "label"]
-
-
-def test_a_quantized_graph_can_be_filled_by_an_initializer():
-    graph = to_int8(lambda net: net, np.zeros(4), "softmax_label")
-    module = mx.mod.Module(sym.load_json(graph.tojson()), label_names=None)
-    module.bind([("data", (2, 4))], for_training=False)
-    module.init_params(mx.init.Xavier())
-    outputs = module.predict(nd.ones((2, 4))).asnumpy()
-    assert outputs.shape == (2, 3)
-    assert 0 < abs(outputs).max() <= 4

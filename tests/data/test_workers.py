@@ -1,14 +1,21 @@
-"""A loader's workers under interrupts, and under the settings of the program around them."""
+"""A loader's workers under interrupts, faults and the settings of the program around them."""
 
+import os
+import signal
 import sys
+import time
 
 import numpy as np
 import pytest
 
 import mxnet as mx
-from mxnet import gluon
+from hybridize import twins
+from isolation import isolated
+from mxnet import gluon, nd
 from mxnet.gluon.data import _workers
 from processes import last_line
+from refusals import cases, refused
+from small_models import close, sample
 
 
 @pytest.mark.parametrize("where", ["receive", "reply of a job", "send"])
@@ -63,3 +70,59 @@ def test_workers_are_forked_where_the_default_is_forkserver(tmp_path):
     print(next(iter(gluon.data.DataLoader(data, 2, num_workers=1))).asnumpy().tolist())
     """
     assert last_line(program, tmp_path) == "[2.0, 4.0]"
+
+
+class Unreadable(Exception):
+    """Like many user exceptions, this one cannot be rebuilt from its pickle."""
+
+    def __init__(self, name, reason):
+        super().__init__(f"{name}: {reason}")
+
+
+def throw(error):
+    raise error
+
+
+WORKER_FAULTS = {
+    "raises": (lambda: throw(ValueError("photo_0005.jpg is broken")), "photo_0005.jpg"),
+    "raises its own exception": (lambda: throw(Unreadable("photo_0005.jpg", "broken")), "photo_0005.jpg"),
+    "is killed": (lambda: os.kill(os.getpid(), signal.SIGKILL), "worker"),
+    "returns another shape": (lambda: nd.ones(17), "17", "shape"),
+}
+
+
+class FaultyDataset(mx.gluon.data.Dataset):
+    def __init__(self, case):
+        self.case = case
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return WORKER_FAULTS[self.case][0]() if index == 5 else nd.ones(3)
+
+
+@cases(WORKER_FAULTS)
+@isolated
+def test_fault_in_a_loader_worker_reaches_the_caller_promptly(case):
+    start = time.monotonic()
+    with refused(*WORKER_FAULTS[case][1:], kind=Exception):
+        for batch in mx.gluon.data.DataLoader(FaultyDataset(case), batch_size=2, num_workers=2):
+            batch.asnumpy()
+    assert time.monotonic() - start < 40
+
+
+@isolated
+def test_loader_left_early_starts_again_and_lets_the_process_end():
+    loader = mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(sample(40, 3)), batch_size=2, num_workers=2)
+    for _ in range(3):
+        close(next(iter(loader)), sample(40, 3)[:2])
+
+
+def test_loader_with_workers_restarts_after_an_early_break():
+    rows = twins.sample(12, 3)
+    loader = mx.gluon.data.DataLoader(rows, batch_size=2, num_workers=2, timeout=10)
+    for batch in loader:
+        twins.close(batch, rows[:2])
+        break
+    twins.close(mx.nd.concat(*loader, dim=0), rows)
