@@ -8,7 +8,7 @@ OLDEST_PYTHON ?= python3.11
 # The last Sockeye 1 that was published as a package. For 1.18.115, name a checkout.
 SOCKEYE_1 ?= sockeye==1.18.106
 
-.PHONY: demo test test-oldest test-newest test-gpu test-cluster lint bench generate ready clients
+.PHONY: demo test test-oldest test-newest test-gpu test-cluster lint bench generate docs upstream ready clients
 
 demo: ready
 	$(BIN)/python examples/digits.py
@@ -42,6 +42,14 @@ lint: $(VENV)/installed
 generate: $(VENV)/installed
 	$(BIN)/python tools/generate.py
 
+docs: $(VENV)/docs-installed
+	$(BIN)/python tools/site/build.py
+
+# FILES may name some of its test files, and add options: FILES="test_loss test_gluon -k dense".
+upstream: ready
+	$(if $(MXNET),,$(error Name a checkout of MXNet 1.9.1: make upstream MXNET=PATH))
+	$(BIN)/python tools/upstream/run.py --jobs 2 "$(MXNET)" $(FILES)
+
 bench: ready $(VENV)/mxnet-1.9.1/installed
 	$(BIN)/python benchmarks/compare.py --mxnet $(VENV)/mxnet-1.9.1/bin/python
 	$(BIN)/python benchmarks/overheads.py
@@ -58,6 +66,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $$(grep '^torch==' constraints.txt)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(VENV)/docs-installed: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
 	touch $@
 
 # Each floor in pyproject.toml becomes a pin.
