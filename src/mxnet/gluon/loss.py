@@ -57,7 +57,26 @@ def _binary_cross_entropy(F: Any, logits: Any, label: Any) -> Any:
 
 
 class Loss(HybridBlock):
-    """The base of all losses."""
+    """The base of losses. A subclass writes ``hybrid_forward``.
+
+    Most losses return one value per sample, of shape (batch,): the mean over the other axes. ``backward`` sums these,
+    and ``Trainer.step(batch_size)`` divides by their number. If you take the mean yourself, call ``step(1)``.
+
+    Most also take a ``sample_weight`` after the label, which is broadcast against the loss before the mean. To weight
+    whole samples of a (batch, n) prediction, give it the shape (batch, 1), not (batch,).
+
+    Args:
+        weight: A number that scales the loss, or None. A subclass finds it in ``self._weight``.
+        batch_axis: The axis of the samples. A subclass finds it in ``self._batch_axis``.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> class WorstError(gluon.loss.Loss):
+        ...     def hybrid_forward(self, F, pred, label):
+        ...         return F.max(F.abs(pred - label), axis=self._batch_axis, exclude=True)
+        >>> WorstError(None, 0)(nd.array([[1, 5]]), nd.array([[0, 2]])).asnumpy().tolist()
+        [3.0]
+    """
 
     def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -75,7 +94,20 @@ class Loss(HybridBlock):
 
 
 class L2Loss(Loss):
-    """Half the squared error."""
+    """Half the squared error: ``(pred - label) ** 2 / 2``. For the mean squared error, pass ``weight=2``.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.L2Loss()(nd.array([[1], [5]]), nd.array([0, 2])).asnumpy().tolist()
+        [0.5, 4.5]
+    """
 
     def __init__(self, weight: float = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -87,7 +119,20 @@ class L2Loss(Loss):
 
 
 class L1Loss(Loss):
-    """The absolute error."""
+    """The absolute error: ``abs(pred - label)``.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.L1Loss()(nd.array([[1, 5]]), nd.array([[0, 2]])).asnumpy().tolist()
+        [2.0]
+    """
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -97,7 +142,21 @@ class L1Loss(Loss):
 
 
 class HuberLoss(Loss):
-    """``error ** 2 / (2 * rho)`` up to an error of ``rho``, and ``|error| - rho / 2`` beyond."""
+    """The smooth L1 loss: ``error ** 2 / (2 * rho)`` up to an error of ``rho``, and ``abs(error) - rho / 2`` beyond.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        rho: The error at which the loss turns from quadratic to linear.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.HuberLoss()(nd.array([[0.5], [3]]), nd.zeros(2)).asnumpy().tolist()
+        [0.125, 2.5]
+    """
 
     def __init__(self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -111,9 +170,23 @@ class HuberLoss(Loss):
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
-    """Cross-entropy for labels from 0 to 1. ``pred`` holds logits, or probabilities with ``from_sigmoid``.
+    """Cross-entropy for yes-or-no labels, from 0 to 1. ``SigmoidBCELoss`` is another name for it.
 
-    The optional ``pos_weight`` input scales the term of the positive class.
+    With ``p = sigmoid(pred)``, it is ``-pos_weight * label * log(p) - (1 - label) * log(1 - p)``.
+
+    Call it as ``loss(pred, label, sample_weight=None, pos_weight=None)``. ``label`` is reshaped like ``pred``. The
+    result has the shape (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``. ``pos_weight`` is
+    an array that broadcasts against ``pred``, such as one of shape (1, classes).
+
+    Args:
+        from_sigmoid: Whether ``pred`` holds ``p`` already. Leaving the sigmoid to the loss is more accurate.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(gluon.loss.SigmoidBCELoss()(nd.array([[0], [2]]), nd.array([1, 0])).asnumpy().round(3))
+        [0.693 2.127]
     """
 
     def __init__(
@@ -139,7 +212,21 @@ SigmoidBCELoss = SigmoidBinaryCrossEntropyLoss
 
 
 class LogisticLoss(Loss):
-    """``log(1 + exp(-pred * label))``, for labels that are ``"signed"`` (-1, 1) or ``"binary"`` (0, 1)."""
+    """The loss of logistic regression: ``log(1 + exp(-pred * label))`` for labels of -1 and 1.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        label_format: "signed" for labels of -1 and 1, or "binary" for 0 and 1.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(gluon.loss.LogisticLoss()(nd.array([[0], [2]]), nd.array([1, -1])).asnumpy().round(3))
+        [0.693 2.127]
+    """
 
     def __init__(
         self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: Any
@@ -155,10 +242,25 @@ class LogisticLoss(Loss):
 
 
 class SoftmaxCrossEntropyLoss(Loss):
-    """Cross-entropy over the classes along ``axis``.
+    """The loss for classification: ``-log(softmax(pred)[label])``. ``SoftmaxCELoss`` is another name for it.
 
-    ``label`` holds class numbers if ``sparse_label``, and else probabilities. With ``from_logits``, ``pred`` already
-    holds log-probabilities and no softmax is applied.
+    Call it as ``loss(pred, label, sample_weight=None)``, typically with scores of shape (batch, classes) and labels of
+    shape (batch,). The network should not end in a softmax. The result has the shape (batch,): the mean over any other
+    axes. ``sample_weight`` broadcasts against ``pred`` with 1 in place of the classes, as (batch, 1) does. No label is
+    ignored: to leave out padding, give it a weight of 0.
+
+    Args:
+        axis: The axis of the classes.
+        sparse_label: Whether ``label`` holds class numbers. If not, it holds probabilities, in the shape of ``pred``.
+        from_logits: Whether ``pred`` holds log-probabilities already. Despite the name, leave it False for raw scores.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> scores = nd.array([[0, 0], [2, 0]])
+        >>> print(gluon.loss.SoftmaxCrossEntropyLoss()(scores, nd.array([1, 0])).asnumpy().round(3))
+        [0.693 0.127]
     """
 
     def __init__(
@@ -186,9 +288,22 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """The Kullback-Leibler divergence from ``pred`` to the probabilities in ``label``, summed over each sample.
+    """The Kullback-Leibler divergence: ``label * (log(label) - pred)``, where ``pred`` holds log-probabilities.
 
-    ``pred`` holds log-probabilities with ``from_logits``, and else scores for a softmax along ``axis``.
+    Call it as ``loss(pred, label, sample_weight=None)``, with probabilities in ``label``, in the shape of ``pred``. The
+    result has the shape (batch,). It is the sum over the other axes, not the mean.
+
+    Args:
+        from_logits: Whether ``pred`` holds log-probabilities already. For raw scores, pass False.
+        axis: The axis of the classes, for the softmax of raw scores.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> loss = gluon.loss.KLDivLoss(from_logits=False)
+        >>> print(loss(nd.array([[0, 0]]), nd.array([[1, 0]])).asnumpy().round(3))
+        [0.693]
     """
 
     def __init__(
@@ -204,10 +319,22 @@ class KLDivLoss(Loss):
 
 
 class CTCLoss(Loss):
-    """Connectionist temporal classification: the negative log-likelihood of each label sequence.
+    """Connectionist temporal classification: minus the log-probability of a label sequence, over all its alignments.
 
-    ``pred`` holds scores before the softmax, and its last class is the blank. Labels are padded with -1, unless
-    ``label_lengths`` is given.
+    Call it as ``loss(pred, label, pred_lengths=None, label_lengths=None, sample_weight=None)``. ``pred`` holds scores
+    before the softmax, and its last class is the blank. ``label`` holds class numbers from 0, padded with -1 unless
+    ``label_lengths`` is given. The lengths, ``sample_weight`` and the result have the shape (batch,).
+
+    Args:
+        layout: The axes of ``pred``: "NTC" for (batch, time, classes), or "TNC".
+        label_layout: The axes of ``label``: "NT" for (batch, length), or "TN".
+        weight: A number that scales the loss.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> pred = nd.zeros((1, 2, 2))  # of the four paths, all but (blank, blank) spell the label
+        >>> print(gluon.loss.CTCLoss()(pred, nd.array([[0, -1]])).asnumpy().round(3))
+        [0.288]
     """
 
     def __init__(
@@ -249,21 +376,63 @@ class _MarginLoss(Loss):
 
 
 class HingeLoss(_MarginLoss):
-    """``max(0, margin - pred * label)``, for labels of -1 and 1."""
+    """The loss of support vector machines: ``max(0, margin - pred * label)``, for labels of -1 and 1.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        margin: The value of ``pred * label`` from which the loss is zero.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.HingeLoss()(nd.array([[2], [2]]), nd.array([1, -1])).asnumpy().tolist()
+        [0.0, 3.0]
+    """
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         return self._mean_per_sample(F, self._shortfall(F, pred, label), sample_weight)
 
 
 class SquaredHingeLoss(_MarginLoss):
-    """The square of ``HingeLoss``'s terms."""
+    """The squared hinge: ``max(0, margin - pred * label) ** 2``, for labels of -1 and 1.
+
+    Call it as ``loss(pred, label, sample_weight=None)``. ``label`` is reshaped like ``pred``. The result has the shape
+    (batch,): the mean over the other axes. ``Loss`` explains ``sample_weight``.
+
+    Args:
+        margin: The value of ``pred * label`` from which the loss is zero.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.SquaredHingeLoss()(nd.array([[2], [2]]), nd.array([1, -1])).asnumpy().tolist()
+        [0.0, 9.0]
+    """
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         return self._mean_per_sample(F, F.square(self._shortfall(F, pred, label)), sample_weight)
 
 
 class TripletLoss(_MarginLoss):
-    """By how much ``pred`` fails to be ``margin`` nearer to ``positive`` than to ``negative``, in squared distance."""
+    """Pull an embedding towards one example and away from another.
+
+    Call it as ``loss(pred, positive, negative)``, with three arrays of one shape. The result has the shape (batch,),
+    and is ``max(0, sum((pred - positive) ** 2) - sum((pred - negative) ** 2) + margin)``.
+
+    Args:
+        margin: How much farther the negative should be than the positive, in squared distance.
+        weight: A number that scales the loss.
+        batch_axis: The axis of the samples.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.TripletLoss()(nd.array([[0, 0]]), nd.array([[2, 0]]), nd.array([[0, 1]])).asnumpy().tolist()
+        [4.0]
+    """
 
     def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
         near, far = (F.square(_reshape_like(F, other, pred) - pred) for other in (positive, negative))
@@ -272,10 +441,22 @@ class TripletLoss(_MarginLoss):
 
 
 class PoissonNLLLoss(Loss):
-    """The negative log-likelihood of Poisson counts, as one mean over the whole batch.
+    """The negative log-likelihood of counts under a Poisson distribution: ``rate - target * log(rate)``.
 
-    ``pred`` is the logarithm of the rate with ``from_logits``, and else the rate. ``compute_full`` adds Stirling's
-    estimate of ``log(target!)``.
+    Call it as ``loss(pred, target, sample_weight=None, epsilon=1e-8)``. ``target`` is reshaped like ``pred``, and
+    ``epsilon`` is added to a rate before its logarithm is taken. The result is one mean over the whole batch, so follow
+    it with ``Trainer.step(1)``.
+
+    Args:
+        weight: A number that scales the loss.
+        from_logits: Whether ``pred`` is the logarithm of the rate. If not, it is the rate.
+        batch_axis: It has no effect on a mean over everything.
+        compute_full: Add Stirling's estimate of ``log(target!)``, which does not change the gradient.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> gluon.loss.PoissonNLLLoss()(nd.zeros((2, 1)), nd.array([3, 0])).asnumpy().tolist()
+        [1.0]
     """
 
     def __init__(
@@ -300,7 +481,22 @@ class PoissonNLLLoss(Loss):
 
 
 class CosineEmbeddingLoss(Loss):
-    """``1 - cosine`` for pairs labelled 1, and ``max(0, cosine - margin)`` for pairs labelled -1, as a column."""
+    """Align pairs of vectors: ``1 - cosine`` for the label 1, and ``max(0, cosine - margin)`` for the label -1.
+
+    Call it as ``loss(input1, input2, label, sample_weight=None)``, with inputs of shape (batch, features) and labels of
+    shape (batch,). The result is a column, (batch, 1).
+
+    Args:
+        weight: A number that scales the loss.
+        batch_axis: It has no effect: the features are always the last axis.
+        margin: The cosine below which a pair labelled -1 costs nothing.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> a, b = nd.array([[1, 0], [1, 0]]), nd.array([[0, 2], [0, 2]])
+        >>> gluon.loss.CosineEmbeddingLoss()(a, b, nd.array([1, -1])).asnumpy().tolist()
+        [[1.0], [0.0]]
+    """
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -315,9 +511,21 @@ class CosineEmbeddingLoss(Loss):
 
 
 class SDMLLoss(Loss):
-    """Smoothed deep metric learning: row ``i`` of ``x1`` should be nearest to row ``i`` of ``x2`` among the batch.
+    """Smoothed deep metric learning: row ``i`` of ``x1`` should be nearer to row ``i`` of ``x2`` than to its others.
 
-    The target gives ``smoothing_parameter`` of its probability to the other rows.
+    Call it as ``loss(x1, x2)``, with two arrays of shape (batch, features) and at least two rows. The result has the
+    shape (batch,): the divergence between a smoothed one-hot target and the softmax of the negated squared distances.
+
+    Args:
+        smoothing_parameter: The share of the target's probability that goes to the other rows.
+        weight: It has no effect, as in MXNet, and any value but 1 gives a warning.
+        batch_axis: Likewise, for any value but 0.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.zeros((2, 3))
+        >>> print(gluon.loss.SDMLLoss(smoothing_parameter=0.1)(x, x).asnumpy().round(3))
+        [0.368 0.368]
     """
 
     def __init__(

@@ -38,7 +38,23 @@ class _Stack(Block):
 
 
 class Sequential(_Stack):
-    """Feeds each block's output to the next. Index it to get a block, or slice it to get a shorter stack."""
+    """A stack of blocks, each of which takes the output of the one before.
+
+    Fill it with ``add``. Indexing gives a block, and slicing gives a shorter stack that shares the parameters. The
+    stack itself is never compiled and cannot be exported: for that, use ``HybridSequential``.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> net = nn.Sequential()
+        >>> net.add(nn.Dense(8, activation="relu"), nn.Dense(2))
+        >>> net.initialize()
+        >>> x = nd.ones((4, 3))
+        >>> net(x).shape, net[:1](x).shape, len(net)
+        ((4, 2), (4, 8), 2)
+    """
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -57,7 +73,22 @@ class Sequential(_Stack):
 
 
 class HybridSequential(_Stack, HybridBlock):
-    """A ``Sequential`` of hybrid blocks, which is hybridized as a whole."""
+    """A stack of hybrid blocks, each of which takes the output of the one before. It is compiled as a whole.
+
+    Fill it with ``add``. Indexing gives a block, and slicing gives a shorter stack that shares the parameters.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> net = nn.HybridSequential()
+        >>> net.add(nn.Dense(8, activation="relu"), nn.Dense(2))
+        >>> net.initialize()
+        >>> net.hybridize()
+        >>> net(nd.ones((4, 3))).shape
+        (4, 2)
+    """
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -81,7 +112,16 @@ def _name_of(function: Any, *modules: Any) -> str:
 
 
 class Lambda(Block):
-    """Makes a block of a function of arrays, or of the name of one in ``mx.nd``."""
+    """Make a block of a function, to put it in a ``Sequential``.
+
+    Args:
+        function: A function of NDArrays, or the name of one in ``mx.nd``.
+        prefix: What the names of its parameters start with, as for ``Block``.
+
+    Example:
+        >>> nn.Lambda(lambda x: x * 2)(nd.array([1, 2])).asnumpy().tolist()
+        [2.0, 4.0]
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
@@ -97,7 +137,16 @@ class Lambda(Block):
 
 
 class HybridLambda(HybridBlock):
-    """Makes a hybrid block of a function ``(F, x, *args)``, or of the name of an operator."""
+    """Make a hybrid block of a function, to put it in a ``HybridSequential``.
+
+    Args:
+        function: A function ``(F, x, *args)``, where ``F`` is ``mx.nd`` or ``mx.sym``, or the name of an operator.
+        prefix: What the names of its parameters start with, as for ``Block``.
+
+    Example:
+        >>> nn.HybridLambda(lambda F, x: F.clip(x, 0, 6))(nd.array([-1, 2, 9])).asnumpy().tolist()
+        [0.0, 2.0, 6.0]
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)

@@ -71,21 +71,92 @@ class _BatchNorm(_Normalization):
 
 
 class BatchNorm(_BatchNorm):
-    """Normalizes each channel along ``axis``: over the batch in training, and by running averages otherwise.
+    """Normalize each channel over the batch: ``gamma * (x - mean) / sqrt(variance + epsilon) + beta``.
 
-    ``momentum`` is the weight of the old average. ``use_global_stats`` uses the averages in training too.
-    ``scale`` and ``center`` say whether ``gamma`` and ``beta`` are learned.
+    In training, the mean and the variance are those of the batch, over every axis but ``axis``. Otherwise they are
+    ``running_mean`` and ``running_var``. On a CPU these are updated by ``backward``, so a forward pass alone leaves
+    them as they are. ``grad_req = "null"`` does not freeze them; ``use_global_stats`` does.
+
+    The output has the shape of the input, and each of the four parameters has the shape (in_channels,).
+
+    Args:
+        axis: The axis of the channels.
+        momentum: The weight of the old value: ``running = momentum * running + (1 - momentum) * batch``. PyTorch's
+            momentum is 1 minus this.
+        epsilon: Added to the variance, to keep the quotient finite.
+        center: Whether ``beta`` is learned. If not, it keeps its first value.
+        scale: Whether ``gamma`` is learned. If not, it counts as 1.
+        use_global_stats: Use the running averages in training too, and leave them unchanged.
+        beta_initializer: For the shift, ``beta``.
+        gamma_initializer: For the scale, ``gamma``.
+        running_mean_initializer: For ``running_mean``.
+        running_variance_initializer: For ``running_var``.
+        in_channels: The size of ``axis``, or 0 to take it from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.BatchNorm()
+        >>> layer.initialize()
+        >>> with autograd.record():
+        ...     y = layer(nd.array([[8], [12]]))
+        >>> y.backward()
+        >>> print(y.asnumpy().ravel().round(3), layer.running_mean.data().asnumpy().round(3))
+        [-1.  1.] [1.]
     """
 
 
 class BatchNormReLU(_BatchNorm):
-    """A ``BatchNorm``, then a ReLU."""
+    """A ``BatchNorm`` and then a ReLU, as one operator. The output has the shape of the input.
+
+    Args:
+        axis: The axis of the channels.
+        momentum: The weight of the old value: ``running = momentum * running + (1 - momentum) * batch``. PyTorch's
+            momentum is 1 minus this.
+        epsilon: Added to the variance, to keep the quotient finite.
+        center: Whether ``beta`` is learned. If not, it keeps its first value.
+        scale: Whether ``gamma`` is learned. If not, it counts as 1.
+        use_global_stats: Use the running averages in training too, and leave them unchanged.
+        beta_initializer: For the shift, ``beta``.
+        gamma_initializer: For the scale, ``gamma``.
+        running_mean_initializer: For ``running_mean``.
+        running_variance_initializer: For ``running_var``.
+        in_channels: The size of ``axis``, or 0 to take it from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.BatchNormReLU()
+        >>> layer.initialize()
+        >>> with autograd.record():
+        ...     y = layer(nd.array([8, 12]).reshape(2, 1, 1, 1))
+        >>> print(y.asnumpy().ravel().round(3))
+        [0. 1.]
+    """
 
     fuse_relu = True
 
 
 class InstanceNorm(_Normalization):
-    """Normalizes each channel of each sample over its positions. The channels lie along ``axis``."""
+    """Normalize each channel of each sample: ``gamma * (x - mean) / sqrt(variance + epsilon) + beta``.
+
+    The input is (batch, channels, ...), and the statistics are over the remaining axes, in training and in prediction
+    alike. Unlike in the other normalizations, ``gamma`` is not learned by default.
+
+    Args:
+        axis: The axis of the channels.
+        epsilon: Added to the variance, to keep the quotient finite.
+        center: Whether ``beta`` is learned. If not, it keeps its first value.
+        scale: Whether ``gamma`` is learned. If not, it keeps its first value.
+        beta_initializer: For the shift, ``beta``.
+        gamma_initializer: For the scale, ``gamma``.
+        in_channels: The size of ``axis``, or 0 to take it from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.InstanceNorm()
+        >>> layer.initialize()
+        >>> print(layer(nd.array([[[1, 3], [10, 50]]])).asnumpy().round(3).tolist())
+        [[[-1.0, 1.0], [-1.0, 1.0]]]
+    """
 
     def __init__(
         self,
@@ -112,7 +183,28 @@ class InstanceNorm(_Normalization):
 
 
 class LayerNorm(_Normalization):
-    """Normalizes along ``axis``, separately at every position of the other axes."""
+    """Normalize along one axis: ``gamma * (x - mean) / sqrt(variance + epsilon) + beta``.
+
+    Each position of the other axes has its own mean and variance, in training and in prediction alike. The output has
+    the shape of the input, and ``gamma`` and ``beta`` have the shape (in_channels,).
+
+    Args:
+        axis: The axis to normalize along.
+        epsilon: Added to the variance, to keep the quotient finite.
+        center: Whether ``beta`` is learned. If not, it keeps its first value.
+        scale: Whether ``gamma`` is learned. If not, it keeps its first value.
+        beta_initializer: For the shift, ``beta``.
+        gamma_initializer: For the scale, ``gamma``.
+        in_channels: The size of ``axis``, or 0 to take it from the first call.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> layer = nn.LayerNorm()
+        >>> layer.initialize()
+        >>> layer(nd.array([[1, 3], [50, 10]])).asnumpy().round(3).tolist()
+        [[-1.0, 1.0], [1.0, -1.0]]
+    """
 
     def __init__(
         self,
@@ -137,7 +229,27 @@ class LayerNorm(_Normalization):
 
 
 class GroupNorm(_Normalization):
-    """Normalizes each of ``num_groups`` groups of channels in each sample, with one scale and shift per group."""
+    """Normalize each group of channels of each sample: ``gamma * (x - mean) / sqrt(variance + epsilon) + beta``.
+
+    The input is (batch, channels, ...). ``gamma`` and ``beta`` have one value per group, where PyTorch has one per
+    channel.
+
+    Args:
+        num_groups: The number of groups. It must divide the number of channels.
+        epsilon: Added to the variance, to keep the quotient finite.
+        center: Whether ``beta`` is learned. If not, it keeps its first value.
+        scale: Whether ``gamma`` is learned. If not, it keeps its first value.
+        beta_initializer: For the shift, ``beta``.
+        gamma_initializer: For the scale, ``gamma``.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> layer = nn.GroupNorm(2)
+        >>> layer.initialize()
+        >>> layer(nd.ones((1, 6, 4, 4))).shape, layer.gamma.shape
+        ((1, 6, 4, 4), (2,))
+    """
 
     def __init__(
         self,

@@ -48,7 +48,23 @@ class _Pooling(HybridBlock):
 
 
 class MaxPool1D(_Pooling):
-    """Takes the maximum of each window of a sequence."""
+    """Take the maximum of each window: (batch, channels, width) to (batch, channels, width').
+
+    The width becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The length of a window.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The margin to add on each side. It never wins the maximum.
+        layout: "NCW", or "NWC" for channels last.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(4).reshape(1, 1, 4)
+        >>> nn.MaxPool1D(2)(x).asnumpy().tolist()
+        [[[1.0, 3.0]]]
+    """
 
     def __init__(
         self,
@@ -63,7 +79,23 @@ class MaxPool1D(_Pooling):
 
 
 class MaxPool2D(_Pooling):
-    """Takes the maximum of each window of an image."""
+    """Take the maximum of each window: (batch, channels, height, width) to (batch, channels, height', width').
+
+    Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The height and width of a window. Here and below, one number stands for both.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The margin to add on each side. It never wins the maximum.
+        layout: "NCHW", or "NHWC" for channels last.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(8).reshape(1, 1, 2, 4)
+        >>> nn.MaxPool2D(2)(x).asnumpy().tolist()
+        [[[[5.0, 7.0]]]]
+    """
 
     def __init__(
         self,
@@ -78,7 +110,23 @@ class MaxPool2D(_Pooling):
 
 
 class MaxPool3D(_Pooling):
-    """Takes the maximum of each window of a volume."""
+    """Take the maximum of each window: (batch, channels, depth, height, width) to (batch, channels, depth', height', width').
+
+    Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The depth, height and width of a window. Here and below, one number stands for all three.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The margin to add on each side. It never wins the maximum.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        layout: "NCDHW", or "NDHWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(16).reshape(1, 1, 2, 2, 4)
+        >>> nn.MaxPool3D(2)(x).asnumpy().tolist()
+        [[[[[13.0, 15.0]]]]]
+    """
 
     def __init__(
         self,
@@ -93,7 +141,24 @@ class MaxPool3D(_Pooling):
 
 
 class AvgPool1D(_Pooling):
-    """Takes the mean of each window of a sequence. Padding counts as zeros if ``count_include_pad``."""
+    """Take the mean of each window: (batch, channels, width) to (batch, channels, width').
+
+    The width becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The length of a window.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The zeros to add on each side.
+        layout: "NCW", or "NWC" for channels last.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        count_include_pad: Whether the padding counts in the divisor of the mean.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(4).reshape(1, 1, 4)
+        >>> nn.AvgPool1D(2)(x).asnumpy().tolist()
+        [[[0.5, 2.5]]]
+    """
 
     def __init__(
         self,
@@ -111,7 +176,24 @@ class AvgPool1D(_Pooling):
 
 
 class AvgPool2D(_Pooling):
-    """Takes the mean of each window of an image. Padding counts as zeros if ``count_include_pad``."""
+    """Take the mean of each window: (batch, channels, height, width) to (batch, channels, height', width').
+
+    Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The height and width of a window. Here and below, one number stands for both.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The zeros to add on each side.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        layout: "NCHW", or "NHWC" for channels last.
+        count_include_pad: Whether the padding counts in the divisor of the mean.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(8).reshape(1, 1, 2, 4)
+        >>> nn.AvgPool2D(2)(x).asnumpy().tolist()
+        [[[[2.5, 4.5]]]]
+    """
 
     def __init__(
         self,
@@ -129,7 +211,24 @@ class AvgPool2D(_Pooling):
 
 
 class AvgPool3D(_Pooling):
-    """Takes the mean of each window of a volume. Padding counts as zeros if ``count_include_pad``."""
+    """Take the mean of each window: (batch, channels, depth, height, width) to (batch, channels, depth', height', width').
+
+    Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
+
+    Args:
+        pool_size: The depth, height and width of a window. Here and below, one number stands for all three.
+        strides: The step from one window to the next. None means ``pool_size``.
+        padding: The zeros to add on each side.
+        ceil_mode: Round the output size up, which keeps a last window that does not fit.
+        layout: "NCDHW", or "NDHWC" for channels last.
+        count_include_pad: Whether the padding counts in the divisor of the mean.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> x = nd.arange(16).reshape(1, 1, 2, 2, 4)
+        >>> nn.AvgPool3D(2)(x).asnumpy().tolist()
+        [[[[[6.5, 8.5]]]]]
+    """
 
     def __init__(
         self,
@@ -147,42 +246,96 @@ class AvgPool3D(_Pooling):
 
 
 class GlobalMaxPool1D(_Pooling):
-    """Reduces each channel of a sequence to its maximum."""
+    """Take the maximum of each channel: (batch, channels, width) to (batch, channels, 1).
+
+    Args:
+        layout: "NCW", or "NWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalMaxPool1D()(nd.ones((2, 3, 8))).shape
+        (2, 3, 1)
+    """
 
     def __init__(self, layout: str = "NCW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 1), **kwargs)
 
 
 class GlobalMaxPool2D(_Pooling):
-    """Reduces each channel of an image to its maximum."""
+    """Take the maximum of each channel: (batch, channels, height, width) to (batch, channels, 1, 1).
+
+    Args:
+        layout: "NCHW", or "NHWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalMaxPool2D()(nd.ones((2, 3, 8, 8))).shape
+        (2, 3, 1, 1)
+    """
 
     def __init__(self, layout: str = "NCHW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 2), **kwargs)
 
 
 class GlobalMaxPool3D(_Pooling):
-    """Reduces each channel of a volume to its maximum."""
+    """Take the maximum of each channel: (batch, channels, depth, height, width) to (batch, channels, 1, 1, 1).
+
+    Args:
+        layout: "NCDHW", or "NDHWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalMaxPool3D()(nd.ones((2, 3, 8, 8, 8))).shape
+        (2, 3, 1, 1, 1)
+    """
 
     def __init__(self, layout: str = "NCDHW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 3), **kwargs)
 
 
 class GlobalAvgPool1D(_Pooling):
-    """Reduces each channel of a sequence to its mean."""
+    """Take the mean of each channel: (batch, channels, width) to (batch, channels, 1).
+
+    Args:
+        layout: "NCW", or "NWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalAvgPool1D()(nd.ones((2, 3, 8))).shape
+        (2, 3, 1)
+    """
 
     def __init__(self, layout: str = "NCW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 1), **kwargs)
 
 
 class GlobalAvgPool2D(_Pooling):
-    """Reduces each channel of an image to its mean."""
+    """Take the mean of each channel: (batch, channels, height, width) to (batch, channels, 1, 1).
+
+    Args:
+        layout: "NCHW", or "NHWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalAvgPool2D()(nd.ones((2, 3, 8, 8))).shape
+        (2, 3, 1, 1)
+    """
 
     def __init__(self, layout: str = "NCHW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 2), **kwargs)
 
 
 class GlobalAvgPool3D(_Pooling):
-    """Reduces each channel of a volume to its mean."""
+    """Take the mean of each channel: (batch, channels, depth, height, width) to (batch, channels, 1, 1, 1).
+
+    Args:
+        layout: "NCDHW", or "NDHWC" for channels last.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.GlobalAvgPool3D()(nd.ones((2, 3, 8, 8, 8))).shape
+        (2, 3, 1, 1, 1)
+    """
 
     def __init__(self, layout: str = "NCDHW", **kwargs: Any) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 3), **kwargs)

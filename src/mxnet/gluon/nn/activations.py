@@ -10,7 +10,17 @@ __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 
 
 class Activation(HybridBlock):
-    """Applies ``"relu"``, ``"sigmoid"``, ``"tanh"``, ``"softrelu"`` or ``"softsign"`` to each element."""
+    """Apply a function to each element.
+
+    Args:
+        activation: "relu" for ``max(x, 0)``, "sigmoid" for ``1 / (1 + exp(-x))``, "tanh", "softrelu" for
+            ``log(1 + exp(x))``, or "softsign" for ``x / (1 + abs(x))``.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.Activation("relu")(nd.array([-2, 3])).asnumpy().tolist()
+        [0.0, 3.0]
+    """
 
     def __init__(self, activation: str, **kwargs: Any) -> None:
         self._act_type = activation
@@ -27,7 +37,16 @@ class Activation(HybridBlock):
 
 
 class LeakyReLU(HybridBlock):
-    """Scales negative values by ``alpha``."""
+    """Compute ``x if x > 0 else alpha * x`` for each element.
+
+    Args:
+        alpha: The slope for negative values, 0 or more.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.LeakyReLU(0.25)(nd.array([-2, 3])).asnumpy().tolist()
+        [-0.5, 3.0]
+    """
 
     def __init__(self, alpha: float, **kwargs: Any) -> None:
         require(alpha >= 0, f"alpha must be at least 0, but it is {alpha}.")
@@ -42,7 +61,19 @@ class LeakyReLU(HybridBlock):
 
 
 class PReLU(HybridBlock):
-    """Scales negative values by a learned slope: one in all, or one for each of ``in_channels``."""
+    """Compute ``x if x > 0 else alpha * x`` for each element, where ``alpha`` is learned.
+
+    Args:
+        alpha_initializer: For the slopes, of shape (in_channels,).
+        in_channels: The size of axis 1, for a slope per channel, or 1 for a single slope. It is not inferred.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.PReLU()
+        >>> layer.initialize()
+        >>> layer(nd.array([[-2, 3]])).asnumpy().tolist()
+        [[-0.5, 3.0]]
+    """
 
     def __init__(
         self, alpha_initializer: Any = initializer.Constant(0.25), in_channels: int = 1, **kwargs: Any
@@ -55,7 +86,16 @@ class PReLU(HybridBlock):
 
 
 class ELU(HybridBlock):
-    """Maps negative values to ``alpha * (exp(x) - 1)``."""
+    """Compute ``x if x > 0 else alpha * (exp(x) - 1)`` for each element.
+
+    Args:
+        alpha: How far below zero the output can go.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(nn.ELU()(nd.array([-1, 3])).asnumpy().round(3))
+        [-0.632  3.   ]
+    """
 
     def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -66,7 +106,17 @@ class ELU(HybridBlock):
 
 
 class SELU(HybridBlock):
-    """An ELU, scaled so that activations keep zero mean and unit variance."""
+    """Compute ``1.0507 * (x if x > 0 else 1.6733 * (exp(x) - 1))`` for each element.
+
+    The constants are such that standard normal inputs give outputs of mean 0 and variance 1.
+
+    Args:
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(nn.SELU()(nd.array([-1, 1])).asnumpy().round(3))
+        [-1.111  1.051]
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -76,7 +126,15 @@ class SELU(HybridBlock):
 
 
 class GELU(HybridBlock):
-    """Multiplies each value by the standard normal distribution function at that value."""
+    """Compute ``x * (1 + erf(x / sqrt(2))) / 2`` for each element: the exact form, not the one with tanh.
+
+    Args:
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(nn.GELU()(nd.array([-1, 1])).asnumpy().round(4))
+        [-0.1587  0.8413]
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -86,7 +144,16 @@ class GELU(HybridBlock):
 
 
 class Swish(HybridBlock):
-    """Computes ``x * sigmoid(beta * x)``."""
+    """Compute ``x * sigmoid(beta * x)`` for each element.
+
+    Args:
+        beta: The steepness of the sigmoid. It is not learned. With 1, this is also known as SiLU.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> print(nn.Swish()(nd.array([-1, 1])).asnumpy().round(3))
+        [-0.269  0.731]
+    """
 
     def __init__(self, beta: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -27,10 +27,28 @@ __all__ = [
 
 
 class Dense(HybridBlock):
-    """Computes ``activation(x @ weight.T + bias)`` with ``units`` outputs.
+    """A fully connected layer: ``activation(x @ weight.T + bias)``.
 
-    With ``flatten``, every axis after the first holds features; without it, only the last does.
-    ``in_units`` is inferred at the first call if it is 0.
+    It maps (batch, ...) to (batch, units). For a sequence of shape (batch, time, features), pass ``flatten=False``, or
+    the steps are joined into one long row.
+
+    Args:
+        units: The number of outputs.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each output.
+        flatten: Whether all axes after the first hold features. If not, only the last does: (..., in_units) to (...,
+            units).
+        dtype: The type of the parameters. The input must have it too.
+        weight_initializer: For the weight, of shape (units, in_units). None leaves it to ``initialize``.
+        bias_initializer: For the bias.
+        in_units: The number of input features, or 0 to take it from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Dense(5, flatten=False)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 7, 3))).shape, layer.weight.shape
+        ((2, 7, 5), (5, 3))
     """
 
     def __init__(
@@ -64,7 +82,23 @@ class Dense(HybridBlock):
 
 
 class Dropout(HybridBlock):
-    """In training, zeroes a fraction ``rate`` of the values and scales up the rest. One draw serves along ``axes``."""
+    """In training, zero values at random and divide the others by ``1 - rate``. Otherwise, change nothing.
+
+    Training means inside ``autograd.record()`` or ``autograd.train_mode()``.
+
+    Args:
+        rate: The probability that a value is zeroed.
+        axes: The axes that share one draw. With (2, 3), whole channels of an NCHW batch are dropped.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer, x = nn.Dropout(0.5), nd.ones(100)
+        >>> np.unique(layer(x).asnumpy()).tolist()
+        [1.0]
+        >>> with autograd.record():
+        ...     np.unique(layer(x).asnumpy()).tolist()
+        [0.0, 2.0]
+    """
 
     def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -80,9 +114,24 @@ class Dropout(HybridBlock):
 
 
 class Embedding(HybridBlock):
-    """Maps each index below ``input_dim`` to a learned vector of size ``output_dim``.
+    """Look up a learned vector for each index: (...) to (..., output_dim).
 
-    With ``sparse_grad`` the gradient is row-sparse, so that optimizers touch only the rows that were used.
+    The indices may be integers or floats.
+
+    Args:
+        input_dim: The number of rows in the table. Indices run from 0 to one less.
+        output_dim: The size of each vector.
+        dtype: The type of the table, and so of the output.
+        weight_initializer: For the table, of shape (input_dim, output_dim). None leaves it to ``initialize``.
+        sparse_grad: Make the gradient row-sparse, so that SGD and Adam update only the rows that were used.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Embedding(3, 2)
+        >>> layer.initialize()
+        >>> layer.weight.set_data(nd.array([[0, 1], [2, 3], [4, 5]]))
+        >>> layer(nd.array([2, 0])).asnumpy().tolist()
+        [[4.0, 5.0], [0.0, 1.0]]
     """
 
     def __init__(
@@ -114,7 +163,15 @@ class Embedding(HybridBlock):
 
 
 class Flatten(HybridBlock):
-    """Merges every axis after the first into one."""
+    """Merge every axis after the first into one: (batch, a, b, ...) to (batch, a * b * ...).
+
+    Args:
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> nn.Flatten()(nd.ones((2, 3, 4))).shape
+        (2, 12)
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -134,7 +134,32 @@ class _Conv(HybridBlock):
 
 
 class Conv1D(_Conv):
-    """Slides ``channels`` learned filters over a sequence. ``in_channels`` is inferred if it is 0."""
+    """Convolve sequences: (batch, in_channels, width) to (batch, channels, width').
+
+    The width becomes ``(size + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1``.
+
+    Args:
+        channels: The number of filters.
+        kernel_size: Their length.
+        strides: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The distance between the elements of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCW", or "NWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (channels, in_channels / groups, *kernel_size) with channels
+            first.
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Conv1D(16, 3, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 8))).shape
+        (2, 16, 4)
+    """
 
     def __init__(
         self,
@@ -168,20 +193,22 @@ class Conv2D(_Conv):
         kernel_size: Their height and width. Here and below, one number stands for both.
         strides: The step from one window to the next.
         padding: The zeros to add on each side.
-        dilation: The distance between the pixels of a window.
+        dilation: The distance between the elements of a window.
         groups: Cut the channels into this many groups, each with its own filters.
         layout: "NCHW", or "NHWC" for channels last.
         activation: A name that ``Activation`` takes, to apply to the result.
         use_bias: Whether to add a learned number to each channel.
-        weight_initializer: For the filters, of shape (channels, in_channels / groups, *kernel_size).
+        weight_initializer: For the filters, of shape (channels, in_channels / groups, *kernel_size) with channels
+            first.
         bias_initializer: For the bias.
         in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
 
     Example:
-        >>> layer = nn.Conv2D(8, 3, padding=1)
+        >>> layer = nn.Conv2D(16, 3, strides=2, padding=1)
         >>> layer.initialize()
-        >>> layer(nd.ones((2, 3, 32, 32))).shape
-        (2, 8, 32, 32)
+        >>> layer(nd.ones((2, 3, 8, 8))).shape
+        (2, 16, 4, 4)
     """
 
     def __init__(
@@ -207,7 +234,32 @@ class Conv2D(_Conv):
 
 
 class Conv3D(_Conv):
-    """Slides ``channels`` learned filters over a volume. ``in_channels`` is inferred if it is 0."""
+    """Convolve volumes: (batch, in_channels, depth, height, width) to (batch, channels, depth', height', width').
+
+    Each size becomes ``(size + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1``.
+
+    Args:
+        channels: The number of filters.
+        kernel_size: Their depth, height and width. Here and below, one number stands for all three.
+        strides: The step from one window to the next.
+        padding: The zeros to add on each side.
+        dilation: The distance between the elements of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCDHW", or "NDHWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (channels, in_channels / groups, *kernel_size) with channels
+            first.
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Conv3D(16, 3, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 8, 8, 8))).shape
+        (2, 16, 4, 4, 4)
+    """
 
     def __init__(
         self,
@@ -232,7 +284,34 @@ class Conv3D(_Conv):
 
 
 class Conv1DTranspose(_Conv):
-    """The transpose of ``Conv1D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+    """Upsample sequences: (batch, in_channels, width) to (batch, channels, width').
+
+    This is the transpose of ``Conv1D``. The width becomes
+    ``(size - 1) * strides - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding``.
+
+    Args:
+        channels: The channels of the output.
+        kernel_size: The length of the filters.
+        strides: The factor of upsampling.
+        padding: How much to cut from each side of the output.
+        output_padding: How much to add at the far end of the output.
+        dilation: The distance between the elements of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCW", or "NWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (in_channels, channels / groups, *kernel_size) with channels
+            first.
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Conv1DTranspose(5, 4, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 8))).shape
+        (2, 5, 16)
+    """
 
     def __init__(
         self,
@@ -259,7 +338,34 @@ class Conv1DTranspose(_Conv):
 
 
 class Conv2DTranspose(_Conv):
-    """The transpose of ``Conv2D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+    """Upsample images: (batch, in_channels, height, width) to (batch, channels, height', width').
+
+    This is the transpose of ``Conv2D``. Each size becomes
+    ``(size - 1) * strides - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding``.
+
+    Args:
+        channels: The channels of the output.
+        kernel_size: The height and width of the filters. Here and below, one number stands for both.
+        strides: The factor of upsampling.
+        padding: How much to cut from each side of the output.
+        output_padding: How much to add at the far end of the output.
+        dilation: The distance between the elements of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCHW", or "NHWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (in_channels, channels / groups, *kernel_size) with channels
+            first.
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Conv2DTranspose(5, 4, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 8, 8))).shape
+        (2, 5, 16, 16)
+    """
 
     def __init__(
         self,
@@ -286,7 +392,34 @@ class Conv2DTranspose(_Conv):
 
 
 class Conv3DTranspose(_Conv):
-    """The transpose of ``Conv3D``, which upsamples. ``output_padding`` lengthens the output at its far end."""
+    """Upsample volumes: (batch, in_channels, depth, height, width) to (batch, channels, depth', height', width').
+
+    This is the transpose of ``Conv3D``. Each size becomes
+    ``(size - 1) * strides - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding``.
+
+    Args:
+        channels: The channels of the output.
+        kernel_size: The depth, height and width of the filters. Here and below, one number stands for all three.
+        strides: The factor of upsampling.
+        padding: How much to cut from each side of the output.
+        output_padding: How much to add at the far end of the output.
+        dilation: The distance between the elements of a window.
+        groups: Cut the channels into this many groups, each with its own filters.
+        layout: "NCDHW", or "NDHWC" for channels last.
+        activation: A name that ``Activation`` takes, to apply to the result.
+        use_bias: Whether to add a learned number to each channel.
+        weight_initializer: For the filters, of shape (in_channels, channels / groups, *kernel_size) with channels
+            first.
+        bias_initializer: For the bias.
+        in_channels: The channels of the input, or 0 to take them from the first call.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> layer = nn.Conv3DTranspose(5, 4, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(nd.ones((2, 3, 8, 8, 8))).shape
+        (2, 5, 16, 16, 16)
+    """
 
     def __init__(
         self,
@@ -313,7 +446,17 @@ class Conv3DTranspose(_Conv):
 
 
 class ReflectionPad2D(HybridBlock):
-    """Pads an image with its mirror image. ``padding`` is one width, or the 8 widths that ``nd.pad`` takes."""
+    """Pad images of shape (batch, channels, height, width) with their mirror image. The edge is not repeated.
+
+    Args:
+        padding: One width for all four sides, or the eight numbers (0, 0, 0, 0, top, bottom, left, right).
+        **kwargs: ``prefix`` and ``params``, as for ``Block``.
+
+    Example:
+        >>> y = nn.ReflectionPad2D(1)(nd.arange(9).reshape(1, 1, 3, 3))
+        >>> y.shape, y[0, 0, 1].asnumpy().tolist()
+        ((1, 1, 5, 5), [1.0, 0.0, 1.0, 2.0, 1.0])
+    """
 
     def __init__(self, padding: Sizes = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -15,7 +15,24 @@ _OWN_OPERATORS = ("tanh", "relu", "sigmoid", "softsign")
 
 
 class RecurrentCell(Block):
-    """The base of cells. A subclass defines ``state_info`` and one step."""
+    """The base of cells, which take one step of a sequence: ``output, states = cell(x, states)``.
+
+    A subclass writes ``state_info`` and ``forward``, and inherits ``begin_state`` and ``unroll``.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> class RunningSum(gluon.rnn.RecurrentCell):
+        ...     def state_info(self, batch_size=0):
+        ...         return [{"shape": (batch_size, 1)}]
+        ...     def forward(self, x, states):
+        ...         return x + states[0], [x + states[0]]
+        >>> outputs, _ = RunningSum().unroll(3, nd.ones((1, 3, 1)), merge_outputs=True)
+        >>> outputs.asnumpy().tolist()
+        [[[1.0], [2.0], [3.0]]]
+    """
 
     _modified: bool  # a modifier has wrapped it, and makes its states from now on
     _counter: int  # of steps, for the names of nodes
@@ -39,7 +56,17 @@ class RecurrentCell(Block):
         raise NotImplementedError(f"{type(self).__name__} must define state_info.")
 
     def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = ndarray.zeros, **kwargs: Any) -> list[Any]:
-        """Make the first states by calling ``func`` with each one's name and shape, and with ``kwargs``."""
+        """Return a list of states to start a sequence with.
+
+        Args:
+            batch_size: The number of sequences.
+            func: What makes each state from the keywords ``name`` and ``shape``, such as ``nd.zeros`` or ``sym.zeros``.
+            **kwargs: More keywords for ``func``, such as ``ctx`` and ``dtype``.
+
+        Example:
+            >>> [state.shape for state in gluon.rnn.LSTMCell(8).begin_state(batch_size=3)]
+            [(3, 8), (3, 8)]
+        """
         self._require_unmodified()
         states = []
         for info in self.state_info(batch_size):
@@ -76,10 +103,25 @@ class RecurrentCell(Block):
         merge_outputs: bool | None = None,
         valid_length: Any = None,
     ) -> Any:
-        """Run ``length`` steps, and return the outputs and the last states.
+        """Run the cell over a sequence, and return the outputs and the last states.
 
-        ``inputs`` is an array in ``layout``, or a list of steps. ``merge_outputs`` chooses the same for the outputs.
-        Beyond a sample's ``valid_length`` its outputs are zero and its states no longer count.
+        Args:
+            length: The number of steps.
+            inputs: One array in ``layout``, or a list of steps of shape (batch, features).
+            begin_state: The first states. None means zeros.
+            layout: "NTC" for (batch, time, features), or "TNC". The layers ``RNN``, ``LSTM`` and ``GRU`` default to
+                "TNC".
+            merge_outputs: True for one array in ``layout``, False for a list of steps, None for whichever needs no
+                work.
+            valid_length: The length of each sequence, of shape (batch,). Later outputs are zero, and the states that
+                are returned are those of its last valid step.
+
+        Example:
+            >>> cell = gluon.rnn.GRUCell(8)
+            >>> cell.initialize()
+            >>> outputs, states = cell.unroll(5, nd.ones((3, 5, 4)), merge_outputs=True)
+            >>> outputs.shape, states[0].shape
+            ((3, 5, 8), (3, 8))
         """
         self.reset()
         axis = sequences.time_axis(layout)
@@ -116,7 +158,21 @@ class RecurrentCell(Block):
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
-    """The base of cells whose step is a ``hybrid_forward``."""
+    """The base of cells that can be hybridized. A subclass writes ``state_info`` and ``hybrid_forward``.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> class RunningSum(gluon.rnn.HybridRecurrentCell):
+        ...     def state_info(self, batch_size=0):
+        ...         return [{"shape": (batch_size, 1)}]
+        ...     def hybrid_forward(self, F, x, states):
+        ...         return x + states[0], [x + states[0]]
+        >>> RunningSum()(nd.ones((1, 1)), [nd.ones((1, 1))])[0].asnumpy().tolist()
+        [[2.0]]
+    """
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)

@@ -81,7 +81,23 @@ class _Stack(_Composite):
 
 
 class SequentialRNNCell(_Stack):
-    """A stack of cells, each of which takes the output of the one below."""
+    """A stack of cells, each of which takes the output of the one before.
+
+    Fill it with ``add``. Its states are those of its cells, in one flat list.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> stack = gluon.rnn.SequentialRNNCell()
+        >>> stack.add(gluon.rnn.LSTMCell(8))
+        >>> stack.add(gluon.rnn.GRUCell(6))
+        >>> stack.initialize()
+        >>> output, states = stack(nd.ones((3, 4)), stack.begin_state(batch_size=3))
+        >>> output.shape, len(states)
+        ((3, 6), 3)
+    """
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -91,14 +107,44 @@ class SequentialRNNCell(_Stack):
 
 
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
-    """A ``SequentialRNNCell`` that can be part of a hybrid block."""
+    """A stack of hybrid cells, each of which takes the output of the one before. It can be part of a hybrid block.
+
+    Fill it with ``add``. Its states are those of its cells, in one flat list.
+
+    Args:
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> stack = gluon.rnn.HybridSequentialRNNCell()
+        >>> stack.add(gluon.rnn.LSTMCell(8))
+        >>> stack.add(gluon.rnn.GRUCell(6))
+        >>> stack.initialize()
+        >>> output, states = stack(nd.ones((3, 4)), stack.begin_state(batch_size=3))
+        >>> output.shape, len(states)
+        ((3, 6), 3)
+    """
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         return self(inputs, states)
 
 
 class BidirectionalCell(_Composite, HybridRecurrentCell):
-    """Runs ``l_cell`` forwards and ``r_cell`` backwards over a sequence, and joins their outputs."""
+    """Run two cells over a sequence in opposite directions, and join their outputs along the features.
+
+    It needs the whole sequence, so use ``unroll``: it cannot be called for one step.
+
+    Args:
+        l_cell: The cell that runs forwards. Its states come first.
+        r_cell: The cell that runs backwards.
+        output_prefix: What the names of the output symbols start with.
+
+    Example:
+        >>> cell = gluon.rnn.BidirectionalCell(gluon.rnn.GRUCell(8), gluon.rnn.GRUCell(8))
+        >>> cell.initialize()
+        >>> cell.unroll(5, nd.ones((3, 5, 4)), merge_outputs=True)[0].shape
+        (3, 5, 16)
+    """
 
     def __init__(self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_") -> None:
         super().__init__(prefix="")

@@ -48,7 +48,29 @@ class GatedCell(HybridRecurrentCell):
 
 
 class RNNCell(GatedCell):
-    """The plain recurrence ``h = activation(W x + b + U h + c)``."""
+    """One step of the plain recurrence: ``h = activation(W x + b + U h + c)``.
+
+    ``cell(x, [h])`` takes (batch, input_size) and (batch, hidden_size), and returns ``(h, [h])``. ``unroll`` runs a
+    sequence, which the layer ``RNN`` does faster.
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        activation: A name that ``nn.Activation`` takes, or a block.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        input_size: The features of the input, or 0 to take them from the first call.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> cell = gluon.rnn.RNNCell(8)
+        >>> cell.initialize()
+        >>> output, states = cell(nd.ones((3, 4)), cell.begin_state(3))
+        >>> output.shape, len(states)
+        ((3, 8), 1)
+    """
 
     def __init__(
         self,
@@ -113,7 +135,34 @@ def gru_step(
 
 
 class LSTMCell(GatedCell):
-    """Long short-term memory. The states are the output and the memory; the gates are input, forget, cell, output."""
+    """One step of long short-term memory.
+
+    ``cell(x, [h, c])`` takes (batch, input_size) and two of (batch, hidden_size), and returns ``(h, [h, c])``.
+    ``unroll`` runs a sequence, which the layer ``LSTM`` does faster. The weights hold the gates in this order::
+
+        i, f, g, o = split(x @ i2h_weight.T + i2h_bias + h @ h2h_weight.T + h2h_bias)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        input_size: The features of the input, or 0 to take them from the first call.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+        activation: What stands for tanh above: a name that ``nn.Activation`` takes, or a block.
+        recurrent_activation: What stands for the sigmoid.
+
+    Example:
+        >>> cell = gluon.rnn.LSTMCell(8)
+        >>> cell.initialize()
+        >>> output, (h, c) = cell(nd.ones((3, 4)), cell.begin_state(3))
+        >>> output.shape, cell.i2h_weight.shape
+        ((3, 8), (32, 4))
+    """
 
     def __init__(
         self,
@@ -149,7 +198,33 @@ class LSTMCell(GatedCell):
 
 
 class GRUCell(GatedCell):
-    """A gated recurrent unit, with the gates reset, update, new. As in cuDNN, reset applies after the projection."""
+    """One step of a gated recurrent unit.
+
+    ``cell(x, [h])`` takes (batch, input_size) and (batch, hidden_size), and returns ``(h, [h])``. ``unroll`` runs a
+    sequence, which the layer ``GRU`` does faster. As in cuDNN, the reset gate applies after the projection::
+
+        xr, xz, xn = split(x @ i2h_weight.T + i2h_bias)
+        hr, hz, hn = split(h @ h2h_weight.T + h2h_bias)
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        h = (1 - z) * tanh(xn + r * hn) + z * h
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        input_size: The features of the input, or 0 to take them from the first call.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> cell = gluon.rnn.GRUCell(8)
+        >>> cell.initialize()
+        >>> output, states = cell(nd.ones((3, 4)), cell.begin_state(3))
+        >>> output.shape, cell.i2h_weight.shape
+        ((3, 8), (24, 4))
+    """
 
     def __init__(
         self,

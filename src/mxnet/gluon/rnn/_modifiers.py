@@ -13,7 +13,20 @@ from reglue.core.checks import require
 
 
 class DropoutCell(HybridRecurrentCell):
-    """Applies dropout to its input, with one draw along ``axes``. It has no states."""
+    """Dropout as a cell without states, to go between the cells of a stack.
+
+    Args:
+        rate: The probability that a value is zeroed in training.
+        axes: The axes that share one draw.
+        prefix: What the names of its parameters start with, as for ``Block``.
+        params: Parameters to share, as for ``Block``.
+
+    Example:
+        >>> with autograd.record():
+        ...     output, states = gluon.rnn.DropoutCell(0.5)(nd.ones((10, 10)), [])
+        >>> np.unique(output.asnumpy()).tolist(), states
+        ([0.0, 2.0], [])
+    """
 
     def __init__(self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
@@ -56,7 +69,19 @@ def _remembers_steps(cell: Any) -> bool:
 
 
 class ModifierCell(HybridRecurrentCell):
-    """The base of cells that change what ``base_cell`` does. From then on, use only the modifier."""
+    """The base of cells that wrap another and use its parameters and states. A subclass writes ``hybrid_forward``.
+
+    Args:
+        base_cell: The cell to wrap. From then on, ask the wrapper for the first states.
+
+    Example:
+        >>> class Negated(gluon.rnn.ModifierCell):
+        ...     def hybrid_forward(self, F, x, states):
+        ...         output, states = self.base_cell(x, states)
+        ...         return -output, states
+        >>> Negated(gluon.rnn.GRUCell(8)).begin_state(batch_size=3)[0].shape
+        (3, 8)
+    """
 
     def __init__(self, base_cell: RecurrentCell) -> None:
         require(not base_cell._modified, f"{base_cell.name} is already wrapped in a modifier cell.")
@@ -96,7 +121,21 @@ class ModifierCell(HybridRecurrentCell):
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, each element of the output and of the states keeps its previous value with the given probability."""
+    """Regularize a cell: in training, elements of its output and states keep their previous values at random.
+
+    It remembers its last output. If you step it by hand, call ``reset`` before each new sequence.
+
+    Args:
+        base_cell: The cell to wrap. From then on, ask the wrapper for the first states.
+        zoneout_outputs: The probability that an element of the output keeps its value.
+        zoneout_states: The same for the states.
+
+    Example:
+        >>> cell = gluon.rnn.ZoneoutCell(gluon.rnn.GRUCell(8), zoneout_states=0.1)
+        >>> cell.initialize()
+        >>> cell.unroll(5, nd.ones((3, 5, 4)), merge_outputs=True)[0].shape
+        (3, 5, 8)
+    """
 
     _compiles_alone = False
     _prev_output: Any
@@ -131,7 +170,17 @@ class ZoneoutCell(ModifierCell):
 
 
 class ResidualCell(ModifierCell):
-    """Adds the input to the output of ``base_cell``."""
+    """Add a cell's input to its output. The two must have the same shape, and the states are left as they are.
+
+    Args:
+        base_cell: The cell to wrap. From then on, ask the wrapper for the first states.
+
+    Example:
+        >>> cell = gluon.rnn.ResidualCell(gluon.rnn.GRUCell(2))
+        >>> cell.initialize(mx.init.Zero())
+        >>> cell(nd.array([[1, 2]]), cell.begin_state(batch_size=1))[0].asnumpy().tolist()
+        [[1.0, 2.0]]
+    """
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         output, states = self.base_cell(inputs, states)

@@ -189,7 +189,35 @@ class _RNNLayer(HybridBlock):
 
 
 class RNN(_RNNLayer):
-    """Layers of the plain recurrence, with ``"relu"`` or ``"tanh"``. ``dropout`` applies between layers."""
+    """Run the plain recurrence of ``RNNCell`` over a whole sequence: ``h = activation(W x + b + U h + c)``.
+
+    ``layer(x)`` starts from zeros, and maps (time, batch, input_size) to (time, batch, directions * hidden_size).
+    ``layer(x, states)`` returns the output and the last states. The states are a list of one array of shape (num_layers
+    * directions, batch, hidden_size), in either layout. ``begin_state(batch_size)`` makes them.
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        num_layers: How many layers to stack.
+        activation: "relu" or "tanh". ``RNNCell`` has the other default.
+        layout: "TNC" for (time, batch, features), or "NTC". The cells' ``unroll`` has the other default.
+        dropout: The rate of dropout between layers, in training. There is none after the last.
+        bidirectional: Also run backwards in time, and join the two outputs.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        input_size: The features of the input, or 0 to take them from the first call.
+        dtype: The type of the parameters and the states.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``. With ``use_sequence_length=True``, each call takes a
+            ``sequence_length`` of shape (batch,).
+
+    Example:
+        >>> layer = gluon.rnn.RNN(8, num_layers=2)
+        >>> layer.initialize()
+        >>> output, states = layer(nd.ones((5, 3, 4)), layer.begin_state(3))
+        >>> output.shape, states[0].shape
+        ((5, 3, 8), (2, 3, 8))
+    """
 
     def __init__(
         self,
@@ -214,9 +242,39 @@ class RNN(_RNNLayer):
 
 
 class LSTM(_RNNLayer):
-    """Layers of long short-term memory. The states are the output and the memory.
+    """Run long short-term memory over a whole sequence. ``LSTMCell`` has the formula.
 
-    ``projection_size`` maps each output to that size. The ``state_clip`` arguments bound the memory at each step.
+    ``layer(x)`` starts from zeros, and maps (time, batch, input_size) to (time, batch, directions * hidden_size).
+    ``layer(x, states)`` returns the output and the last states. The states are a list of the output and the memory,
+    each of shape (num_layers * directions, batch, hidden_size), in either layout. ``begin_state(batch_size)`` makes
+    them.
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        num_layers: How many layers to stack.
+        layout: "TNC" for (time, batch, features), or "NTC". The cells' ``unroll`` has the other default.
+        dropout: The rate of dropout between layers, in training. There is none after the last.
+        bidirectional: Also run backwards in time, and join the two outputs.
+        input_size: The features of the input, or 0 to take them from the first call.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        projection_size: Map each output to this size, with a learned matrix. The memory keeps ``hidden_size``.
+        h2r_weight_initializer: For that matrix.
+        state_clip_min: A lower bound on the memory at each step. Give both bounds or neither.
+        state_clip_max: The upper bound.
+        state_clip_nan: Whether clipping also replaces NaN.
+        dtype: The type of the parameters and the states.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``. With ``use_sequence_length=True``, each call takes a
+            ``sequence_length`` of shape (batch,).
+
+    Example:
+        >>> layer = gluon.rnn.LSTM(8, bidirectional=True)
+        >>> layer.initialize()
+        >>> output, (hidden, memory) = layer(nd.ones((5, 3, 4)), layer.begin_state(3))
+        >>> output.shape, memory.shape
+        ((5, 3, 16), (2, 3, 8))
     """
 
     def __init__(
@@ -248,7 +306,33 @@ class LSTM(_RNNLayer):
 
 
 class GRU(_RNNLayer):
-    """Layers of gated recurrent units. ``dropout`` applies between layers."""
+    """Run gated recurrent units over a whole sequence. ``GRUCell`` has the formula.
+
+    ``layer(x)`` starts from zeros, and maps (time, batch, input_size) to (time, batch, directions * hidden_size).
+    ``layer(x, states)`` returns the output and the last states. The states are a list of one array of shape (num_layers
+    * directions, batch, hidden_size), in either layout. ``begin_state(batch_size)`` makes them.
+
+    Args:
+        hidden_size: The size of the state, and so of the output.
+        num_layers: How many layers to stack.
+        layout: "TNC" for (time, batch, features), or "NTC". The cells' ``unroll`` has the other default.
+        dropout: The rate of dropout between layers, in training. There is none after the last.
+        bidirectional: Also run backwards in time, and join the two outputs.
+        input_size: The features of the input, or 0 to take them from the first call.
+        i2h_weight_initializer: For the weights on the input. None leaves them to ``initialize``.
+        h2h_weight_initializer: For the weights on the state.
+        i2h_bias_initializer: For the bias that goes with the input.
+        h2h_bias_initializer: For the bias that goes with the state.
+        dtype: The type of the parameters and the states.
+        **kwargs: ``prefix`` and ``params``, as for ``Block``. With ``use_sequence_length=True``, each call takes a
+            ``sequence_length`` of shape (batch,).
+
+    Example:
+        >>> layer = gluon.rnn.GRU(8, layout="NTC")
+        >>> layer.initialize()
+        >>> layer(nd.ones((3, 5, 4))).shape
+        (3, 5, 8)
+    """
 
     def __init__(
         self,
