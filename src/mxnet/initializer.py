@@ -47,7 +47,19 @@ _BY_PLAIN_NAME = {
 
 
 class InitDesc(str):
-    """A parameter's name, with its symbol's attributes and the initializer that was chosen for the whole model."""
+    """A parameter's name, as a string that also carries what an initializer may need to know.
+
+    Args:
+        name: The name.
+        attrs: The attributes of its variable. An initializer under "__init__" takes precedence.
+        global_init: The initializer of the whole model.
+
+    Example:
+        >>> bias = nd.ones(2)
+        >>> mx.init.Xavier()(mx.init.InitDesc("fc_bias"), bias)
+        >>> bias.asnumpy().tolist()
+        [0.0, 0.0]
+    """
 
     attrs: Mapping[str, Any]
     global_init: Any
@@ -63,7 +75,26 @@ def _root_mean_square(array: Any) -> str:
 
 
 class Initializer:
-    """Fills a parameter according to the end of its name. A subclass writes ``_init_weight``."""
+    """The base of initializers, which give parameters their first values. A subclass writes ``_init_weight``.
+
+    One that is given to a single parameter fills it whatever its name. One that a Module gets for the whole model goes
+    by the end of each name: it fills "weight", sets "bias" and "beta" to 0 and "gamma" to 1, and refuses a name that it
+    does not know. ``Block.initialize`` uses it for every parameter that has none of its own.
+
+    Where an initializer is expected, the lower-case name of a registered one will do, such as "xavier" or "zeros".
+
+    Args:
+        **kwargs: The arguments of the subclass, which ``dumps`` writes down.
+
+    Example:
+        >>> class Identity(mx.init.Initializer):
+        ...     def _init_weight(self, name, arr):
+        ...         arr[:] = nd.eye(*arr.shape)
+        >>> layer = nn.Dense(2, in_units=2)
+        >>> layer.initialize(Identity())
+        >>> layer.weight.data().asnumpy().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+    """
 
     _verbose = False
     _print_func: Callable[[Any], Any] | None = None
@@ -163,7 +194,20 @@ def _draw(distribution: str, scale: float, arr: Any) -> None:
 
 
 class Load:
-    """Takes values from a dict or a ``.params`` file, and leaves the rest to ``default_init``."""
+    """Take values by name from saved arrays.
+
+    Args:
+        param: A dict of NDArrays, or a ".params" file. "arg:" and "aux:" are dropped from the names.
+        default_init: The initializer for the other parameters. With None, they are an error.
+        verbose: Log where each parameter came from.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,))
+        >>> weight.initialize(mx.init.Load({"weight": nd.array([4, 5])}))
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [4.0, 5.0]
+    """
 
     def __init__(self, param: Any, default_init: Any = None, verbose: bool = False) -> None:
         arrays = nd.load(param) if isinstance(param, str | os.PathLike) else param
@@ -184,7 +228,21 @@ class Load:
 
 
 class Mixed:
-    """Uses the initializer of the first regular expression that matches the start of a parameter's name."""
+    """Choose an initializer by the parameter's name.
+
+    The chosen one still goes by the end of the name, so it sets a "bias" to 0: see ``Initializer``.
+
+    Args:
+        patterns: Regular expressions. The first that matches the start of the name wins, so end with ".*".
+        initializers: One for each pattern.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,))
+        >>> weight.initialize(mx.init.Mixed(["embed", ".*"], [mx.init.Normal(), mx.init.One()]))
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [1.0, 1.0]
+    """
 
     def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
         require(len(patterns) == len(initializers), f"{len(patterns)} patterns have {len(initializers)} initializers.")
@@ -200,7 +258,15 @@ class Mixed:
 @register
 @alias("zeros")
 class Zero(Initializer):
-    """Zeros."""
+    """Fill with zeros. Its name is "zeros".
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,))
+        >>> weight.initialize(mx.init.Zero())
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [0.0, 0.0]
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -211,7 +277,15 @@ class Zero(Initializer):
 @register
 @alias("ones")
 class One(Initializer):
-    """Ones."""
+    """Fill with ones. Its name is "ones".
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,))
+        >>> weight.initialize(mx.init.One())
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [1.0, 1.0]
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -221,7 +295,18 @@ class One(Initializer):
 
 @register
 class Constant(Initializer):
-    """A number, or an array that is broadcast to the parameter's shape."""
+    """Fill with given values.
+
+    Args:
+        value: A number, or an array that broadcasts to the parameter's shape.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,))
+        >>> weight.initialize(mx.init.Constant(0.5))
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [0.5, 0.5]
+    """
 
     def __init__(self, value: Any) -> None:
         super().__init__(value=value)
@@ -238,7 +323,21 @@ class Constant(Initializer):
 
 @register
 class Uniform(Initializer):
-    """Uniform between ``-scale`` and ``scale``."""
+    """Draw uniformly between ``-scale`` and ``scale``.
+
+    This is the default of ``initialize``. It takes no account of a layer's size, so deep networks do better with
+    ``Xavier``.
+
+    Args:
+        scale: The largest size of a value.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(200, 100))
+        >>> weight.initialize(mx.init.Uniform(0.5))
+        >>> values = weight.data().asnumpy()
+        >>> round(float(values.min()), 2), round(float(values.max()), 2)
+        (-0.5, 0.5)
+    """
 
     def __init__(self, scale: float = 0.07) -> None:
         super().__init__(scale=scale)
@@ -250,7 +349,18 @@ class Uniform(Initializer):
 
 @register
 class Normal(Initializer):
-    """Normal, with mean 0 and standard deviation ``sigma``."""
+    """Draw from a normal distribution with mean 0.
+
+    Args:
+        sigma: The standard deviation.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(200, 100))
+        >>> weight.initialize(mx.init.Normal(0.2))
+        >>> values = weight.data().asnumpy()
+        >>> round(float(values.std()), 2)
+        0.2
+    """
 
     def __init__(self, sigma: float = 0.01) -> None:
         super().__init__(sigma=sigma)
@@ -262,7 +372,19 @@ class Normal(Initializer):
 
 @register
 class Orthogonal(Initializer):
-    """A random matrix with orthonormal rows or columns, times ``scale``. Later axes count as columns."""
+    """Draw a matrix with orthonormal rows or columns, whichever are fewer. Axes after the first count as columns.
+
+    Args:
+        scale: A factor on the matrix.
+        rand_type: The noise that it is made from: "uniform" or "normal".
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2, 5))
+        >>> weight.initialize(mx.init.Orthogonal(scale=1))
+        >>> values = weight.data().asnumpy()
+        >>> np.allclose(values @ values.T, np.eye(2), atol=1e-5)
+        True
+    """
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         one_of("rand_type", rand_type, ("uniform", "normal"))
@@ -278,7 +400,23 @@ class Orthogonal(Initializer):
 
 @register
 class Xavier(Initializer):
-    """Uniform or Gaussian with scale ``sqrt(magnitude / fan)``, where the fan is ``in``, ``out`` or their ``avg``."""
+    """Draw values whose scale suits the size of the layer: ``sqrt(magnitude / fan)``. The default is Glorot's.
+
+    For a weight of shape (outputs, inputs, *kernel), the fans are ``inputs`` and ``outputs``, each times the size of
+    the kernel. A parameter with one axis is an error.
+
+    Args:
+        rnd_type: "uniform" between minus and plus the scale, or "gaussian" with the scale as its standard deviation.
+        factor_type: Which fan: "in", "out", or "avg" for their mean.
+        magnitude: The numerator. "gaussian", "in" and 2 give He's initialization.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(200, 100))
+        >>> weight.initialize(mx.init.Xavier("gaussian", "in", magnitude=4))
+        >>> values = weight.data().asnumpy()
+        >>> round(float(values.std()), 2)
+        0.2
+    """
 
     def __init__(self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3) -> None:
         one_of("rnd_type", rnd_type, ("uniform", "gaussian"))
@@ -297,7 +435,19 @@ class Xavier(Initializer):
 
 @register
 class MSRAPrelu(Xavier):
-    """He initialization, for a rectifier whose negative side has this ``slope``."""
+    """He's initialization for rectifiers: normal, with the variance ``2 / ((1 + slope ** 2) * fan)``.
+
+    Args:
+        factor_type: Which fan, as for ``Xavier``: "in", "out" or "avg".
+        slope: The rectifier's slope for negative values. For a ReLU, pass 0.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(200, 100))
+        >>> weight.initialize(mx.init.MSRAPrelu("out", slope=0))
+        >>> values = weight.data().asnumpy()
+        >>> round(float(values.std()), 2)
+        0.1
+    """
 
     def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
         super().__init__("gaussian", factor_type, 2 / (1 + slope * slope))
@@ -306,7 +456,17 @@ class MSRAPrelu(Xavier):
 
 @register
 class Bilinear(Initializer):
-    """The kernel with which a transposed convolution interpolates."""
+    """Fill the four-axis weight of a transposed convolution with the kernel of bilinear upsampling.
+
+    Every pair of channels gets the kernel, so give the layer one group per channel to keep them apart.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(1, 1, 4, 4))
+        >>> weight.initialize(mx.init.Bilinear())
+        >>> values = weight.data().asnumpy()
+        >>> values[0, 0, 1].tolist()
+        [0.1875, 0.5625, 0.5625, 0.1875]
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -316,7 +476,18 @@ class Bilinear(Initializer):
 
 @register
 class LSTMBias(Initializer):
-    """``forget_bias`` for an LSTM's forget gate, and zero for the other three."""
+    """Fill the bias of an LSTM with zeros, except for the forget gate. Pass it as ``i2h_bias_initializer``.
+
+    Args:
+        forget_bias: The value for the forget gate, which is the second quarter.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(4,))
+        >>> weight.initialize(mx.init.LSTMBias(2))
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [0.0, 2.0, 0.0, 0.0]
+    """
 
     def __init__(self, forget_bias: float = 1.0) -> None:
         super().__init__(forget_bias=forget_bias)
@@ -329,7 +500,23 @@ class LSTMBias(Initializer):
 
 @register
 class FusedRNN(Initializer):
-    """Fills the parameter vector of a fused RNN piece by piece with ``init``, or else the model's initializer."""
+    """Fill the one parameter vector of the ``RNN`` operator, piece by piece.
+
+    Args:
+        init: The initializer for the pieces. None means that of the whole model.
+        num_hidden: The size of the state.
+        num_layers: The number of layers.
+        mode: "rnn_relu", "rnn_tanh", "lstm" or "gru".
+        bidirectional: Whether each layer has two directions.
+        forget_bias: The value for both biases of an LSTM's forget gate.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(4,))
+        >>> weight.initialize(mx.init.FusedRNN(mx.init.Constant(3), 1, 1, "rnn_tanh"))
+        >>> values = weight.data().asnumpy()
+        >>> values.tolist()
+        [3.0, 3.0, 0.0, 0.0]
+    """
 
     def __init__(
         self,

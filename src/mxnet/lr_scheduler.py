@@ -14,7 +14,27 @@ __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorSche
 
 
 class LRScheduler:
-    """The base of schedules. For ``warmup_steps`` updates the rate rises from ``warmup_begin_lr``, or stays there."""
+    """The base of schedules, which map the number of updates to a learning rate. A subclass writes ``__call__``.
+
+    Give one to an optimizer as ``lr_scheduler``. It counts updates, not epochs. The stock schedules remember how far
+    they have got, so plot a copy and not the one that will train.
+
+    Args:
+        base_lr: The rate after the warm-up. The optimizer's ``learning_rate`` replaces it.
+        warmup_steps: The number of updates in the warm-up. They count towards the other arguments too.
+        warmup_begin_lr: The rate at the start of the warm-up.
+        warmup_mode: "linear" to rise to ``base_lr``, or "constant" to stay at ``warmup_begin_lr``.
+
+    Example:
+        >>> class Inverse(mx.lr_scheduler.LRScheduler):
+        ...     def __call__(self, num_update):
+        ...         if num_update < self.warmup_steps:
+        ...             return self.get_warmup_lr(num_update)
+        ...         return self.base_lr * self.warmup_steps / num_update
+        >>> schedule = Inverse(base_lr=1.0, warmup_steps=4)
+        >>> [schedule(update) for update in (1, 4, 8)]
+        [0.25, 1.0, 0.5]
+    """
 
     warmup_steps = 0  # for schedules saved before MXNet had a warm-up
 
@@ -53,7 +73,22 @@ def _check_factor(factor: float) -> None:
 
 
 class FactorScheduler(LRScheduler):
-    """Multiplies the rate by ``factor`` every ``step`` updates, down to ``stop_factor_lr``."""
+    """Multiply the rate by a factor at regular intervals: ``base_lr * factor ** ((update - 1) // step)``.
+
+    Args:
+        step: The number of updates, not epochs, between changes.
+        factor: What to multiply the rate by, at most 1.
+        stop_factor_lr: The rate falls no lower than this.
+        base_lr: The rate after the warm-up. The optimizer's ``learning_rate`` replaces it.
+        warmup_steps: The number of updates in the warm-up. They count towards the other arguments too.
+        warmup_begin_lr: The rate at the start of the warm-up.
+        warmup_mode: "linear" to rise to ``base_lr``, or "constant" to stay at ``warmup_begin_lr``.
+
+    Example:
+        >>> schedule = mx.lr_scheduler.FactorScheduler(step=10, factor=0.5, base_lr=1.0)
+        >>> [schedule(update) for update in (10, 11, 21)]
+        [1.0, 0.5, 0.25]
+    """
 
     def __init__(
         self,
@@ -77,7 +112,21 @@ class FactorScheduler(LRScheduler):
 
 
 class MultiFactorScheduler(LRScheduler):
-    """Multiplies the rate by ``factor`` after each of the updates listed in ``step``."""
+    """Multiply the rate by a factor after each of the listed updates.
+
+    Args:
+        step: A rising list of updates, not epochs.
+        factor: What to multiply the rate by, at most 1.
+        base_lr: The rate after the warm-up. The optimizer's ``learning_rate`` replaces it.
+        warmup_steps: The number of updates in the warm-up. They count towards the other arguments too.
+        warmup_begin_lr: The rate at the start of the warm-up.
+        warmup_mode: "linear" to rise to ``base_lr``, or "constant" to stay at ``warmup_begin_lr``.
+
+    Example:
+        >>> schedule = mx.lr_scheduler.MultiFactorScheduler(step=[10, 50], factor=0.5, base_lr=1.0)
+        >>> [schedule(update) for update in (10, 11, 51)]
+        [1.0, 0.5, 0.25]
+    """
 
     def __init__(
         self,
@@ -129,7 +178,24 @@ class _Decay(LRScheduler):
 
 
 class PolyScheduler(_Decay):
-    """Falls from ``base_lr`` to ``final_lr`` at ``max_update``, as the remaining share to the power ``pwr``."""
+    """Lower the rate along a power curve: ``final_lr + (base_lr - final_lr) * (1 - done) ** pwr``.
+
+    ``done`` runs from 0 at the end of the warm-up to 1 at ``max_update``.
+
+    Args:
+        max_update: The update at which the rate reaches ``final_lr``.
+        base_lr: The rate after the warm-up. Set it here: the optimizer's ``learning_rate`` does not move the curve.
+        pwr: The power. 1 gives a straight line.
+        final_lr: The rate at the end, and from then on.
+        warmup_steps: The number of updates in the warm-up. They count towards the other arguments too.
+        warmup_begin_lr: The rate at the start of the warm-up.
+        warmup_mode: "linear" to rise to ``base_lr``, or "constant" to stay at ``warmup_begin_lr``.
+
+    Example:
+        >>> schedule = mx.lr_scheduler.PolyScheduler(max_update=100, base_lr=1.0)
+        >>> [schedule(update) for update in (0, 50, 100)]
+        [1.0, 0.25, 0.0]
+    """
 
     def __init__(
         self,
@@ -149,7 +215,23 @@ class PolyScheduler(_Decay):
 
 
 class CosineScheduler(_Decay):
-    """Falls from ``base_lr`` to ``final_lr`` at ``max_update``, along half a cosine wave."""
+    """Lower the rate along half a cosine wave: ``final_lr + (base_lr - final_lr) * (1 + cos(pi * done)) / 2``.
+
+    ``done`` runs from 0 at the end of the warm-up to 1 at ``max_update``.
+
+    Args:
+        max_update: The update at which the rate reaches ``final_lr``.
+        base_lr: The rate after the warm-up. Set it here: the optimizer's ``learning_rate`` does not move the curve.
+        final_lr: The rate at the end, and from then on.
+        warmup_steps: The number of updates in the warm-up. They count towards the other arguments too.
+        warmup_begin_lr: The rate at the start of the warm-up.
+        warmup_mode: "linear" to rise to ``base_lr``, or "constant" to stay at ``warmup_begin_lr``.
+
+    Example:
+        >>> schedule = mx.lr_scheduler.CosineScheduler(max_update=110, base_lr=1.0, warmup_steps=10)
+        >>> [schedule(update) for update in (5, 10, 60, 110)]
+        [0.5, 1.0, 0.5, 0.0]
+    """
 
     def _height(self, done: float) -> float:
         return (1 + math.cos(math.pi * done)) / 2

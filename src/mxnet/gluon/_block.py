@@ -24,9 +24,30 @@ from reglue.trace.values import MISSING, REVISION, Watched
 
 
 class Block(Watched):
-    """A layer or a model. Assign its children and parameters as attributes, and define ``forward``.
+    """A layer or a model. A subclass assigns its children as attributes, and defines ``forward``.
 
-    ``prefix`` starts the names of its parameters. With ``params``, it shares those of another block.
+    Call ``super().__init__()`` first. Make the block's own parameters with ``self.params.get``, and read them with
+    ``data()``. Blocks in a plain list or dict are not children, so they are neither initialized nor trained: use a
+    ``Sequential`` or ``register_child``. Run a block by calling it, not its ``forward``, or hooks are skipped.
+
+    A ``Block`` always runs eagerly. To compile or export a model, derive it from ``HybridBlock``.
+
+    Args:
+        prefix: What the names of its parameters start with. None makes one from the class and a count, as in "dense0_".
+        params: A ``ParameterDict`` whose parameters this block uses in place of new ones, as in
+            ``params=other.params``. Pass it to tie the weights of two blocks.
+
+    Example:
+        >>> class Model(gluon.Block):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.hidden, self.output = nn.Dense(8), nn.Dense(2)
+        ...     def forward(self, x):
+        ...         return self.output(nd.relu(self.hidden(x)))
+        >>> net = Model()
+        >>> net.initialize()
+        >>> net(nd.ones((4, 3))).shape
+        (4, 2)
     """
 
     _created_at: Location | None = None
@@ -114,18 +135,52 @@ class Block(Watched):
         return self._params
 
     def name_scope(self) -> _BlockScope:
-        """Return a scope in which new blocks are named after this one."""
+        """Return a ``with`` scope in which the names of new blocks start with this block's prefix.
+
+        The names matter to ``collect_params``, to ``export`` and to sharing through ``params``. ``save_parameters``
+        does not use them.
+
+        Example:
+            >>> net = nn.Sequential(prefix="model_")
+            >>> with net.name_scope():
+            ...     net.add(nn.Dense(2))
+            >>> list(net.collect_params())
+            ['model_dense0_weight', 'model_dense0_bias']
+        """
         return self._scope
 
     def register_child(self, block: "Block", name: str | None = None) -> None:
-        """Add a child. Assigning it as an attribute does the same."""
+        """Add a child, so that its parameters are collected, initialized and saved. Assigning an attribute does this.
+
+        Args:
+            block: The child.
+            name: Its name in saved files. None numbers it.
+
+        Example:
+            >>> net = gluon.Block()
+            >>> net.register_child(nn.Dense(2, prefix="head_"))
+            >>> list(net.collect_params())
+            ['head_weight', 'head_bias']
+        """
         name = str(len(self._children)) if name is None else name
         if self._children.get(name) is not block:
             self._children[name] = block
             self._revise()
 
     def apply(self, fn: Callable[["Block"], Any]) -> Self:
-        """Call ``fn`` on every block below this one, and then on this one."""
+        """Call a function on every block below this one, children first, and then on this one. Return this block.
+
+        Args:
+            fn: It takes a block. Its result is not used.
+
+        Example:
+            >>> net = nn.Sequential()
+            >>> net.add(nn.Dense(2), nn.Flatten())
+            >>> _ = net.apply(lambda block: print(type(block).__name__))
+            Dense
+            Flatten
+            Sequential
+        """
         for child in self._children.values():
             child.apply(fn)
         fn(self)
@@ -134,7 +189,20 @@ class Block(Watched):
     # Parameters
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """Return the parameters of this block and all below it, or those whose names match the regex ``select``."""
+        """Return the parameters of this block and all below it, by their full names.
+
+        The dict is new, but the parameters are the block's own. It includes those that are not trained, such as the
+        running averages of ``BatchNorm``.
+
+        Args:
+            select: A regular expression that must match the start of the name. So write ".*weight", not "weight".
+
+        Example:
+            >>> net = nn.Dense(2, prefix="head_")
+            >>> list(net.collect_params(".*bias"))
+            ['head_bias']
+            >>> net.collect_params().setattr("grad_req", "null")  # freeze it
+        """
         self._check_container_with_block()
         found = ParameterDict(self._params.prefix)
         found.update({name: each for name, each in self.params.items() if not select or re.match(select, name)})
@@ -166,11 +234,40 @@ class Block(Watched):
     def initialize(
         self, init: Any = initializer.Uniform(), ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
-        """Initialize all parameters on ``ctx``, with ``init`` where they have no initializer of their own."""
+        """Give first values to the parameters of this block and all below it.
+
+        A parameter whose shape depends on the input gets them at the first call, and ``data()`` raises until then.
+
+        Args:
+            init: An initializer or its name, for the parameters that have none of their own. Most biases have "zeros".
+                It goes by the end of each name: see ``mx.init.Initializer``.
+            ctx: A context, or a list for a copy on each. None means the current context.
+            verbose: Log each parameter as it is filled, at the level INFO.
+            force_reinit: Also initialize parameters that have values. Otherwise they keep them, with a warning.
+
+        Example:
+            >>> net = nn.Dense(1, in_units=2)
+            >>> net.initialize(mx.init.Constant(3))
+            >>> net.weight.data().asnumpy().tolist(), net.bias.data().asnumpy().tolist()
+            ([[3.0, 3.0]], [0.0])
+        """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def cast(self, dtype: Any) -> None:
-        """Convert all parameters to ``dtype``."""
+        """Convert the parameters of this block and all below it. Inputs are not converted: do that with ``astype``.
+
+        ``BatchNorm`` keeps float32 parameters when it is cast to half precision.
+
+        Args:
+            dtype: The new type, such as "float16".
+
+        Example:
+            >>> net = nn.Dense(2)
+            >>> net.initialize()
+            >>> net.cast("float64")
+            >>> net(nd.ones((1, 3), dtype="float64")).dtype
+            <class 'numpy.float64'>
+        """
         for child in self._children.values():
             child.cast(dtype)
         for parameter in self.params.values():
@@ -178,12 +275,38 @@ class Block(Watched):
         self._revise()
 
     def reset_ctx(self, ctx: Any) -> None:
-        """Move all parameters to one context or several."""
+        """Move the parameters of this block and all below it. Make the ``Trainer`` after this.
+
+        Args:
+            ctx: A context, or a list for a copy on each.
+
+        Example:
+            >>> net = nn.Dense(2, in_units=3)
+            >>> net.initialize()
+            >>> net.reset_ctx([mx.cpu(0), mx.cpu(1)])
+            >>> net.weight.list_ctx()
+            [cpu(0), cpu(1)]
+        """
         self.collect_params().reset_ctx(ctx)
 
     @entry_point
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
-        """Write the parameters under their attribute paths. With ``deduplicate``, a shared one is written once."""
+        """Write the parameters to a file, under their attribute paths, such as "features.0.weight".
+
+        The file has no code and no graph: ``load_parameters`` needs a model of the same structure. For a file that
+        stands alone, use ``HybridBlock.export``. Every parameter must have values, so call the model once first.
+
+        Args:
+            filename: The file, usually ending in ".params".
+            deduplicate: Write a shared parameter only once.
+
+        Example:
+            >>> net = nn.Dense(2, in_units=3)
+            >>> net.initialize()
+            >>> net.save_parameters("net.params")
+            >>> list(nd.load("net.params"))
+            ['weight', 'bias']
+        """
         by_path = self._collect_params_with_prefix()
         if deduplicate:
             by_path = dict({id(parameter): (path, parameter) for path, parameter in by_path.items()}.values())
@@ -199,9 +322,24 @@ class Block(Watched):
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Read a file from ``save_parameters``, ``export`` or an older method. If it does not fit, nothing changes.
+        """Read the parameters from a file. If it does not fit, the error lists what is wrong, and nothing changes.
 
-        With ``cast_dtype``, differing types become that of the ``dtype_source``: 'current' or 'saved'.
+        The block need not be initialized first.
+
+        Args:
+            filename: A file from ``save_parameters``, ``export`` or ``ParameterDict.save``.
+            ctx: Where to put parameters that are not initialized: a context or a list. None means the CPU.
+            allow_missing: Leave alone the parameters that have no saved value. Otherwise they are an error.
+            ignore_extra: Skip saved values that have no parameter. Otherwise they are an error.
+            cast_dtype: Accept saved values of another type. Otherwise they are an error.
+            dtype_source: With ``cast_dtype``, which type wins: "current" or "saved".
+
+        Example:
+            >>> nd.save("net.params", {"weight": nd.ones((1, 3)), "bias": nd.ones(1)})
+            >>> net = nn.Dense(1)
+            >>> net.load_parameters("net.params")
+            >>> net(nd.array([[1, 2, 3]])).asnumpy().tolist()
+            [[7.0]]
         """
         saved = _loading.without_kinds(_loading.read(filename))
         self._load_saved(
@@ -244,16 +382,54 @@ class Block(Watched):
     # Running
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Hybridize every HybridBlock below this one."""
+        """Hybridize every ``HybridBlock`` below this one. This block's own ``forward`` stays eager.
+
+        Args:
+            active: False makes them eager again.
+            **kwargs: The options of ``HybridBlock.hybridize``.
+
+        Example:
+            >>> net = nn.Sequential()
+            >>> net.add(nn.Dense(2), nn.Lambda("relu"))
+            >>> net.initialize()
+            >>> net.hybridize()
+            >>> net(nd.ones((4, 3))).shape
+            (4, 2)
+        """
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs)`` before each forward. The hybridized blocks above this one run eagerly."""
+        """Call a function before each call of this block. Return a handle, whose ``detach`` removes the hook.
+
+        While it is attached, the hybridized blocks above this one run eagerly.
+
+        Args:
+            hook: It takes the block and the tuple of its inputs. Its result is not used.
+
+        Example:
+            >>> net = nn.Flatten()
+            >>> with net.register_forward_pre_hook(lambda block, inputs: print(inputs[0].shape)):
+            ...     y = net(nd.ones((2, 3, 4)))
+            (2, 3, 4)
+        """
         return self._add_hook(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call ``hook(block, inputs, output)`` after each forward. The hybridized blocks above this one run eagerly."""
+        """Call a function after each call of this block. Return a handle, whose ``detach`` removes the hook.
+
+        While it is attached, the hybridized blocks above this one run eagerly.
+
+        Args:
+            hook: It takes the block, the tuple of its inputs, and its output. Its result is not used.
+
+        Example:
+            >>> net = nn.Flatten()
+            >>> handle = net.register_forward_hook(lambda block, inputs, output: print(output.shape))
+            >>> y = net(nd.ones((2, 3, 4)))
+            (2, 12)
+            >>> handle.detach()
+        """
         return self._add_hook(self._forward_hooks, hook)
 
     def _add_hook(self, hooks: OrderedDict[int, Callable[..., Any]], hook: Callable[..., Any]) -> HookHandle:
@@ -263,7 +439,19 @@ class Block(Watched):
         return handle
 
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
-        """Call ``callback(name, operator, array)`` on each output, or also input, of the hybridized blocks' nodes."""
+        """Call a function on the output of each operator in the hybridized blocks at or below this one.
+
+        Args:
+            callback: It takes the name of the output and that of the operator, both as bytes, and the array.
+            monitor_all: Call it on each input too.
+
+        Example:
+            >>> net = nn.Activation("relu", prefix="act_")
+            >>> net.hybridize()
+            >>> net.register_op_hook(lambda name, operator, array: print(name.decode(), array.shape))
+            >>> y = net(nd.ones((2, 3)))
+            act_fwd_output (2, 3)
+        """
         for child in self._children.values():
             child.register_op_hook(callback, monitor_all)
 
@@ -304,5 +492,15 @@ class Block(Watched):
         raise NotImplementedError(f"{type(self).__name__} must define forward.")
 
     def summary(self, *inputs: Any) -> None:
-        """Run once on ``inputs``, and print each layer's output shape and number of parameters."""
+        """Run the block once, and print each layer's output shape and number of parameters.
+
+        Args:
+            *inputs: What to call it with. The block must be initialized.
+
+        Example:
+            >>> net = nn.Dense(2)
+            >>> net.initialize()
+            >>> net.summary(nd.ones((4, 3)))
+            ---...Dense-1 (4, 2) 8...Total params: 8...
+        """
         print(_summary.summarize(self, inputs))

@@ -19,7 +19,20 @@ class _Values(initializer.Initializer):
 
 
 class Constant(Parameter):
-    """A parameter that holds a fixed value and is never trained."""
+    """A parameter with a fixed value, such as anchors or a mask. It is saved and moved with its block, never trained.
+
+    In a block, make one with ``self.params.get_constant(name, value)``. Like any parameter, it needs ``initialize``.
+
+    Args:
+        name: The full name.
+        value: An NDArray, or anything that ``nd.array`` takes.
+
+    Example:
+        >>> mask = gluon.Constant("mask", [1, 0])
+        >>> mask.initialize()
+        >>> mask.data().asnumpy().tolist(), mask.grad_req
+        ([1.0, 0.0], 'null')
+    """
 
     def __init__(self, name: str, value: Any) -> None:
         self.value: NDArray = value if isinstance(value, NDArray) else in_mode(array(value))

@@ -63,9 +63,21 @@ def download(
     retries: int = 5,
     verify_ssl: bool = True,
 ) -> str:
-    """Fetch ``url`` to the file or into the directory ``path``, and return the file's name.
+    """Fetch a file unless it is there already, and return its name. A failed download leaves no partial file.
 
-    A file that is already there is kept, unless ``overwrite`` is set or it does not have ``sha1_hash``.
+    Args:
+        url: An address that starts with "http:", "https:" or "file:".
+        path: The file to write, or a directory that exists. None means the current directory.
+        overwrite: Fetch it even if it is there.
+        sha1_hash: The checksum, in hexadecimal, that it must have. A file with another is fetched again.
+        retries: How many more times to try after a failure.
+        verify_ssl: Whether to check the server's certificate.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("source.txt").write_text("hello")
+        >>> gluon.utils.download(Path("source.txt").resolve().as_uri(), "copy.txt")
+        'copy.txt'
     """
     require(retries >= 0, f"retries must be at least 0, but it is {retries}.")
     one_of("the scheme of url", urlsplit(url).scheme, ("http", "https", "file"))

@@ -42,8 +42,27 @@ _is_array = functools.partial(type.__instancecheck__, Array)
 class HybridBlock(Block):
     """A block that ``hybridize`` can compile and ``export`` can save.
 
-    Define ``hybrid_forward(self, F, x, ...)``, which receives the block's own parameters as keywords, and in which
-    ``F`` is ``mx.nd`` or ``mx.sym``. Or define ``forward(self, x)`` over NDArrays, as in MXNet 2.
+    Define ``hybrid_forward(self, F, x, ...)``. ``F`` is ``mx.nd`` in an eager call and ``mx.sym`` when the block is
+    traced. The block's own parameters arrive as keywords, named as its attributes are. Or define ``forward(self, x)``
+    over NDArrays, as in MXNet 2. Every child must be a ``HybridBlock`` too.
+
+    Args:
+        prefix: What the names of its parameters start with. None makes one from the class and a count, as in "dense0_".
+        params: A ``ParameterDict`` whose parameters this block uses in place of new ones, as in
+            ``params=other.params``. Pass it to tie the weights of two blocks.
+
+    Example:
+        >>> class Scale(gluon.HybridBlock):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.weight = self.params.get("weight", shape=(1, 2), init=mx.init.Constant(3))
+        ...     def hybrid_forward(self, F, x, weight):
+        ...         return F.broadcast_mul(x, weight)
+        >>> net = Scale()
+        >>> net.initialize()
+        >>> net.hybridize()
+        >>> net(nd.array([[1, 2]])).asnumpy().tolist()
+        [[3.0, 6.0]]
     """
 
     _compiles_alone = True  # False for a block that keeps state from one call to the next
@@ -86,13 +105,28 @@ class HybridBlock(Block):
         strict: bool = False,
         **kwargs: Any,
     ) -> None:
-        """Compile the block on its next call, or with ``active=False`` run it eagerly again.
+        """Trace the block at its next call, and run the compiled graph from then on.
 
-        ``backend`` fuses regions for inference, and takes the other keywords as options. With ``strict``, a block
-        that would have to fall back to eager raises instead. Without ``clear``, an earlier backend stays unless another
-        is named. With ``static_alloc`` the process keeps freed memory from now on, and not only from the second call.
-        With ``static_shape`` too, and ``MXNET_ENABLE_CUDA_GRAPHS=1``, a GPU replays CUDA graphs. The remaining
-        arguments tuned MXNet's planner and scheduler: they never changed a result, and here calls are planned anyway.
+        A replayed call does not run the block's Python, so a ``print`` in it shows only while it is traced. A block
+        that cannot be traced runs eagerly. ``mx.debug.explain`` says what happened, and why.
+
+        Args:
+            active: False makes the block eager again.
+            backend: The name of a backend that fuses regions for inference, such as "onnxruntime".
+            clear: Whether to drop an earlier backend when none is named.
+            static_alloc: Make the process keep freed memory from now on, and not only from the second call.
+            static_shape: With ``static_alloc`` and ``MXNET_ENABLE_CUDA_GRAPHS=1``, replay CUDA graphs on a GPU.
+            inline_limit: It tuned MXNet's scheduler and never changed a result. It has no effect here.
+            forward_bulk_size: Likewise.
+            backward_bulk_size: Likewise.
+            strict: Raise an error where the block would fall back to running eagerly.
+            **kwargs: Options of the backend.
+
+        Example:
+            >>> net = nn.HybridLambda(lambda F, x: x * 2)
+            >>> net.hybridize(strict=True)
+            >>> net(nd.array([1, 2])).asnumpy().tolist()
+            [2.0, 4.0]
         """
         if active and static_alloc:
             keep_freed_memory()
@@ -120,7 +154,22 @@ class HybridBlock(Block):
 
     @entry_point
     def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
-        """Hybridize with ``backend``, and prepare for these inputs. The keywords are those of ``hybridize``."""
+        """Hybridize with a backend, and trace the block for prediction now, without waiting for its first call.
+
+        Args:
+            x: An example of the first input.
+            *args: Examples of the other inputs.
+            backend: The name of a backend, as for ``hybridize``.
+            clear: Whether to drop an earlier backend when none is named.
+            **kwargs: The other arguments of ``hybridize``, and the options of the backend.
+
+        Example:
+            >>> net, x = nn.Dense(2, activation="relu"), nd.ones((4, 3))
+            >>> net.initialize()
+            >>> net.optimize_for(x, backend="onnxruntime")
+            >>> net(x).shape
+            (4, 2)
+        """
         self.hybridize(True, backend, clear, **kwargs)
         assert self._compiler is not None
         arguments = self._note_call(self._as_arguments(x, *args))
@@ -270,7 +319,19 @@ class HybridBlock(Block):
 
     @entry_point
     def infer_shape(self, *args: Any) -> None:
-        """Give every parameter the shape that these inputs call for, without initializing any."""
+        """Give every parameter the shape that these inputs call for.
+
+        Override it in a block whose operators cannot infer the shapes of its parameters, and set their ``shape`` there.
+
+        Args:
+            *args: Examples of the inputs.
+
+        Example:
+            >>> net = nn.Dense(2)
+            >>> net.infer_shape(nd.ones((4, 3)))
+            >>> net.weight.shape
+            (2, 3)
+        """
         self._trace_dry(self._as_arguments(*args))
 
     def _deferred_infer_shape(self, *args: Any) -> None:  # blocks that write their own forward call this
@@ -295,9 +356,22 @@ class HybridBlock(Block):
 
     @entry_point
     def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
-        """Write the graph of the last call, in predict mode, and its parameters. Returns the names of the two files.
+        """Write the graph of the last call, in predict mode, and its parameters. Return the names of the two files.
 
-        They are ``<path>-symbol.json`` and ``<path>-<epoch>.params``, which ``SymbolBlock.imports`` and MXNet read.
+        Call the block once first; it need not be hybridized. ``SymbolBlock.imports``, ``reglue convert`` and MXNet read
+        the files. One input is named "data", and several are "data0", "data1" and so on.
+
+        Args:
+            path: The start of both names: ``<path>-symbol.json`` and ``<path>-<epoch>.params``.
+            epoch: The number in the second name.
+            remove_amp_cast: Leave out the casts that automatic mixed precision added.
+
+        Example:
+            >>> net = nn.Dense(2)
+            >>> net.initialize()
+            >>> y = net(nd.ones((4, 3)))
+            >>> net.export("model", epoch=7)
+            ('model-symbol.json', 'model-0007.params')
         """
         graph = _export.exported(self)
         _export.warn_of_limits(self, graph.replay)
@@ -307,7 +381,16 @@ class HybridBlock(Block):
     def to_torch(self) -> GraphModule:
         """Return a trainable ``torch.nn.Module`` for the graph of the last call, with copies of the parameters.
 
-        It starts in ``eval()`` mode, as a block predicts outside ``record()``. It needs reglue to run.
+        It starts in ``eval()`` mode, as a block predicts outside ``record()``. It needs reglue to run; what
+        ``export_torch`` writes does not.
+
+        Example:
+            >>> import torch
+            >>> net = nn.Dense(1)
+            >>> net.initialize(mx.init.One())
+            >>> y = net(nd.ones((4, 3)))
+            >>> net.to_torch()(torch.ones(1, 3)).tolist()
+            [[3.0]]
         """
         names = _export.Names(self)
         predicting, training = (self._as_frozen_graph(None, mode, names) for mode in (False, True))
@@ -323,7 +406,19 @@ class HybridBlock(Block):
     def export_torch(self, path: Path) -> tuple[str, str]:
         """Write the graph of the last call as PyTorch source, with a state dict beside it. Return both names.
 
-        ``path`` ends in ``.py``. The file needs only torch: its ``load()`` returns a trainable ``nn.Module``.
+        The source needs only torch: its ``load()`` returns a trainable ``nn.Module``.
+
+        Args:
+            path: The source file, ending in ".py".
+
+        Example:
+            >>> import runpy, torch
+            >>> net = nn.Dense(1)
+            >>> net.initialize(mx.init.One())
+            >>> y = net(nd.ones((4, 3)))
+            >>> source, weights = net.export_torch("model.py")
+            >>> runpy.run_path(source)["load"]()(torch.ones(1, 3)).tolist()
+            [[3.0]]
         """
         require(self._last_call_made is not None, f"{self.name} has no graph yet. Call it once, with arrays.")
         return _export.write_source(self._as_frozen_graph(), self._last_call_made, path)

@@ -48,10 +48,33 @@ def _positions(ctx_list: Sequence[Context]) -> list[list[int | None]]:
 
 
 class Parameter:
-    """An array of a block, with its gradient. A 0 in ``shape`` is a size that the first forward pass will infer.
+    """An array that a block learns, with its gradient and a copy on each of its contexts.
 
-    ``grad_req`` is 'write', 'add' or 'null'. ``lr_mult`` and ``wd_mult`` scale the optimizer's learning rate and
-    weight decay for this parameter.
+    In a block, make one with ``self.params.get(name, ...)``, which takes the same keywords. It has no values until it
+    is initialized or loaded.
+
+    Args:
+        name: The full name.
+        grad_req: What ``backward`` does with the gradient: "write" replaces it, "add" accumulates until ``zero_grad``,
+            and "null" computes none, which freezes the parameter.
+        shape: The shape. A 0 is a size that the first forward pass infers, and needs ``allow_deferred_init``.
+        dtype: The type of the elements.
+        lr_mult: A factor on the optimizer's learning rate for this parameter.
+        wd_mult: A factor on its weight decay.
+        init: An initializer or its name. It takes precedence over the one given to ``Block.initialize``.
+        allow_deferred_init: Whether ``initialize`` may wait until the shape is known.
+        differentiable: If False, ``grad_req`` stays "null" whatever it is set to.
+        stype: The storage of the values: "default", "row_sparse" or "csr".
+        grad_stype: The storage of the gradient.
+
+    Example:
+        >>> weight = gluon.Parameter("weight", shape=(2,), init=mx.init.Constant(3))
+        >>> weight.initialize()
+        >>> with autograd.record():
+        ...     loss = weight.data() ** 2
+        >>> loss.backward()
+        >>> weight.grad().asnumpy().tolist()
+        [6.0, 6.0]
     """
 
     _init_stream: torch.Generator | None = None  # set by a Trainer whose workers must all draw the same values
@@ -158,9 +181,19 @@ class Parameter:
     def initialize(
         self, init: Any = None, ctx: Any = None, default_init: Any = initializer.Uniform(), force_reinit: bool = False
     ) -> None:
-        """Make the arrays on ``ctx``, now or once the shape is known.
+        """Give the parameter its first values, now or as soon as its shape is known.
 
-        The values come from ``init``, or else the parameter's own initializer, or else ``default_init``.
+        Args:
+            init: An initializer or its name. None means the parameter's own.
+            ctx: A context, or a list for a copy on each. None means the current context.
+            default_init: What to use if the parameter has no initializer either.
+            force_reinit: Initialize it even if it has values. Otherwise it keeps them, with a warning.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", shape=(2,))
+            >>> weight.initialize("ones")
+            >>> weight.data().asnumpy().tolist()
+            [1.0, 1.0]
         """
         if self._data is not None and not force_reinit:
             warnings.warn(f"Parameter {self.name} is initialized already. Pass force_reinit=True.", stacklevel=2)
@@ -274,7 +307,19 @@ class Parameter:
         )
 
     def data(self, ctx: Context | None = None) -> Any:
-        """Return the array on ``ctx``."""
+        """Return the values. This is the parameter's own array, not a copy, so training changes it.
+
+        It raises ``DeferredInitializationError`` while the shape waits for the first forward pass.
+
+        Args:
+            ctx: Which copy. None means the only one, or among several that on the current context.
+
+        Example:
+            >>> layer = nn.Dense(2, in_units=3)
+            >>> layer.initialize()
+            >>> layer.weight.data().shape
+            (2, 3)
+        """
         if self._stype == "row_sparse":
             self._refuse_whole()
         if state.trace is not None:
@@ -330,7 +375,22 @@ class Parameter:
         return self._check_and_get(self._grad, ctx)
 
     def grad(self, ctx: Context | None = None) -> Any:
-        """Return the gradient on ``ctx``."""
+        """Return the gradient. This is the array that ``backward`` writes to, so copy it to keep its values.
+
+        It is an error if ``grad_req`` is "null".
+
+        Args:
+            ctx: Which copy. None means the only one, or among several that on the current context.
+
+        Example:
+            >>> layer = nn.Dense(1)
+            >>> layer.initialize()
+            >>> with autograd.record():
+            ...     y = layer(nd.array([[1, 2]]))
+            >>> y.backward()
+            >>> layer.weight.grad().asnumpy().tolist()
+            [[1.0, 2.0]]
+        """
         return self._gradients(ctx)
 
     def list_grad(self) -> list[NDArray]:
@@ -353,7 +413,18 @@ class Parameter:
         return self._kind._wrap(mean, CPU)
 
     def set_data(self, data: Any) -> None:
-        """Set the values on every context."""
+        """Copy values into the parameter, on every context. Call ``initialize`` first.
+
+        Args:
+            data: An array of the parameter's shape. It supplies any sizes that are still unknown.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", shape=(2,))
+            >>> weight.initialize()
+            >>> weight.set_data(nd.array([4, 5]))
+            >>> weight.data().asnumpy().tolist()
+            [4.0, 5.0]
+        """
         self.shape = data.shape
         if self._data is None:
             if not self._deferred_init:
@@ -367,7 +438,16 @@ class Parameter:
                 (copy if state.trace is None else Parameter.data(self, copy._ctx))[...] = data
 
     def zero_grad(self) -> None:
-        """Set the gradient to zero on every context."""
+        """Set the gradient to zero on every context. With ``grad_req="add"``, call this after each step.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", grad_req="add", shape=(1,))
+            >>> weight.initialize()
+            >>> weight.grad()[:] = 5
+            >>> weight.zero_grad()
+            >>> weight.grad().asnumpy().tolist()
+            [0.0]
+        """
         tape.leave_trace("clears a gradient")
         for gradient in self._grad or ():
             writable(gradient._data).zero_()

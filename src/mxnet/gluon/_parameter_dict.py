@@ -19,7 +19,19 @@ from reglue.formats.files import Path
 
 
 class ParameterDict:
-    """Holds parameters whose names start with ``prefix``. ``get`` looks in ``shared`` before it makes a new one."""
+    """Parameters by their full names, as in ``Block.params`` and from ``Block.collect_params``.
+
+    Index it with a full name. Unlike a dict's, its ``get`` adds the prefix, and makes a parameter that is missing.
+
+    Args:
+        prefix: What ``get`` puts before a name.
+        shared: Another ``ParameterDict``, in which ``get`` looks before it makes a parameter.
+
+    Example:
+        >>> params = gluon.ParameterDict("net_")
+        >>> params.get("weight", shape=(2, 3)) is params["net_weight"]
+        True
+    """
 
     def __init__(self, prefix: str = "", shared: "ParameterDict | None" = None) -> None:
         self._prefix, self._shared = prefix, shared
@@ -58,7 +70,17 @@ class ParameterDict:
         return self._params.get(name)
 
     def get(self, name: str, **kwargs: Any) -> Parameter:
-        """Return the parameter ``prefix + name``, made from the keywords if it is new, or else checked against them."""
+        """Return the parameter named ``prefix + name``, and make it if there is none.
+
+        Args:
+            name: The name without the prefix.
+            **kwargs: The arguments of ``Parameter``. For one that exists, they must agree with it.
+
+        Example:
+            >>> weight = gluon.ParameterDict("net_").get("weight", shape=(2, 3))
+            >>> weight.name, weight.shape
+            ('net_weight', (2, 3))
+        """
         name = self._prefix + name
         parameter = self._get_impl(name)
         if parameter is None:
@@ -76,7 +98,16 @@ class ParameterDict:
         return parameter
 
     def get_constant(self, name: str, value: Any = None) -> Parameter:
-        """Return the constant ``prefix + name``, made from ``value`` if it is new, or else checked against it."""
+        """Return the ``Constant`` named ``prefix + name``, and make it if there is none.
+
+        Args:
+            name: The name without the prefix.
+            value: An NDArray, or anything that ``nd.array`` takes. For one that exists, it must be equal or None.
+
+        Example:
+            >>> gluon.ParameterDict("net_").get_constant("mask", [1, 0]).shape
+            (2,)
+        """
         name = self._prefix + name
         parameter = self._get_impl(name)
         if parameter is None:
@@ -98,7 +129,20 @@ class ParameterDict:
     def initialize(
         self, init: Any = initializer.Uniform(), ctx: Any = None, verbose: bool = False, force_reinit: bool = False
     ) -> None:
-        """Initialize every parameter on ``ctx``, with ``init`` if it has no initializer of its own."""
+        """Give first values to every parameter, as ``Block.initialize`` does.
+
+        Args:
+            init: An initializer or its name, for the parameters that have none of their own.
+            ctx: A context, or a list for a copy on each. None means the current context.
+            verbose: Log each parameter as it is filled, at the level INFO.
+            force_reinit: Also initialize parameters that have values. Otherwise they keep them, with a warning.
+
+        Example:
+            >>> layer = nn.Dense(1, in_units=2)
+            >>> layer.collect_params(".*weight").initialize("ones")
+            >>> layer.weight.data().asnumpy().tolist()
+            [[1.0, 1.0]]
+        """
         if verbose:
             init.set_verbosity(verbose=True)
         for parameter in self.values():
@@ -119,13 +163,39 @@ class ParameterDict:
         return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
 
     def setattr(self, name: str, value: Any) -> None:
-        """Set an attribute, such as ``grad_req`` or ``lr_mult``, on every parameter."""
+        """Set an attribute on every parameter.
+
+        Args:
+            name: The attribute, such as "grad_req", "lr_mult" or "wd_mult".
+            value: Its new value.
+
+        Example:
+            >>> layer = nn.Dense(2)
+            >>> layer.collect_params(".*bias").setattr("wd_mult", 0.0)
+            >>> layer.weight.wd_mult, layer.bias.wd_mult
+            (1.0, 0.0)
+        """
         for parameter in self.values():
             setattr(parameter, name, value)
 
     @entry_point
     def save(self, filename: Path, strip_prefix: str = "") -> None:
-        """Write the values under their names, less ``strip_prefix``."""
+        """Write the values to a file, under their full names.
+
+        Those hold counts such as "dense0_", which differ from one model to the next. ``Block.save_parameters`` avoids
+        that.
+
+        Args:
+            filename: The file.
+            strip_prefix: What to remove from the start of every name.
+
+        Example:
+            >>> layer = nn.Dense(2, in_units=3, prefix="head_")
+            >>> layer.initialize()
+            >>> layer.collect_params().save("head.params")
+            >>> list(nd.load("head.params"))
+            ['head_weight', 'head_bias']
+        """
         if others := [name for name in self if not name.startswith(strip_prefix)]:
             raise ValueError(f"The prefix {strip_prefix!r} cannot be stripped from {others[0]}. Use save_parameters.")
         utils.save(filename, {name.removeprefix(strip_prefix): each._reduce() for name, each in self.items()})
@@ -141,7 +211,24 @@ class ParameterDict:
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Read values from a file, whose names lack ``restore_prefix``."""
+        """Read the values from a file, by their full names. If it does not fit, nothing changes.
+
+        Args:
+            filename: The file.
+            ctx: Where to put parameters that are not initialized: a context or a list. None means the CPU.
+            allow_missing: Leave alone the parameters that have no saved value. Otherwise they are an error.
+            ignore_extra: Skip saved values that have no parameter. Otherwise they are an error.
+            restore_prefix: What to put before every name in the file.
+            cast_dtype: Accept saved values of another type. Otherwise they are an error.
+            dtype_source: With ``cast_dtype``, which type wins: "current" or "saved".
+
+        Example:
+            >>> nd.save("head.params", {"weight": nd.ones((2, 3))})
+            >>> layer = nn.Dense(2, prefix="head_")
+            >>> layer.collect_params().load("head.params", restore_prefix="head_", allow_missing=True)
+            >>> layer.weight.shape
+            (2, 3)
+        """
         saved, source = _loading.read(filename), os.fspath(filename)
         self.load_dict(saved, ctx, allow_missing, ignore_extra, restore_prefix, source, cast_dtype, dtype_source)
 

@@ -45,7 +45,24 @@ def _regroup(args: Sequence[Any], fmt: Any) -> Any:
 
 
 class SymbolBlock(HybridBlock):
-    """A block that computes ``outputs`` from the variables ``inputs``. Every other variable is a parameter."""
+    """A block that computes a Symbol. Every variable that is not an input becomes a parameter.
+
+    Use it to run or fine-tune a saved model, or to cut one off at an inner layer. It is always hybridized.
+
+    Args:
+        outputs: The Symbol to compute, or a list of them.
+        inputs: The variable that stands for the input, or a list of them in calling order.
+        params: Parameters to use for the variables of the same names, as from ``collect_params()``.
+
+    Example:
+        >>> net = nn.HybridSequential()
+        >>> net.add(nn.Dense(8, prefix="hidden_"), nn.Dense(2))
+        >>> net.initialize()
+        >>> data = sym.var("data")
+        >>> hidden = net(data).get_internals()["hidden_fwd_output"]
+        >>> gluon.SymbolBlock(hidden, data, net.collect_params())(nd.ones((4, 3))).shape
+        (4, 8)
+    """
 
     # Set per instance here, where a HybridBlock derives them from its last call.
     _in_format: Any = None
@@ -100,7 +117,25 @@ class SymbolBlock(HybridBlock):
         allow_missing: bool = False,
         ignore_extra: bool = False,
     ) -> "SymbolBlock":
-        """Load a model that ``export`` or a checkpoint wrote. ``input_names`` are its inputs, in calling order."""
+        """Load a model that ``export`` or a checkpoint of a Module wrote, without the code that defined it.
+
+        Args:
+            symbol_file: The graph, ``<prefix>-symbol.json``.
+            input_names: The name of the input, usually "data", or a list of them in calling order. The label of a loss
+                layer such as ``SoftmaxOutput`` is an input too.
+            param_file: The parameters, ``<prefix>-<epoch>.params``. With None, call ``initialize`` afterwards.
+            ctx: Where to put the parameters: a context or a list. None means the CPU.
+            allow_missing: Leave alone the parameters that have no saved value. Otherwise they are an error.
+            ignore_extra: Skip saved values that have no parameter. Otherwise they are an error.
+
+        Example:
+            >>> net = nn.Dense(1)
+            >>> net.initialize(mx.init.One())
+            >>> y = net(nd.ones((4, 3)))
+            >>> graph, weights = net.export("model")
+            >>> gluon.SymbolBlock.imports(graph, "data", weights)(nd.ones((1, 3))).asnumpy().tolist()
+            [[3.0]]
+        """
         outputs = symbol.load(symbol_file)
         names = [input_names] if isinstance(input_names, str) else list(input_names)
         known = outputs.list_inputs()

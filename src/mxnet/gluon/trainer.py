@@ -23,10 +23,32 @@ _ARRAYS, _IS_FRESH = operator.attrgetter("_data", "_grad"), operator.attrgetter(
 
 
 class Trainer:
-    """Updates ``params`` from their gradients, which it first sums over their contexts through ``kvstore``.
+    """Update parameters from their gradients, with an optimizer.
 
-    ``optimizer`` is an ``Optimizer``, or a name that goes with ``optimizer_params``. With ``update_on_kvstore`` the
-    store updates one copy of each weight and hands it out; without, each context updates its own.
+    Initialize the parameters first. Weight decay applies to all of them, biases too, unless their ``wd_mult`` is 0.
+
+    Args:
+        params: The result of ``collect_params()``, or a dict or a list of parameters. All must have the same contexts.
+        optimizer: An ``mx.optimizer.Optimizer``, or the name of one, such as "sgd" or "adam".
+        optimizer_params: The arguments that go with a name, such as ``{"learning_rate": 0.1, "wd": 1e-4}``.
+        kvstore: What sums the gradients over contexts and workers: a store, or its type, such as "device", "local" or
+            "dist_sync". With None, they are not summed.
+        compression_params: How to compress the gradients, as for the store's ``set_gradient_compression``.
+        update_on_kvstore: Whether the store updates one copy of each weight and hands it out. If False, each context
+            updates its own. None leaves the choice to the store.
+
+    Example:
+        >>> net = nn.Dense(1, in_units=1, use_bias=False)
+        >>> net.initialize(mx.init.Zero())
+        >>> trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
+        >>> x, y = nd.array([[1], [2]]), nd.array([3, 6])
+        >>> for _ in range(20):
+        ...     with autograd.record():
+        ...         loss = gluon.loss.L2Loss()(net(x), y)
+        ...     loss.backward()
+        ...     trainer.step(batch_size=2)
+        >>> print(net.weight.data().asnumpy().round(3))
+        [[3.]]
     """
 
     _amp_loss_scaler: Any = None
@@ -96,7 +118,17 @@ class Trainer:
         return self._optimizer.learning_rate
 
     def set_learning_rate(self, lr: float) -> None:
-        """Change the rate. This is refused if a scheduler sets it."""
+        """Change the learning rate. This is refused if the optimizer has an ``lr_scheduler``.
+
+        Args:
+            lr: The new rate.
+
+        Example:
+            >>> trainer = gluon.Trainer([], "sgd", {"learning_rate": 0.5})
+            >>> trainer.set_learning_rate(trainer.learning_rate / 2)
+            >>> trainer.learning_rate
+            0.25
+        """
         self._optimizer.set_learning_rate(lr)
 
     # The store. It is made at the first step, when parameters with deferred shapes have values.
@@ -158,9 +190,26 @@ class Trainer:
 
     @entry_point
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Sum the gradients over the contexts, divide by ``batch_size``, and update the parameters.
+        """Sum the gradients over the contexts, divide them by ``batch_size``, and update the parameters.
 
-        A gradient that no ``backward`` has written since the last step is an error, unless ``ignore_stale_grad``.
+        Call it after ``backward``, outside ``autograd.record()``. It does not clear the gradients.
+
+        Args:
+            batch_size: What to divide the gradients by: the number of samples if the loss is one value for each or
+                their sum, and 1 if it is their mean.
+            ignore_stale_grad: Skip the parameters that no ``backward`` has reached since the last step. Otherwise they
+                are an error.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", shape=(1,), init="ones")
+            >>> weight.initialize()
+            >>> trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1})
+            >>> with autograd.record():
+            ...     loss = weight.data() * 2
+            >>> loss.backward()
+            >>> trainer.step(8)
+            >>> weight.data().asnumpy().tolist()
+            [0.75]
         """
         self._optimizer.rescale_grad = self._scale / batch_size
         self._prepare()
@@ -169,13 +218,48 @@ class Trainer:
 
     @entry_point
     def allreduce_grads(self) -> None:
-        """The first half of ``step``: leave the sum over the contexts in each gradient."""
+        """The first half of ``step``: leave the sum over the contexts in each gradient.
+
+        Change the gradients after this, for example by clipping them, and then call ``update``. It needs
+        ``update_on_kvstore=False``.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", shape=(1,))
+            >>> weight.initialize(ctx=[mx.cpu(0), mx.cpu(1)])
+            >>> trainer = gluon.Trainer([weight], "sgd", update_on_kvstore=False)
+            >>> with autograd.record():
+            ...     losses = [copy * 2 for copy in weight.list_data()]
+            >>> autograd.backward(losses)
+            >>> trainer.allreduce_grads()
+            >>> weight.grad(mx.cpu(1)).asnumpy().tolist()
+            [4.0]
+        """
         self._prepare_half_step("allreduce_grads")
         self._allreduce_grads()
 
     @entry_point
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """The second half of ``step``: update the parameters from the gradients as they are."""
+        """The second half of ``step``, after ``allreduce_grads``: update the parameters from the gradients as they are.
+
+        Args:
+            batch_size: What to divide the gradients by: the number of samples if the loss is one value for each or
+                their sum, and 1 if it is their mean.
+            ignore_stale_grad: Skip the parameters that no ``backward`` has reached since the last step. Otherwise they
+                are an error.
+
+        Example:
+            >>> weight = gluon.Parameter("weight", shape=(1,), init="ones")
+            >>> weight.initialize()
+            >>> trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1}, update_on_kvstore=False)
+            >>> with autograd.record():
+            ...     loss = weight.data() * 100
+            >>> loss.backward()
+            >>> trainer.allreduce_grads()
+            >>> norm = gluon.utils.clip_global_norm([weight.grad()], 0.5)
+            >>> trainer.update(1)
+            >>> print(weight.data().asnumpy().round(3))
+            [0.5]
+        """
         self._prepare_half_step("update")
         self._optimizer.rescale_grad = self._scale / batch_size
         self._update(ignore_stale_grad)
@@ -225,7 +309,21 @@ class Trainer:
 
     @entry_point
     def save_states(self, fname: files.Path) -> None:
-        """Write the optimizer with its states. Each parameter's ``lr_mult`` and ``wd_mult`` are not included."""
+        """Write the optimizer and its states, such as momenta and step counts, so that training can resume.
+
+        The parameters are not included, nor their ``lr_mult`` and ``wd_mult``. Use ``Block.save_parameters`` too.
+
+        Args:
+            fname: The file.
+
+        Example:
+            >>> import os
+            >>> net = nn.Dense(2, in_units=3)
+            >>> net.initialize()
+            >>> gluon.Trainer(net.collect_params(), "adam").save_states("net.states")
+            >>> os.path.exists("net.states")
+            True
+        """
         self._prepare()
         if self._update_on_kvstore:
             self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
@@ -234,7 +332,23 @@ class Trainer:
 
     @entry_point
     def load_states(self, fname: files.Path) -> None:
-        """Take over the optimizer and the states that ``save_states`` wrote."""
+        """Take over the optimizer and the states that ``save_states`` wrote, its learning rate included.
+
+        The parameters keep their ``lr_mult`` and ``wd_mult``. If the optimizer or its scheduler is of a class of your
+        own, import that first.
+
+        Args:
+            fname: The file.
+
+        Example:
+            >>> net = nn.Dense(2, in_units=3)
+            >>> net.initialize()
+            >>> gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.25}).save_states("net.states")
+            >>> trainer = gluon.Trainer(net.collect_params(), "adam")
+            >>> trainer.load_states("net.states")
+            >>> trainer.learning_rate
+            0.25
+        """
         self._prepare()
         updaters = [self._kvstore._updater] if self._update_on_kvstore else self._updaters
         for updater in updaters:

@@ -31,7 +31,18 @@ __all__ = [
 
 @entry_point
 def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[Any]:
-    """Cut ``data`` into ``num_slice`` parts. Unless ``even_split``, the first parts may have one row more."""
+    """Cut an array into a list of consecutive parts.
+
+    Args:
+        data: The array.
+        num_slice: The number of parts.
+        batch_axis: The axis to cut along.
+        even_split: Refuse a size that does not divide evenly. If False, the first parts get one row more.
+
+    Example:
+        >>> [part.shape for part in gluon.utils.split_data(nd.ones((5, 3)), 2, even_split=False)]
+        [(3, 3), (2, 3)]
+    """
     require(num_slice >= 1, f"num_slice must be at least 1, but it is {num_slice}.")
     rows, extra = divmod(data.shape[batch_axis], num_slice)
     if extra and even_split:
@@ -48,7 +59,19 @@ def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool 
 
 @entry_point
 def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True) -> list[Any]:
-    """Cut ``data`` into one part for each context, and put it there."""
+    """Cut a batch into one part for each context, and put each part there.
+
+    Args:
+        data: An NDArray, or anything that ``nd.array`` takes.
+        ctx_list: The contexts, as a list even if there is only one.
+        batch_axis: The axis to cut along.
+        even_split: Refuse a size that does not divide evenly. If False, the first parts get one row more.
+
+    Example:
+        >>> parts = gluon.utils.split_and_load(nd.ones((4, 3)), [mx.cpu(0), mx.cpu(1)])
+        >>> [(part.shape, part.context) for part in parts]
+        [((2, 3), cpu(0)), ((2, 3), cpu(1))]
+    """
     if not isinstance(data, nd.NDArray):
         data = (numpy if state.np_array else nd).array(data, ctx=ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
@@ -57,10 +80,21 @@ def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, 
 
 @entry_point
 def clip_global_norm(arrays: Sequence[Any], max_norm: float, check_isfinite: bool = True) -> Any:
-    """Shrink ``arrays`` in place so that their joint 2-norm is at most ``max_norm``, and return the norm they had.
+    """Scale arrays in place so that their joint 2-norm is at most ``max_norm``. Return the norm that they had.
 
-    With ``check_isfinite`` the norm is a number, and a warning says if it is not finite. Otherwise it is an array,
-    and nothing waits for a GPU.
+    Use it on the gradients, between ``backward`` and ``Trainer.step``. They have not been divided by the batch size
+    yet.
+
+    Args:
+        arrays: A list of arrays.
+        max_norm: The limit.
+        check_isfinite: Return the norm as a number, and warn if it is not finite. If False, it is an array of shape
+            (1,), and nothing waits for a GPU.
+
+    Example:
+        >>> grads = [nd.array([3]), nd.array([4])]
+        >>> float(gluon.utils.clip_global_norm(grads, 2.5)), grads[0].asnumpy().tolist()
+        (5.0, [1.5])
     """
     require(len(arrays), "arrays is empty.")
     norm = nd.norm(nd.concat(*[_norm_of(array).as_in_context(arrays[0].context) for array in arrays], dim=0))

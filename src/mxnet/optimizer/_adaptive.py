@@ -24,9 +24,29 @@ class _TwoMoments(Stock):
 
 @register
 class Adam(_TwoMoments):
-    """Steps by the gradient's running mean over the root of its running mean square, plus ``epsilon``.
+    """Step by the gradient's running mean over the root of its running mean square.
 
-    The bias of both is corrected through the rate. With ``lazy_update``, a row-sparse gradient changes only its rows.
+    ``wd * weight`` is added to the gradient before it is clipped, so this is not AdamW. Then::
+
+        mean = beta1 * mean + (1 - beta1) * grad
+        var = beta2 * var + (1 - beta2) * grad ** 2
+        weight -= lr * sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * mean / (sqrt(var) + epsilon)
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of its running mean square.
+        epsilon: Keeps the quotient finite.
+        lazy_update: With a row-sparse gradient, change only the rows that it holds. The others then get no decay and no
+            momentum.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Adam(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
     """
 
     def __init__(
@@ -49,7 +69,28 @@ class Adam(_TwoMoments):
 
 @register
 class Adamax(Stock):
-    """Adam with a decaying maximum of the gradient's size as the denominator."""
+    """``Adam`` with a decaying maximum of the gradient's size as the denominator.
+
+    It has no epsilon, so an element whose gradient has always been 0 becomes NaN. ``wd * weight`` is added to the
+    gradient before it is clipped. Then::
+
+        mean = beta1 * mean + (1 - beta1) * grad
+        peak = maximum(beta2 * peak, abs(grad))
+        weight -= lr / (1 - beta1 ** t) * mean / peak
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of the maximum.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Adamax(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
+    """
 
     _state_count = 2
 
@@ -64,7 +105,26 @@ class Adamax(Stock):
 
 @register
 class Nadam(_TwoMoments):
-    """Adam with Nesterov's momentum, which rises at the pace ``schedule_decay``."""
+    """``Adam`` with Nesterov's momentum.
+
+    The momentum at update ``t`` is ``beta1 * (1 - 0.96 ** (t * schedule_decay) / 2)``. ``wd * weight`` is added to the
+    gradient before it is clipped.
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of its running mean square.
+        epsilon: Keeps the quotient finite.
+        schedule_decay: How fast the momentum rises to ``beta1``.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Nadam(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.894 1.106]
+    """
 
     _whole_model = False  # MXNet advances m_schedule once for each parameter, not once for each step
 
@@ -92,7 +152,30 @@ class Nadam(_TwoMoments):
 
 @register
 class LAMB(_TwoMoments):
-    """Adam in which each layer's step is scaled to the norm of its weight, kept within the two bounds."""
+    """``Adam`` for large batches: each layer's step is scaled to the norm of its weight.
+
+    With ``mean`` and ``var`` as in ``Adam``, and a ratio of 1 if either norm is 0::
+
+        direction = mean / (sqrt(var) + epsilon) + wd * weight
+        weight -= lr * clip(norm(weight), lower_bound, upper_bound) / norm(direction) * direction
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of its running mean square.
+        epsilon: Keeps the quotient finite.
+        lower_bound: The least that the norm of the weight counts as.
+        upper_bound: The most that it counts as.
+        bias_correction: Divide ``mean`` by ``1 - beta1 ** t`` and ``var`` by ``1 - beta2 ** t`` first.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.LAMB(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
+    """
 
     def __init__(
         self,
@@ -117,7 +200,28 @@ class LAMB(_TwoMoments):
 
 @register
 class FTML(_TwoMoments):
-    """Follow the Moving Leader."""
+    """Follow the Moving Leader.
+
+    ``wd * weight`` is added to the gradient before it is clipped. Then::
+
+        var = beta2 * var + (1 - beta2) * grad ** 2
+        previous, d = d, (1 - beta1 ** t) / lr * (sqrt(var / (1 - beta2 ** t)) + epsilon)
+        z = beta1 * z + (1 - beta1) * grad - (d - beta1 * previous) * weight
+        weight = -z / d
+
+    Args:
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of its running mean square.
+        epsilon: Keeps the quotient finite.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.FTML(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
+    """
 
     _state_count = 3
 
@@ -131,7 +235,24 @@ class FTML(_TwoMoments):
 
 @register
 class AdaGrad(Stock):
-    """Divides each step by the root of ``eps`` plus the sum of all squared gradients so far."""
+    """Give each element a rate that falls with the sum of its squared gradients.
+
+    A step is::
+
+        history += grad ** 2
+        weight -= lr * (grad / sqrt(history + eps) + wd * weight)
+
+    Args:
+        eps: Keeps the quotient finite.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.AdaGrad(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
+    """
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -151,7 +272,27 @@ class AdaGrad(Stock):
 
 @register
 class AdaDelta(Stock):
-    """Scales the gradient by the size of recent steps over that of recent gradients. It has no use for a rate."""
+    """Scale the gradient by the size of recent steps over that of recent gradients.
+
+    The learning rate has no effect, and nor has a scheduler::
+
+        grads = rho * grads + (1 - rho) * grad ** 2
+        step = grad * sqrt((steps + epsilon) / (grads + epsilon))
+        steps = rho * steps + (1 - rho) * step ** 2
+        weight -= step + wd * weight
+
+    Args:
+        rho: The decay of both running means.
+        epsilon: Keeps the quotient finite, and sets the size of the first steps.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.AdaDelta())
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.99 1.01]
+    """
 
     _state_count = 2
 
@@ -166,9 +307,28 @@ class AdaDelta(Stock):
 
 @register
 class RMSProp(Stock):
-    """Divides each step by the root of the gradient's mean square, which decays by ``gamma1``.
+    """Divide each step by the root of the gradient's running mean square.
 
-    ``centered`` uses the variance instead, and adds the momentum ``gamma2``.
+    ``wd * weight`` is added to the gradient before it is clipped. Then::
+
+        square = gamma1 * square + (1 - gamma1) * grad ** 2
+        weight -= lr * grad / sqrt(square + epsilon)
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        gamma1: The decay of the running means.
+        gamma2: The momentum. It applies only if ``centered``.
+        epsilon: Keeps the quotient finite.
+        centered: Use the gradient's running variance in place of ``square``, and add momentum.
+        clip_weights: Limit each element of the weight to this size after each step.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.RMSProp(learning_rate=0.1, gamma1=0.75))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.8 1.2]
     """
 
     def __init__(
@@ -200,7 +360,27 @@ class RMSProp(Stock):
 
 @register
 class Ftrl(Stock):
-    """Follow the Regularized Leader. The L1 penalty ``lamda1`` holds weights at exactly zero."""
+    """Follow the Regularized Leader, whose L1 penalty holds weights at exactly zero.
+
+    A step is::
+
+        z += grad - (sqrt(n + grad ** 2) - sqrt(n)) * weight / lr
+        n += grad ** 2
+        weight = (clip(z, -lamda1, lamda1) - z) / ((beta + sqrt(n)) / lr + wd)
+
+    Args:
+        lamda1: The L1 penalty.
+        learning_rate: The rate, ``lr``.
+        beta: Damps the first steps.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Ftrl(lamda1=3, learning_rate=1))
+        >>> weight = nd.array([0, 0])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.  0.2]
+    """
 
     _state_count = 2
 

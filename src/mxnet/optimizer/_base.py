@@ -27,10 +27,35 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 
 class Optimizer:
-    """The base of optimizers. A subclass writes ``create_state`` and ``update``.
+    """The base of optimizers, whose arguments they all take. A subclass writes ``create_state`` and ``update``.
 
-    Gradients are multiplied by ``rescale_grad`` and limited to ``clip_gradient``; ``wd`` is the weight decay.
-    With ``multi_precision``, float16 weights are updated through a float32 copy.
+    Give one, or its lower-case name, to ``gluon.Trainer`` or ``Module.fit``. In the formulas of the subclasses,
+    ``grad`` is the gradient after ``rescale_grad`` and ``clip_gradient``, ``t`` counts the updates from 1, and states
+    start at zero.
+
+    Args:
+        rescale_grad: A factor on every gradient. ``Trainer.step`` divides it by the batch size.
+        param_idx2name: The names of the parameters by their indices. Of those named here, only the ones that end in
+            "_weight" or "_gamma" decay by default. A Module gives this; under a Trainer, every parameter decays.
+        wd: The weight decay. Each optimizer's formula shows where it enters.
+        clip_gradient: Limit each element of the rescaled gradient to this size. To limit the norm, use
+            ``gluon.utils.clip_global_norm``.
+        learning_rate: The rate, ``lr``. None means the scheduler's, or else 0.01.
+        lr_scheduler: A schedule from ``mx.lr_scheduler``. A ``learning_rate`` replaces its ``base_lr``, even one that
+            is only a default, as Adam's is. So give both the same rate.
+        sym: A Symbol whose variables' ``lr_mult`` and ``wd_mult`` apply.
+        begin_num_update: The count of updates to start from, when resuming.
+        multi_precision: Update half-precision weights through a float32 copy.
+        param_dict: Gluon parameters by their indices, whose ``lr_mult`` and ``wd_mult`` apply. A Trainer gives this.
+
+    Example:
+        >>> class Plain(mx.optimizer.Optimizer):
+        ...     def update(self, index, weight, grad, state):
+        ...         weight -= self.learning_rate * self.rescale_grad * grad
+        >>> weight = nd.array([1])
+        >>> mx.optimizer.get_updater(Plain(learning_rate=0.25))(0, nd.array([2]), weight)
+        >>> weight.asnumpy().tolist()
+        [0.5]
     """
 
     opt_registry: ClassVar[dict[str, Any]] = {}
@@ -76,7 +101,16 @@ class Optimizer:
 
     @staticmethod
     def create_optimizer(name: str, **kwargs: Any) -> Any:
-        """Make the optimizer that is registered under ``name``."""
+        """Make an optimizer by its name. ``mx.optimizer.create`` is the same function.
+
+        Args:
+            name: The name of a registered class, in any case, such as "sgd" or "adam".
+            **kwargs: The arguments of that class.
+
+        Example:
+            >>> mx.optimizer.create("sgd", learning_rate=0.1, momentum=0.9).momentum
+            0.9
+        """
         one_of("optimizer", str(name).lower(), Optimizer.opt_registry)
         return Optimizer.opt_registry[name.lower()](**kwargs)
 

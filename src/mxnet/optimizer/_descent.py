@@ -42,9 +42,25 @@ class _Momentum(Stock):
 
 @register
 class SGD(_Momentum):
-    """Stochastic gradient descent: ``velocity = momentum * velocity - lr * (grad + wd * weight)``.
+    """Stochastic gradient descent, with optional momentum.
 
-    With ``lazy_update``, a row-sparse gradient changes only the rows that it holds.
+    The velocity includes the rate, unlike PyTorch's, so the two differ once the rate changes::
+
+        velocity = momentum * velocity - lr * (grad + wd * weight)
+        weight += velocity
+
+    Args:
+        momentum: The share of the velocity that is kept from one step to the next.
+        lazy_update: With a row-sparse gradient, change only the rows that it holds. The others then get no decay and no
+            momentum.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.SGD(learning_rate=0.1, momentum=0.9))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.8 1.4]
     """
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
@@ -59,16 +75,51 @@ class ccSGD(SGD):
 
 @register
 class NAG(_Momentum):
-    """Gradient descent with Nesterov's momentum."""
+    """Gradient descent with Nesterov's momentum.
+
+    Without weight decay, a step is::
+
+        velocity = momentum * velocity - lr * grad
+        weight += momentum * velocity - lr * grad
+
+    Args:
+        momentum: The share of the velocity that is kept from one step to the next.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.NAG(learning_rate=0.1, momentum=0.5))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.7 1.6]
+    """
 
     _formula = staticmethod(formulas.nesterov)
 
 
 @register
 class LARS(_Momentum):
-    """SGD in which each layer's rate is scaled by ``eta`` times its weight's norm over its gradient's.
+    """``SGD`` for large batches, with a rate for each layer.
 
-    Biases, gammas and betas keep the plain rate. ``momentum_correction`` rescales the velocity when the rate changes.
+    The rate is multiplied by ``eta * norm(weight) / (norm(grad) + wd * norm(weight) + eps)``, unless one of the norms
+    is 0. Parameters whose names in ``param_idx2name`` end in "bias", "gamma" or "beta" keep the plain rate. A Trainer
+    does not give those names.
+
+    Args:
+        momentum: The share of the velocity that is kept from one step to the next.
+        lazy_update: With a row-sparse gradient, change only the rows that it holds. The others then get no decay and no
+            momentum.
+        eta: The trust coefficient.
+        eps: Keeps the quotient finite.
+        momentum_correction: Rescale the velocity when the rate changes.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.LARS(learning_rate=1, eta=0.1))
+        >>> weight = nd.array([3, 4])
+        >>> update(0, nd.array([0, 2]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [3.  3.5]
     """
 
     _decayed = ("_weight",)
@@ -109,9 +160,26 @@ class LARS(_Momentum):
 
 @register
 class LBSGD(_Momentum):
-    """SGD for large batches: it averages ``batch_scale`` gradients, and warms the rate up to as many times itself.
+    """``SGD`` for large batches: it averages several gradients for each step, and warms the rate up.
 
-    ``warmup_strategy`` is the curve of the warm-up, or ``lars`` to scale by each layer's norms instead.
+    Args:
+        momentum: The share of the velocity that is kept from one step to the next.
+        multi_precision: Update half-precision weights through a float32 copy.
+        warmup_strategy: The curve on which the rate rises to ``batch_scale`` times itself: "linear", "power2" or
+            "sqrt". With "lars", it is scaled by each layer's norms instead.
+        warmup_epochs: The length of the warm-up.
+        batch_scale: How many gradients make one step.
+        updates_per_epoch: The number of gradients in an epoch.
+        begin_epoch: The epoch to start from, when resuming.
+        num_epochs: It has no effect on the updates.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.LBSGD(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.8 1.4]
     """
 
     _whole_model = False
@@ -165,7 +233,26 @@ class LBSGD(_Momentum):
 
 @register
 class Signum(Stock):
-    """Steps by the sign of the momentum, or of the gradient. ``wd_lh`` is a decay that bypasses the momentum."""
+    """Step by the sign of the momentum, so that every element moves equally far.
+
+    A step is::
+
+        velocity = momentum * velocity - (1 - momentum) * (grad + wd * weight)
+        weight = (1 - lr * wd_lh) * weight + lr * sign(velocity)
+
+    Args:
+        learning_rate: The rate, ``lr``.
+        momentum: The share of the velocity that is kept. With 0, this is signSGD, and ``wd`` acts as ``wd_lh`` does.
+        wd_lh: A weight decay that bypasses the momentum.
+        **kwargs: The arguments of ``Optimizer``, such as ``wd``, ``clip_gradient`` and ``lr_scheduler``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Signum(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.9 1.1]
+    """
 
     def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
@@ -185,7 +272,22 @@ class Signum(Stock):
 
 @register
 class DCASGD(Stock):
-    """SGD that makes up for a late gradient, by ``lamda`` times its square times the weight's last move."""
+    """``SGD`` that compensates for late gradients, in asynchronous training.
+
+    It adds ``lamda * grad ** 2 * (weight - previous_weight)`` to the gradient.
+
+    Args:
+        momentum: The share of the velocity that is kept from one step to the next.
+        lamda: The strength of the compensation.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01), ``wd`` and ``clip_gradient``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.DCASGD(learning_rate=0.1))
+        >>> weight = nd.array([1, 1])
+        >>> update(0, nd.array([2, -4]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [0.8 1.4]
+    """
 
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -208,7 +310,29 @@ class DCASGD(Stock):
 
 @register
 class SGLD(Stock):
-    """Langevin dynamics: half a step of SGD, plus normal noise whose variance is the rate."""
+    """Stochastic gradient Langevin dynamics, which samples from a posterior.
+
+    A step is ``weight += -lr / 2 * (grad + wd * weight) + normal(0, sqrt(lr))``.
+
+    Args:
+        rescale_grad: As for ``Optimizer``.
+        param_idx2name: As for ``Optimizer``.
+        wd: The weight decay, which stands for a normal prior.
+        clip_gradient: As for ``Optimizer``.
+        learning_rate: The rate, ``lr``, which is also the variance of the noise.
+        lr_scheduler: As for ``Optimizer``.
+        sym: As for ``Optimizer``.
+        begin_num_update: As for ``Optimizer``.
+        multi_precision: As for ``Optimizer``.
+        param_dict: As for ``Optimizer``.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.SGLD(learning_rate=0.25))
+        >>> weight = nd.zeros(10000)
+        >>> update(0, nd.zeros(10000), weight)
+        >>> round(float(weight.asnumpy().std()), 1)
+        0.5
+    """
 
     def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
         weight, grad = row

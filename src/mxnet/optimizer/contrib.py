@@ -14,7 +14,24 @@ __all__ = ["GroupAdaGrad"]
 
 @register
 class GroupAdaGrad(Stock):
-    """AdaGrad with one accumulator for each row of a matrix, such as an embedding. It has no weight decay."""
+    """``AdaGrad`` with one accumulator for each row of a matrix, such as an embedding.
+
+    Every parameter must have two axes::
+
+        history += mean(grad ** 2, axis=1, keepdims=True)
+        weight -= lr * grad / sqrt(history + eps)
+
+    Args:
+        eps: Keeps the quotient finite.
+        **kwargs: The arguments of ``Optimizer``, such as ``learning_rate`` (0.01). ``wd`` must be 0.
+
+    Example:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.GroupAdaGrad(learning_rate=0.1))
+        >>> weight = nd.array([[1, 1]])
+        >>> update(0, nd.array([[1, -7]]), weight)  # the index of the parameter, and its gradient
+        >>> print(weight.asnumpy().round(3))
+        [[0.98 1.14]]
+    """
 
     def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)

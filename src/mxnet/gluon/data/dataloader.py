@@ -68,11 +68,34 @@ def _as_in_context(data: Any, ctx: Context) -> Any:
 
 
 class DataLoader:
-    """Iterates over ``dataset`` in batches, which ``batchify_fn`` makes from lists of samples.
+    """Iterate over a data set in batches. Each ``for`` loop is one pass, and ``len`` is the number of batches.
 
-    The order comes from ``batch_sampler``, or from ``batch_size`` with ``shuffle`` or ``sampler`` and ``last_batch``.
-    ``num_workers`` processes, or threads with ``thread_pool``, keep ``prefetch`` batches ready (two each by default),
-    and may take ``timeout`` seconds for one. With ``auto_reload`` they begin the next pass as soon as one ends.
+    Samples are stacked along a new first axis, so they must have one shape. Tuples give a list with a batch for each
+    field. Types are kept, so float64 NumPy data gives float64 batches.
+
+    Args:
+        dataset: A ``Dataset``, or anything with a length and items.
+        batch_size: The number of samples in a batch.
+        shuffle: Use a new random order for each pass, drawn from ``np.random``.
+        sampler: What gives the order of the indices, in place of ``shuffle``.
+        last_batch: What to do with a short last batch: "keep" it (the default), "discard" it, or "rollover" into the
+            next pass.
+        batch_sampler: What gives the list of indices for each batch, in place of the four arguments above.
+        batchify_fn: A function that makes a batch from a list of samples, for example by padding them.
+        num_workers: How many processes prepare batches. With 0, the loop itself does, which is easiest to debug.
+        pin_memory: Put the batches on the context ``cpu_pinned``. That memory is page-locked only where there is a GPU.
+        pin_device_id: The number of that context.
+        prefetch: How many batches the workers prepare ahead. None means two for each.
+        thread_pool: Use threads as workers, in place of processes.
+        timeout: The seconds to wait for a worker's batch before raising an error.
+        auto_reload: Let the workers begin the next pass as soon as one ends.
+
+    Example:
+        >>> dataset = gluon.data.ArrayDataset(nd.ones((5, 3)), nd.arange(5))
+        >>> for features, labels in gluon.data.DataLoader(dataset, batch_size=3):
+        ...     print(features.shape, labels.asnumpy())
+        (3, 3) [0. 1. 2.]
+        (2, 3) [3. 4.]
     """
 
     def __init__(

@@ -15,7 +15,19 @@ __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
 
 
 class Dataset:
-    """The base of data sets. A subclass writes ``__getitem__`` and ``__len__``."""
+    """The base of data sets. A subclass writes ``__getitem__`` and ``__len__``.
+
+    A sample with several fields is a tuple, such as (image, label).
+
+    Example:
+        >>> class Squares(gluon.data.Dataset):
+        ...     def __getitem__(self, idx):
+        ...         return idx, idx**2
+        ...     def __len__(self):
+        ...         return 10
+        >>> list(Squares().take(3))
+        [(0, 0), (1, 1), (2, 4)]
+    """
 
     def __getitem__(self, idx: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__.")
@@ -30,7 +42,15 @@ class Dataset:
         return _Subset(self, iter(sampler))
 
     def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
-        """Return the samples for which ``fn`` is true."""
+        """Return a data set of the samples that pass a test. Every sample is read once, now.
+
+        Args:
+            fn: It takes a whole sample, and says whether to keep it.
+
+        Example:
+            >>> list(gluon.data.SimpleDataset([1, 2, 3]).filter(lambda sample: sample != 2))
+            [1, 3]
+        """
         return _Subset(self, FilterSampler(fn, self))
 
     def take(self, count: int | None) -> "Dataset":
@@ -38,18 +58,47 @@ class Dataset:
         return _Subset(self, range(len(self))[:count])
 
     def shard(self, num_shards: int, index: int) -> "Dataset":
-        """Return part ``index`` of ``num_shards`` consecutive parts. The first ones take what is left over."""
+        """Return one of several consecutive parts, as for one worker. The first parts take what is left over.
+
+        Args:
+            num_shards: The number of parts.
+            index: Which part, from 0.
+
+        Example:
+            >>> list(gluon.data.SimpleDataset(range(5)).shard(2, 0))
+            [0, 1, 2]
+        """
         require(0 <= index < num_shards, f"index must be from 0 to {num_shards - 1}, but it is {index}.")
         size, extra = divmod(len(self), num_shards)
         return _Subset(self, range(*(part * size + min(part, extra) for part in (index, index + 1))))
 
     def transform(self, fn: Callable[..., Any], lazy: bool = True) -> "Dataset":
-        """Return ``fn`` of each sample, computed at each reading if ``lazy``. A tuple is spread over the arguments."""
+        """Return a data set of a function of each sample.
+
+        Args:
+            fn: It takes the fields of a tuple as separate arguments, and returns the new sample.
+            lazy: Compute it at every reading, as random augmentation needs. If False, compute it once, now, and keep
+                the results.
+
+        Example:
+            >>> gluon.data.ArrayDataset([1, 2], [10, 20]).transform(lambda x, y: x + y)[1]
+            22
+        """
         mapped = _LazyTransformDataset(self, fn)
         return mapped if lazy else SimpleDataset([mapped[index] for index in range(len(self))])
 
     def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> "Dataset":
-        """``transform`` only the first field of each sample, and leave the label as it is."""
+        """Return a data set in which the first field of each sample is transformed, and the label is left as it is.
+
+        Args:
+            fn: It takes the first field and returns the new one.
+            lazy: Compute it at every reading, as random augmentation needs. If False, compute it once, now, and keep
+                the results.
+
+        Example:
+            >>> gluon.data.ArrayDataset([1, 2], [10, 20]).transform_first(lambda x: -x)[1]
+            (-2, 20)
+        """
         return self.transform(functools.partial(_on_first, fn), lazy)
 
 
@@ -58,7 +107,15 @@ def _on_first(fn: Callable[[Any], Any], first: Any, *rest: Any) -> Any:
 
 
 class SimpleDataset(Dataset):
-    """Makes a data set of a list, or of anything else with a length and items."""
+    """Make a data set of a list, to give it ``transform``, ``filter`` and the rest.
+
+    Args:
+        data: Anything with a length and items. It is not copied.
+
+    Example:
+        >>> gluon.data.SimpleDataset(["a", "b"]).transform(str.upper)[1]
+        'B'
+    """
 
     def __init__(self, data: Any) -> None:
         self._data = data
@@ -91,7 +148,18 @@ class _Subset(Dataset):
 
 
 class ArrayDataset(Dataset):
-    """Pairs up arrays, lists or data sets of one length: sample ``i`` is ``(a[i], b[i], ...)``."""
+    """Pair up arrays: sample ``i`` is ``(a[i], b[i], ...)``, or just ``a[i]`` if there is only one.
+
+    Types are kept. NumPy's default is float64 and a layer's is float32, so convert NumPy data first.
+
+    Args:
+        *args: NDArrays, NumPy arrays, lists or data sets, all of one length.
+
+    Example:
+        >>> features, label = gluon.data.ArrayDataset(nd.ones((10, 3)), nd.arange(10))[4]
+        >>> features.shape, float(label)
+        ((3,), 4.0)
+    """
 
     def __init__(self, *args: Any) -> None:
         lengths = [len(column) for column in args]
@@ -109,7 +177,18 @@ class ArrayDataset(Dataset):
 
 
 class RecordFileDataset(Dataset):
-    """The records of a RecordIO file, whose index has the same name with ``.idx``."""
+    """The records of a RecordIO file, as bytes.
+
+    Args:
+        filename: The ".rec" file. Its index must be beside it, with the same name and ".idx".
+
+    Example:
+        >>> writer = mx.recordio.MXIndexedRecordIO("data.idx", "data.rec", "w")
+        >>> writer.write_idx(0, b"first")
+        >>> writer.close()
+        >>> gluon.data.RecordFileDataset("data.rec")[0]
+        b'first'
+    """
 
     def __init__(self, filename: Any) -> None:
         self.filename, self.idx_file = filename, f"{os.path.splitext(filename)[0]}.idx"

@@ -12,7 +12,17 @@ __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "Sequent
 
 
 class Sampler:
-    """The base of samplers. A subclass writes ``__iter__``, which yields indices, and ``__len__``."""
+    """The base of samplers, which give a ``DataLoader`` its order. A subclass writes ``__iter__`` and ``__len__``.
+
+    Example:
+        >>> class Backwards(gluon.data.Sampler):
+        ...     def __iter__(self):
+        ...         return iter([2, 1, 0])
+        ...     def __len__(self):
+        ...         return 3
+        >>> list(gluon.data.SimpleDataset("abc").sample(Backwards()))
+        ['c', 'b', 'a']
+    """
 
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__.")
@@ -33,14 +43,31 @@ class _Listed(Sampler):
 
 
 class SequentialSampler(_Listed):
-    """``length`` indices in order, from ``start``."""
+    """Consecutive indices, in order.
+
+    Args:
+        length: How many.
+        start: The first.
+
+    Example:
+        >>> list(gluon.data.SequentialSampler(3, start=5))
+        [5, 6, 7]
+    """
 
     def __init__(self, length: int, start: int = 0) -> None:
         super().__init__(range(start, start + length))
 
 
 class RandomSampler(_Listed):
-    """The indices below ``length``, shuffled anew by ``np.random`` for each pass."""
+    """Each index once, in a new order for each pass. ``np.random.seed`` fixes the order; ``mx.random.seed`` does not.
+
+    Args:
+        length: The number of samples.
+
+    Example:
+        >>> sorted(gluon.data.RandomSampler(4))
+        [0, 1, 2, 3]
+    """
 
     def __init__(self, length: int) -> None:
         super().__init__(range(length))
@@ -51,14 +78,33 @@ class RandomSampler(_Listed):
 
 
 class FilterSampler(_Listed):
-    """The indices of the samples for which ``fn`` is true."""
+    """The indices of the samples that pass a test. Every sample is read once, now.
+
+    Args:
+        fn: It takes a sample, and says whether to keep it.
+        dataset: The samples.
+
+    Example:
+        >>> list(gluon.data.FilterSampler(lambda sample: sample > 0, [5, -1, 7]))
+        [0, 2]
+    """
 
     def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
         super().__init__([index for index in range(len(dataset)) if fn(dataset[index])])
 
 
 class BatchSampler(Sampler):
-    """Lists of ``batch_size`` indices. A short last one is kept, discarded, or rolled over into the next pass."""
+    """Group the indices of another sampler into lists.
+
+    Args:
+        sampler: What gives the indices.
+        batch_size: The length of each list.
+        last_batch: What to do with a short last list: "keep" it, "discard" it, or "rollover" into the next pass.
+
+    Example:
+        >>> list(gluon.data.BatchSampler(gluon.data.SequentialSampler(5), 2))
+        [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
         one_of("last_batch", last_batch, ("keep", "discard", "rollover"))

@@ -1,4 +1,4 @@
-"""Pooling layers. ``strides`` defaults to ``pool_size``, and ``ceil_mode`` keeps a last window that does not fit."""
+"""Pooling layers."""
 
 from typing import Any
 
@@ -110,7 +110,7 @@ class MaxPool2D(_Pooling):
 
 
 class MaxPool3D(_Pooling):
-    """Take the maximum of each window: (batch, channels, depth, height, width) to (batch, channels, depth', height', width').
+    """Take the maximum of each window of volumes, which have the shape (batch, channels, depth, height, width).
 
     Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
 
@@ -211,7 +211,7 @@ class AvgPool2D(_Pooling):
 
 
 class AvgPool3D(_Pooling):
-    """Take the mean of each window: (batch, channels, depth, height, width) to (batch, channels, depth', height', width').
+    """Take the mean of each window of volumes, which have the shape (batch, channels, depth, height, width).
 
     Each size becomes ``(size + 2 * padding - pool_size) // strides + 1``.
 

@@ -110,7 +110,22 @@ class CIFAR100(CIFAR10):
 
 
 class ImageRecordDataset(RecordFileDataset):
-    """The labelled images of a RecordIO file, in colour, or grey if ``flag`` is 0."""
+    """The images of a RecordIO file. A sample is a uint8 array of shape (height, width, channels), and its label.
+
+    Args:
+        filename: The ".rec" file. Its index must be beside it, with the same name and ".idx".
+        flag: 1 for RGB, or 0 for one grey channel.
+        transform: A function of the image and the label that returns the sample. For the image alone, use
+            ``transform_first``.
+
+    Example:
+        >>> writer = mx.recordio.MXIndexedRecordIO("data.idx", "data.rec", "w")
+        >>> writer.write_idx(0, mx.recordio.pack_img((0, 7.0, 0, 0), np.zeros((4, 6, 3), "uint8")))
+        >>> writer.close()
+        >>> image, label = gluon.data.vision.ImageRecordDataset("data.rec")[0]
+        >>> image.shape, label
+        ((4, 6, 3), 7.0)
+    """
 
     def __init__(self, filename: Any, flag: int = 1, transform: Transform = None) -> None:
         super().__init__(filename)
@@ -126,7 +141,26 @@ class ImageRecordDataset(RecordFileDataset):
 
 
 class ImageFolderDataset(Dataset):
-    """JPEG and PNG files in one folder for each class. ``synsets`` has the classes, ``items`` paths and labels."""
+    """JPEG and PNG files, in a folder for each class.
+
+    A sample is a uint8 array of shape (height, width, channels), and the number of its class. ``synsets`` lists the
+    classes in sorted order, and ``items`` the path and label of each file.
+
+    Args:
+        root: The folder that holds the folders of the classes.
+        flag: 1 for RGB, or 0 for one grey channel.
+        transform: A function of the image and the label that returns the sample. For the image alone, use
+            ``transform_first``.
+
+    Example:
+        >>> import os, PIL.Image
+        >>> os.makedirs("pets/cat")
+        >>> PIL.Image.new("RGB", (6, 4)).save("pets/cat/tom.png")
+        >>> pets = gluon.data.vision.ImageFolderDataset("pets")
+        >>> image, label = pets[0]
+        >>> image.shape, pets.synsets[label]
+        ((4, 6, 3), 'cat')
+    """
 
     def __init__(self, root: Any, flag: int = 1, transform: Transform = None) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform

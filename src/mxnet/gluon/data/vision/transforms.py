@@ -35,7 +35,17 @@ __all__ = [
 
 
 class Compose(Sequential):
-    """Applies the transforms in order."""
+    """Apply transforms in order. Put those that resize, crop or flip before ``ToTensor``, and ``Normalize`` after it.
+
+    Args:
+        transforms: A list of blocks, each of which takes an image and returns one.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> prepare = transforms.Compose([transforms.Resize(8), transforms.ToTensor()])
+        >>> prepare(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (3, 8, 8)
+    """
 
     def __init__(self, transforms: Sequence[Any]) -> None:
         super().__init__()
@@ -43,7 +53,17 @@ class Compose(Sequential):
 
 
 class RandomApply(Block):
-    """Applies the block ``transforms`` with probability ``p``."""
+    """Apply a transform to some of the images, and leave the others as they are.
+
+    Args:
+        transforms: One block. For several, use ``Compose``.
+        p: The probability of applying it.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomApply(transforms.Resize(8), p=1)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (8, 8, 3)
+    """
 
     def __init__(self, transforms: Any, p: float = 0.5) -> None:
         super().__init__()
@@ -83,7 +103,16 @@ def _pair(size: Any) -> Any:
 
 
 class Cast(HybridBlock):
-    """Converts to ``dtype``."""
+    """Convert to another type, without scaling the values.
+
+    Args:
+        dtype: The new type.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.Cast()(nd.zeros((20, 30, 3), dtype="uint8")).dtype
+        <class 'numpy.float32'>
+    """
 
     def __init__(self, dtype: Any = "float32") -> None:
         super().__init__()
@@ -95,84 +124,199 @@ class Cast(HybridBlock):
 
 
 class ToTensor(_Operator):
-    """Puts the channels first, and brings 0 to 255 down to float32 from 0 to 1."""
+    """Turn (height, width, channels) into float32 (channels, height, width), and divide by 255.
+
+    It divides whatever the type of the input is. A batch keeps its first axis.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> y = transforms.ToTensor()(nd.full((20, 30, 3), 255, dtype="uint8"))
+        >>> y.shape, float(y.max().asscalar())
+        ((3, 20, 30), 1.0)
+    """
 
     def __init__(self) -> None:
         super().__init__("to_tensor")
 
 
 class Normalize(_Operator):
-    """Subtracts ``mean`` and divides by ``std``, by channel, after ``ToTensor``."""
+    """Compute ``(x - mean) / std`` for an image of shape (channels, height, width), as ``ToTensor`` gives, or a batch.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: Likewise.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.Normalize((0, 0.5, 1), 0.25)(nd.ones((3, 1, 1))).asnumpy().ravel().tolist()
+        [4.0, 2.0, 0.0]
+    """
 
     def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
         super().__init__("normalize", mean, std)
 
 
 class Resize(_Operator):
-    """Resizes to (width, height), to a square, or with ``keep_ratio`` so that the shorter side is ``size``."""
+    """Resize an image of shape (height, width, channels), or a batch of them.
+
+    Args:
+        size: The (width, height) of the result, or one number for a square.
+        keep_ratio: With one number as ``size``, make the shorter side that long and keep the aspect ratio.
+        interpolation: 0 for nearest, 1 for bilinear, 2 for bicubic, 3 for area, or 4 for Lanczos.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.Resize(10, keep_ratio=True)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (10, 15, 3)
+    """
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size, keep_ratio, interpolation)
 
 
 class RandomFlipLeftRight(_Operator):
-    """Mirrors half of the images."""
+    """Mirror an image of shape (height, width, channels) from left to right, half of the time.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> flip, image = transforms.RandomFlipLeftRight(), nd.array([1, 2]).reshape(1, 2, 1)
+        >>> sorted({tuple(flip(image).asnumpy().ravel().tolist()) for _ in range(30)})
+        [(1.0, 2.0), (2.0, 1.0)]
+    """
 
     def __init__(self) -> None:
         super().__init__("random_flip_left_right")
 
 
 class RandomFlipTopBottom(_Operator):
-    """Turns half of the images upside down."""
+    """Turn an image of shape (height, width, channels) upside down, half of the time.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> flip, image = transforms.RandomFlipTopBottom(), nd.array([1, 2]).reshape(2, 1, 1)
+        >>> sorted({tuple(flip(image).asnumpy().ravel().tolist()) for _ in range(30)})
+        [(1.0, 2.0), (2.0, 1.0)]
+    """
 
     def __init__(self) -> None:
         super().__init__("random_flip_top_bottom")
 
 
 class RandomBrightness(_Operator):
-    """Scales the brightness by a factor within ``brightness`` of 1."""
+    """Multiply an image of shape (height, width, channels) by a random factor.
+
+    Args:
+        brightness: The factor is uniform from ``max(0, 1 - brightness)`` to ``1 + brightness``.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomBrightness(0.4)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, brightness: float) -> None:
         super().__init__("random_brightness", *_around_one(brightness))
 
 
 class RandomContrast(_Operator):
-    """Scales the contrast by a factor within ``contrast`` of 1."""
+    """Scale the distance of an image of shape (height, width, channels) from its mean grey, by a random factor.
+
+    Args:
+        contrast: The factor is uniform from ``max(0, 1 - contrast)`` to ``1 + contrast``.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomContrast(0.4)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, contrast: float) -> None:
         super().__init__("random_contrast", *_around_one(contrast))
 
 
 class RandomSaturation(_Operator):
-    """Scales the saturation by a factor within ``saturation`` of 1."""
+    """Scale each pixel's distance from its own grey by a random factor, in an image of shape (height, width, 3).
+
+    Args:
+        saturation: The factor is uniform from ``max(0, 1 - saturation)`` to ``1 + saturation``.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomSaturation(0.4)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, saturation: float) -> None:
         super().__init__("random_saturation", *_around_one(saturation))
 
 
 class RandomHue(_Operator):
-    """Rotates the hue by up to ``hue`` turns."""
+    """Rotate the hue of an RGB image of shape (height, width, 3) by a random angle.
+
+    Args:
+        hue: The largest angle either way, in whole turns. 0.5 reaches every hue.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomHue(0.1)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, hue: float) -> None:
         super().__init__("random_hue", *_around_one(hue))
 
 
 class RandomColorJitter(_Operator):
-    """Changes brightness, contrast, saturation and hue by random amounts, in random order."""
+    """Change the colours of an RGB image of shape (height, width, 3) in four ways, in random order.
+
+    Args:
+        brightness: As for ``RandomBrightness``. Here and below, 0 changes nothing.
+        contrast: As for ``RandomContrast``.
+        saturation: As for ``RandomSaturation``.
+        hue: As for ``RandomHue``.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomColorJitter(0.4, 0.4, 0.4)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
         super().__init__("random_color_jitter", brightness, contrast, saturation, hue)
 
 
 class RandomLighting(_Operator):
-    """Adds noise of strength ``alpha`` along the principal components of natural colours."""
+    """Add one random colour to all of an RGB image of shape (height, width, 3), with values from 0 to 255.
+
+    Args:
+        alpha: The standard deviation of the noise along the principal components of natural colours, such as 0.1.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomLighting(0.1)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (20, 30, 3)
+    """
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha)
 
 
 class CropResize(_Operator):
-    """Cuts out a rectangle, and resizes it if ``size`` is given."""
+    """Cut a rectangle out of an image of shape (height, width, channels), or out of a batch.
+
+    Args:
+        x: Its left edge.
+        y: Its top edge.
+        width: Its width.
+        height: Its height.
+        size: The (width, height) to resize it to, or one number for a square. None leaves it as it is.
+        interpolation: As for ``Resize``. None means bilinear.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.CropResize(2, 2, 8, 4)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (4, 8, 3)
+    """
 
     def __init__(
         self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
@@ -187,7 +331,17 @@ class CropResize(_Operator):
 
 
 class CenterCrop(_Function):
-    """Cuts out the middle, enlarging it if the image is smaller than ``size``."""
+    """Cut out the middle of an image of shape (height, width, channels). A smaller image is enlarged.
+
+    Args:
+        size: The (width, height) of the result, or one number for a square.
+        interpolation: 0 for nearest, 1 for bilinear, 2 for bicubic, 3 for area, or 4 for Lanczos.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.CenterCrop((8, 4))(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (4, 8, 3)
+    """
 
     def __init__(self, size: Any, interpolation: int = 1) -> None:
         super().__init__(_pair(size), interpolation)
@@ -198,7 +352,21 @@ class CenterCrop(_Function):
 
 
 class RandomResizedCrop(_Function):
-    """Cuts out a share of the area within ``scale``, with an aspect within ``ratio``, and resizes it to ``size``."""
+    """Cut a random rectangle out of an image of shape (height, width, channels), and resize it.
+
+    If ten draws do not fit in the image, it takes the middle.
+
+    Args:
+        size: The (width, height) of the result, or one number for a square.
+        scale: The least and the greatest share of the area.
+        ratio: The least and the greatest ratio of width to height.
+        interpolation: 0 for nearest, 1 for bilinear, 2 for bicubic, 3 for area, or 4 for Lanczos.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomResizedCrop(8)(nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (8, 8, 3)
+    """
 
     def __init__(
         self, size: Any, scale: Any = (0.08, 1.0), ratio: Any = (3 / 4, 4 / 3), interpolation: int = 1
@@ -211,7 +379,18 @@ class RandomResizedCrop(_Function):
 
 
 class Rotate(_Function):
-    """Applies ``mx.image.imrotate``, after ``ToTensor``."""
+    """Rotate a float32 image of shape (channels, height, width), as ``ToTensor`` gives, or a batch.
+
+    Args:
+        rotation_degrees: The angle, anticlockwise.
+        zoom_in: Enlarge until no padding shows.
+        zoom_out: Shrink until nothing is cut off. It excludes ``zoom_in``.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.Rotate(90)(nd.array([[[1, 2], [3, 4]]])).asnumpy().round().tolist()
+        [[[2.0, 4.0], [1.0, 3.0]]]
+    """
 
     def __init__(self, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> None:
         super().__init__(rotation_degrees, zoom_in, zoom_out)
@@ -222,7 +401,19 @@ class Rotate(_Function):
 
 
 class RandomRotation(_Function):
-    """Applies ``mx.image.random_rotate`` with probability ``rotate_with_proba``, after ``ToTensor``."""
+    """Rotate a float32 image of shape (channels, height, width), as ``ToTensor`` gives, by a random angle.
+
+    Args:
+        angle_limits: The least and the greatest angle, in degrees.
+        zoom_in: Enlarge until no padding shows.
+        zoom_out: Shrink until nothing is cut off. It excludes ``zoom_in``.
+        rotate_with_proba: The probability of rotating at all.
+
+    Example:
+        >>> from mxnet.gluon.data.vision import transforms
+        >>> transforms.RandomRotation((-10, 10))(nd.ones((3, 20, 30))).shape
+        (3, 20, 30)
+    """
 
     def __init__(
         self, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False, rotate_with_proba: float = 1.0

@@ -27,6 +27,22 @@ _MODELS = {name: globals()[re.sub(r"(?<=[a-z])v(?=\d)", "_v", name).replace(".",
 
 
 def get_model(name: str, **kwargs: Any) -> Any:
-    """Make a model by its name, such as ``"resnet50_v1"``. Keywords include ``pretrained``, ``classes`` and ``ctx``."""
+    """Make an image classifier by its name. It maps (batch, 3, height, width) to scores of shape (batch, classes).
+
+    Its ``features`` and ``output`` are the two halves: replace ``output`` to fine-tune it. Without ``pretrained``, call
+    ``initialize`` first. Inception takes images of 299 x 299, and the others were made for 224 x 224.
+
+    Args:
+        name: Such as "resnet50_v1", "resnet18_v2", "vgg16_bn", "densenet121", "mobilenetv2_1.0", "squeezenet1.1",
+            "inceptionv3" or "alexnet".
+        **kwargs: ``classes`` (1000), and ``pretrained`` (False), which loads the ImageNet weights from the folder
+            ``root`` on to ``ctx``. It tries to download them if they are not there.
+
+    Example:
+        >>> net = gluon.model_zoo.vision.get_model("mobilenet0.25", classes=10)
+        >>> net.initialize()
+        >>> net(nd.ones((1, 3, 32, 32))).shape
+        (1, 10)
+    """
     one_of("name", name.lower(), _MODELS)
     return _MODELS[name.lower()](**kwargs)
