@@ -170,3 +170,25 @@ def test_cross_entropy_has_one_kernel_for_its_gradient():
     with autograd.record():
         net(*arrays), net(*arrays)
     assert "cross_entropy_gradient" in mx.debug.explain(net)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_strided_pointwise_convolution_of_few_channels_trains(layout):
+    """With channels last, oneDNN would write past its buffer."""
+
+    def gradients(dtype):
+        mx.random.seed(0)
+        net = gluon.nn.HybridSequential()
+        net.add(gluon.nn.Conv2D(4, 3, padding=1, layout=layout), gluon.nn.Conv2D(6, 1, strides=2, layout=layout))
+        net.initialize()
+        x = nd.random.uniform(shape=(10, 16, 16, 16))
+        net(x)
+        net.cast(dtype)
+        net.hybridize()
+        for _ in range(4):
+            with autograd.record():
+                loss = net(x.astype(dtype)).square()
+            loss.backward()
+        return net[1].weight.grad().asnumpy()
+
+    np.testing.assert_allclose(gradients("float32"), gradients("float64"), rtol=1e-3, atol=1e-4)

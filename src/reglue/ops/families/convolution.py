@@ -26,6 +26,7 @@ from reglue.ops.windows import (
 
 Tuning = Literal["off", "limited_workspace", "fastest"]
 HAS_BIAS = {"bias": lambda attrs: not attrs.no_bias}
+_LANES = 16  # float32 values in the widest register
 _CONVOLVE: dict[int, Kernel] = {1: torch.conv1d, 2: torch.conv2d, 3: torch.conv3d}
 _TRANSPOSED: dict[int, Kernel] = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d, 3: torch.conv_transpose3d}
 
@@ -34,6 +35,23 @@ def _per_group(name: str, count: int, groups: int) -> int:
     if count != -1 and count % groups:
         raise Invalid(f"{name} is {count}, which is not a multiple of num_group, {groups}.")
     return -1 if count == -1 else count // groups
+
+
+def _needs_channels_first(window: Window, weight: Sequence[int], groups: int) -> bool:
+    """With channels last, oneDNN writes out of bounds for two kinds of window.
+
+    One lies wholly in the padding. The other is of one pixel, with a stride, over fewer channels than a register holds.
+    """
+    if any(pad >= reach for pad, reach in zip(window.pad, window.reach)):
+        return True
+    return max(window.kernel) == 1 < max(window.stride) and min(weight[0] // groups, weight[1]) < _LANES
+
+
+def _for_torch(data: Tensor, weight: Tensor, window: Window, groups: int, layout: str | None) -> list[Tensor]:
+    operands = [to_channels_first(data, layout), to_channels_first(weight, layout)]
+    if _needs_channels_first(window, operands[1].shape, groups):
+        return [each.clone(memory_format=torch.contiguous_format) for each in operands]
+    return operands
 
 
 def _check_channels(shapes: Shapes, attrs: Attrs, channels: int, expected: int) -> None:
@@ -95,16 +113,17 @@ def convolution(
     ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
     On a CPU, a large one takes whichever method is the fastest, unless ``cudnn_off``.
     """
-    data, weight = to_channels_first(data, layout), to_channels_first(weight, layout)
+    data, weight = _for_torch(data, weight, Window.of(kernel, stride, dilate, pad), num_group, layout)
     return to_layout(_CONVOLVE[len(kernel)](data, weight, bias, stride or 1, pad or 0, dilate or 1, num_group), layout)
 
 
 def problem_of(attrs: Attrs, inputs: Sequence[Spec]) -> convolving.Problem | None:
-    """That of a convolution over images that have their channels first, and are not empty."""
+    """That of a convolution over images that have their channels first, are not empty, and may take any layout."""
     data, weight = (spec.shape or () for spec in inputs[:2])
     if len(data) != 4 or min(data) < 1 or is_channels_last(attrs.layout):
         return None
-    return convolving.Problem(data, weight, Window.checked(attrs))
+    window = Window.checked(attrs)
+    return None if _needs_channels_first(window, weight, attrs.num_group) else convolving.Problem(data, weight, window)
 
 
 @convolution.specializes
@@ -115,8 +134,10 @@ def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
         return (
             functools.partial(convolving.convolve_volumes, Window.checked(attrs), attrs.num_group) if is_large else None
         )
-    if problem is None or attrs.cudnn_off or problem.work < convolving.LARGE or dtype is not torch.float32:
+    if problem is None:
         return None
+    if attrs.cudnn_off or problem.work < convolving.LARGE or dtype is not torch.float32:
+        return problem.direct
     return functools.partial(convolving.convolve, problem)
 
 
@@ -162,8 +183,8 @@ def deconvolution(
 
     ``adj`` lengthens each output axis at its far end. ``target_shape`` chooses ``pad`` and ``adj`` to give that size.
     """
-    data, weight = to_channels_first(data, layout), to_channels_first(weight, layout)
     window = Window.of(kernel, stride, dilate, pad)
+    data, weight = _for_torch(data, weight, window, num_group, layout)
     pad, adj = _trimming(window, data.shape[2:], adj, target_shape)
     output = _TRANSPOSED[len(kernel)](data, weight, bias, window.stride, pad, adj, num_group, window.dilate)
     return to_layout(output, layout)
