@@ -89,6 +89,14 @@ def test_a_language_model_has_an_lstm_tied_weights_and_a_constant(tmp_path):
     assert [each.item() for each in model.buffers()] == [2]
 
 
+def test_a_constant_stays_a_buffer_through_an_exported_checkpoint(tmp_path):
+    net = called(LanguageModel(), 3, 1)
+    graph, _ = net.export(tmp_path / "model")
+    assert mx.sym.load(graph).attr_dict()[net.scale.name]["__init__"] == f"Constant_{net.scale.name}"
+    model = loaded(convert(tmp_path / "model", tmp_path, "--input", "data=3,1"))
+    assert [each.item() for each in model.buffers()] == [2]
+
+
 def test_a_detector_works_under_autocast_and_compile_and_passes_ruff(tmp_path):
     offsets = S.Convolution(DATA, kernel=(1, 1), num_filter=2)
     features = S.contrib.DeformableConvolution(

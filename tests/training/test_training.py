@@ -271,3 +271,19 @@ def test_tensorboard_callback_logs_each_metric(tmp_path, monkeypatch):
 def test_the_first_scheduler_steps_down():
     schedule = importlib.import_module("mxnet.misc").FactorScheduler(2, 0.5)
     assert [schedule(count) for count in (1, 2, 5)] == [0.01, 0.005, 0.0025]
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        lambda: "ones",
+        lambda: mx.init.Mixed([".*"], [mx.init.One()]),
+        lambda: mx.init.Load({"head_weight": mx.nd.ones((1, 1))}),
+    ],
+    ids=["name", "Mixed", "Load"],
+)
+def test_every_kind_of_initializer_can_be_verbose(init, caplog):
+    layer = mx.gluon.nn.Dense(1, in_units=1, use_bias=False, prefix="head_")
+    with caplog.at_level("INFO"):
+        layer.initialize(init(), verbose=True)
+    assert "Initialized head_weight" in caplog.text and layer.weight.data().asscalar() == 1

@@ -5,22 +5,32 @@ import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar
 
 from mxnet import initializer
 from mxnet._frontend.methods import Methods
+from mxnet._frontend.types import Contexts, DType
 from mxnet.gluon import _loading, _model_files, _summary
 from mxnet.gluon._hooks import HookHandle
 from mxnet.gluon._parameter import Parameter
 from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon._scope import _BlockScope
+from mxnet.initializer._base import InitializerLike
 from mxnet.ndarray import utils
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.errors import MXNetTypeError, entry_point, hide_frames
 from reglue.core.modes import state
 from reglue.core.source import Location, user_location
 from reglue.formats.files import Path
 from reglue.trace import tree
 from reglue.trace.values import MISSING, REVISION, Watched
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+
+class _HasForward(Protocol[P, R]):
+    def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
 
 class Block(Watched):
@@ -51,7 +61,7 @@ class Block(Watched):
     """
 
     _created_at: Location | None = None
-    # A change to these tables goes through ``_revise``.
+    # Traces need not watch these attributes: whatever changes one of the tables calls ``_revise``.
     _unwatched = Watched._unwatched | {"_children", "_reg_params", "_forward_hooks", "_forward_pre_hooks"}
     _unwatched |= {"_params", "_scope", "_created_at"}
 
@@ -92,7 +102,7 @@ class Block(Watched):
         self._note_edit() if parts == (None, None) else self._revise()
 
     def _revise(self) -> None:
-        """End the use of every trace that went through this block."""
+        """Invalidate every trace that includes this block."""
         self._put(REVISION, object())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,7 +177,7 @@ class Block(Watched):
             self._children[name] = block
             self._revise()
 
-    def apply(self, fn: Callable[["Block"], Any]) -> Self:
+    def apply(self, fn: Callable[[Any], object]) -> Self:
         """Call a function on every block below this one, children first, and then on this one. Return this block.
 
         Args:
@@ -213,15 +223,15 @@ class Block(Watched):
     def _check_container_with_block(self) -> None:
         for name, value in vars(self).items():
             listed = isinstance(value, list | tuple | dict) and not name.startswith("__") and name != "_children"
-            if listed and self._holds_stranger(value):
+            if listed and self._holds_unregistered_block(value):
                 advice = "Its parameters are not collected: use register_child() or a Sequential."
                 warnings.warn(f"{type(self).__name__}.{name} holds a block that is not a child. {advice}", stacklevel=3)
 
-    def _holds_stranger(self, item: Any) -> bool:
+    def _holds_unregistered_block(self, item: Any) -> bool:
         if isinstance(item, Block):
             return not any(item is child for child in self._children.values())
         items = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
-        return any(map(self._holds_stranger, items))
+        return any(map(self._holds_unregistered_block, items))
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Return the parameters by attribute path, as in ``features.0.weight``."""
@@ -232,7 +242,11 @@ class Block(Watched):
         return found
 
     def initialize(
-        self, init: Any = initializer.Uniform(), ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+        self,
+        init: InitializerLike = initializer.Uniform(),
+        ctx: Contexts | None = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
     ) -> None:
         """Give first values to the parameters of this block and all below it.
 
@@ -253,7 +267,7 @@ class Block(Watched):
         """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DType) -> None:
         """Convert the parameters of this block and all below it. Inputs are not converted: do that with ``astype``.
 
         ``BatchNorm`` keeps float32 parameters when it is cast to half precision.
@@ -274,7 +288,7 @@ class Block(Watched):
             parameter.cast(dtype)
         self._revise()
 
-    def reset_ctx(self, ctx: Any) -> None:
+    def reset_ctx(self, ctx: Contexts) -> None:
         """Move the parameters of this block and all below it. Make the ``Trainer`` after this.
 
         Args:
@@ -316,7 +330,7 @@ class Block(Watched):
     def load_parameters(
         self,
         filename: Path,
-        ctx: Any = None,
+        ctx: Contexts | None = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
         cast_dtype: bool = False,
@@ -363,7 +377,7 @@ class Block(Watched):
         self.collect_params().save(filename, strip_prefix=self.prefix)
 
     def load_params(
-        self, filename: Path, ctx: Any = None, allow_missing: bool = False, ignore_extra: bool = False
+        self, filename: Path, ctx: Contexts | None = None, allow_missing: bool = False, ignore_extra: bool = False
     ) -> None:
         """The former name of ``load_parameters``."""
         warnings.warn("load_params is deprecated. Use load_parameters.", stacklevel=2)
@@ -399,7 +413,7 @@ class Block(Watched):
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_pre_hook(self, hook: Callable[[Any, Any], object]) -> HookHandle:
         """Call a function before each call of this block. Return a handle, whose ``detach`` removes the hook.
 
         While it is attached, the hybridized blocks above this one run eagerly.
@@ -415,7 +429,7 @@ class Block(Watched):
         """
         return self._add_hook(self._forward_pre_hooks, hook)
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_hook(self, hook: Callable[[Any, Any, Any], object]) -> HookHandle:
         """Call a function after each call of this block. Return a handle, whose ``detach`` removes the hook.
 
         While it is attached, the hybridized blocks above this one run eagerly.
@@ -438,7 +452,7 @@ class Block(Watched):
         self._revise()
         return handle
 
-    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+    def register_op_hook(self, callback: Callable[[bytes, bytes, NDArray], object], monitor_all: bool = False) -> None:
         """Call a function on the output of each operator in the hybridized blocks at or below this one.
 
         Args:
@@ -455,28 +469,34 @@ class Block(Watched):
         for child in self._children.values():
             child.register_op_hook(callback, monitor_all)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the hooks and ``forward``."""
-        running = state.blocks
-        running.append(self)
-        try:
-            if state.trace is not None:
-                state.trace.client.visit(self)
-            if self._forward_pre_hooks:
-                for hook in list(self._forward_pre_hooks.values()):
-                    hook(self, args)
-            output = self._run_forward(args, kwargs)
-            if state.np_array and isinstance(output, list | tuple):
-                self._check_kinds(output)
-            if self._forward_hooks:
-                for hook in list(self._forward_hooks.values()):
-                    hook(self, args, output)
-            return output
-        except Exception as error:
-            hide_frames(error)
-            raise
-        finally:
-            running.pop()
+    if TYPE_CHECKING:  # a call has the signature of the subclass's own forward
+
+        def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    else:
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            """Run the hooks and ``forward``."""
+            running = state.blocks
+            running.append(self)
+            try:
+                if state.trace is not None:
+                    state.trace.client.visit(self)
+                if self._forward_pre_hooks:
+                    for hook in list(self._forward_pre_hooks.values()):
+                        hook(self, args)
+                output = self._run_forward(args, kwargs)
+                if state.np_array and isinstance(output, list | tuple):
+                    self._check_kinds(output)
+                if self._forward_hooks:
+                    for hook in list(self._forward_hooks.values()):
+                        hook(self, args, output)
+                return output
+            except Exception as error:
+                hide_frames(error)
+                raise
+            finally:
+                running.pop()
 
     def _check_kinds(self, output: Any) -> None:
         leaves: list[Any] = []

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from mxnet import initializer
+from mxnet._frontend.types import ArrayLike
 from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray.ndarray import NDArray, array, in_mode
 from mxnet.symbol.symbol import Symbol, var
@@ -34,7 +35,7 @@ class Constant(Parameter):
         ([1.0, 0.0], 'null')
     """
 
-    def __init__(self, name: str, value: Any) -> None:
+    def __init__(self, name: str, value: ArrayLike) -> None:
         self.value: NDArray = value if isinstance(value, NDArray) else in_mode(array(value))
         shape, dtype = self.value.shape, self.value.dtype
         super().__init__(name, "null", shape, dtype, init=_Values(self.value), differentiable=False)
@@ -53,4 +54,6 @@ class Constant(Parameter):
             warnings.warn(f"Constant {self.name} has no gradient, so its grad_req stays 'null'.", stacklevel=2)
 
     def _new_variable(self) -> Symbol:
-        return var(self.name, shape=self.shape, dtype=self._dtype, lr_mult=self.lr_mult, wd_mult=self.wd_mult)
+        # A file tells a constant from a weight only by this name. MXNet ends it with an address, which we leave out.
+        init = f"Constant_{self.name}"
+        return var(self.name, None, self.shape, self.lr_mult, self.wd_mult, self._dtype, init, self._stype)

@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from types import ModuleType
 from typing import Any
 
 from mxnet import ndarray, symbol
@@ -14,6 +15,7 @@ from mxnet.gluon._compiler import Compiler
 from mxnet.gluon._hooks import OpHook
 from mxnet.gluon._parameter import DeferredInitializationError
 from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.ndarray.ndarray import NDArray
 from reglue.array import dispatch
 from reglue.array.array import Array
 from reglue.backends.registry import BackendChoice
@@ -153,7 +155,9 @@ class HybridBlock(Block):
             self._compiler.forget("a part, a hook or the dtype of the block has changed")
 
     @entry_point
-    def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
+    def optimize_for(
+        self, x: NDArray | Sequence[Any], *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
+    ) -> None:
         """Hybridize with a backend, and trace the block for prediction now, without waiting for its first call.
 
         Args:
@@ -178,14 +182,14 @@ class HybridBlock(Block):
         for weight in replay.recording.weights.values():
             weight.fetch()
 
-    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
+    def register_op_hook(self, callback: Callable[[bytes, bytes, NDArray], object], monitor_all: bool = False) -> None:
         """Call ``callback(name, operator, array)`` on each output, or also input, of the hybridized block's nodes."""
         vars(self)["_op_hook"] = callback, monitor_all
         super().register_op_hook(callback, monitor_all)
 
     # Running
 
-    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, *args: Any, **kwargs: Any) -> Any:
         """Compute the output with the operators of ``F``."""
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")
 
@@ -216,7 +220,7 @@ class HybridBlock(Block):
         if state.trace is not None:
             self._note_call(arguments)
             if all(isinstance(each, Symbolic) for each in leaves):
-                return self._forward_symbols(args, kwargs)  # not copies of them: a block may change a list in place
+                return self._forward_symbols(args, kwargs)  # the original containers, as a block may edit them
             return self._forward_in_trace(arguments)
         if not leaves:
             kinds = ", ".join(f"{type(each).__module__}.{type(each).__name__}" for each in (*args, *kwargs.values()))
@@ -289,9 +293,9 @@ class HybridBlock(Block):
     # Deferred shapes
 
     def _ask_for_shapes(self, args: tuple[Any, ...]) -> None:
-        """In a trace, operators infer the shapes of parameters, unless the block has its own way."""
-        own_way = type(self).infer_shape is not HybridBlock.infer_shape and not vars(self).get("_inferring")
-        if own_way and any(parameter._deferred_init for parameter in self._reg_params.values()):
+        """In a trace, operators infer the shapes of parameters, unless the block overrides ``infer_shape``."""
+        overridden = type(self).infer_shape is not HybridBlock.infer_shape and not vars(self).get("_inferring")
+        if overridden and any(parameter._deferred_init for parameter in self._reg_params.values()):
             arguments = Arguments.of(args, {})
             arrays = [each if isinstance(each, Array) else each._array() for each in arguments.leaves]
             with state.trace.suspended():

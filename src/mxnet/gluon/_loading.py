@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from mxnet._frontend.types import Contexts
 from mxnet.gluon._parameter import Parameter
 from mxnet.ndarray import utils
 from reglue.core.errors import MXNetError, suggestion
@@ -20,7 +21,7 @@ class ParameterMismatch(MXNetError, AssertionError):
 
 
 class Options(NamedTuple):
-    ctx: Any = None
+    ctx: Contexts | None = None
     allow_missing: bool = False
     ignore_extra: bool = False
     cast_dtype: bool = False

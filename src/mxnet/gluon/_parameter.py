@@ -9,8 +9,11 @@ import numpy as np
 import torch
 
 from mxnet import initializer
+from mxnet._frontend.types import Contexts, DType, MaybeNone, NumpyArray
+from mxnet._frontend.types import Shape as ShapeLike
 from mxnet.base import _as_list
 from mxnet.gluon._traced_parameter import Binding
+from mxnet.initializer._base import InitializerLike
 from mxnet.ndarray.ndarray import NDArray, array, array_class
 from mxnet.symbol.symbol import Symbol, var
 from reglue.array import sparse, tape
@@ -83,11 +86,11 @@ class Parameter:
         self,
         name: str,
         grad_req: str = "write",
-        shape: Any = None,
-        dtype: Any = np.float32,
+        shape: ShapeLike | None = None,
+        dtype: DType = np.float32,
         lr_mult: float = 1.0,
         wd_mult: float = 1.0,
-        init: Any = None,
+        init: InitializerLike | None = None,
         allow_deferred_init: bool = False,
         differentiable: bool = True,
         stype: str = "default",
@@ -98,7 +101,9 @@ class Parameter:
                 raise AssertionError(f"{argument} of parameter {name} must be one of {_STORAGE_TYPES}, not {value!r}.")
         self.name, self.init, self.lr_mult, self.wd_mult = name, init, lr_mult, wd_mult
         self._shape: Any = (shape,) if isinstance(shape, int | np.integer) else shape
-        if shape is not None and any(isinstance(size, float) for size in self._shape):  # as / makes them
+        if self._shape is not None and any(
+            isinstance(size, float) for size in self._shape
+        ):  # from sizes divided with /
             if any(size % 1 for size in self._shape):
                 raise MXNetTypeError(f"Parameter {name} cannot have the shape {shape}. Divide sizes with //, not /.")
             self._shape = tuple(map(int, self._shape))
@@ -133,23 +138,23 @@ class Parameter:
                 self._init_grad()
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DType:
         """The type of the elements. Setting it casts the parameter."""
         return self._dtype
 
     @dtype.setter
-    def dtype(self, dtype: Any) -> None:
+    def dtype(self, dtype: DType) -> None:
         self.cast(dtype)
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> tuple[int, ...] | MaybeNone:
         """The shape, as far as it is known. Setting it may only fill in what is not."""
         if self._shape is None or not state.np_shape:
             return self._shape
         return tuple(size or -1 for size in self._shape)
 
     @shape.setter
-    def shape(self, new_shape: Any) -> None:
+    def shape(self, new_shape: Sequence[int]) -> None:
         try:
             merged = Shapes.merge(self._open_shape, open_shape(new_shape, np_shape=False))
         except ValueError:
@@ -172,14 +177,20 @@ class Parameter:
     def _set_trainer(self, trainer: Any) -> None:
         if self._stype == "row_sparse" and trainer is not None and self._trainer not in (None, trainer):
             raise MXNetError(f"The row_sparse parameter {self.name} has a Trainer already, and can have only one.")
-        self._trainer_ref = None if trainer is None else weakref.ref(trainer)  # a cycle would keep the states alive
+        self._trainer_ref = (
+            None if trainer is None else weakref.ref(trainer)
+        )  # a cycle would delay freeing the optimizer
 
     _trainer = property(lambda self: self._trainer_ref and self._trainer_ref(), _set_trainer)
 
     # Initialization
 
     def initialize(
-        self, init: Any = None, ctx: Any = None, default_init: Any = initializer.Uniform(), force_reinit: bool = False
+        self,
+        init: InitializerLike | None = None,
+        ctx: Contexts | None = None,
+        default_init: InitializerLike = initializer.Uniform(),
+        force_reinit: bool = False,
     ) -> None:
         """Give the parameter its first values, now or as soon as its shape is known.
 
@@ -306,7 +317,7 @@ class Parameter:
             "Move the input with as_in_context(), or the model with reset_ctx()."
         )
 
-    def data(self, ctx: Context | None = None) -> Any:
+    def data(self, ctx: Context | None = None) -> NDArray:
         """Return the values. This is the parameter's own array, not a copy, so training changes it.
 
         It raises ``DeferredInitializationError`` while the shape waits for the first forward pass.
@@ -325,8 +336,9 @@ class Parameter:
         if state.trace is not None:
             ctx = ctx or (self._ctx_list[0] if self._ctx_list and len(self._ctx_list) == 1 else current_context())
             value = Binding(self, ctx, Parameter.data, overridden=False).value()
-            return self._kind._symbol_class._of([value]) if value.array is None else state.trace.lower(value)
-        return self._check_and_get(self._data, ctx)
+            traced: NDArray = self._kind._symbol_class._of([value]) if value.array is None else state.trace.lower(value)
+            return traced
+        return self._check_and_get(self._data, ctx)  # type: ignore[no-any-return]
 
     def list_data(self) -> list[NDArray]:
         """Return the array on each context."""
@@ -342,7 +354,7 @@ class Parameter:
     def _refuse_whole(self) -> None:
         raise MXNetError(f"Parameter {self.name} is row_sparse. Ask for its rows with row_sparse_data(), in a Block.")
 
-    def _rows(self, row_id: Any, ctx: Any) -> list[Any]:
+    def _rows(self, row_id: Any, ctx: Any) -> list[NDArray]:
         if self._stype != "row_sparse":
             raise MXNetError(f"Parameter {self.name} is stored as {self._stype!r}, not by rows. Use data().")
         if not isinstance(row_id, NDArray):
@@ -359,7 +371,7 @@ class Parameter:
             part._tape, part._leaf, part._label = copy._tape, copy._leaf, copy._label
         return found
 
-    def row_sparse_data(self, row_id: NDArray) -> Any:
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """Return the rows ``row_id`` of a row_sparse parameter, on the context of ``row_id``."""
         return self._rows(row_id, None)[0]
 
@@ -374,7 +386,7 @@ class Parameter:
             state.trace.require(lambda own=self._grad: self._grad is own, f"the gradient of {self.name} was replaced")
         return self._check_and_get(self._grad, ctx)
 
-    def grad(self, ctx: Context | None = None) -> Any:
+    def grad(self, ctx: Context | None = None) -> NDArray:
         """Return the gradient. This is the array that ``backward`` writes to, so copy it to keep its values.
 
         It is an error if ``grad_req`` is "null".
@@ -391,7 +403,7 @@ class Parameter:
             >>> layer.weight.grad().asnumpy().tolist()
             [[1.0, 2.0]]
         """
-        return self._gradients(ctx)
+        return self._gradients(ctx)  # type: ignore[no-any-return]
 
     def list_grad(self) -> list[NDArray]:
         """Return the gradient on each context."""
@@ -412,7 +424,7 @@ class Parameter:
         mean = sum(others, first) / (len(others) + 1) if others and first.is_floating_point() else first.clone()
         return self._kind._wrap(mean, CPU)
 
-    def set_data(self, data: Any) -> None:
+    def set_data(self, data: NDArray | NumpyArray) -> None:
         """Copy values into the parameter, on every context. Call ``initialize`` first.
 
         Args:
@@ -452,7 +464,7 @@ class Parameter:
         for gradient in self._grad or ():
             writable(gradient._data).zero_()
 
-    def reset_ctx(self, ctx: Any) -> None:
+    def reset_ctx(self, ctx: Contexts) -> None:
         """Move the parameter to one context or several."""
         if self._data is not None:
             self._init_impl(self._reduce(), contexts(ctx))
@@ -461,7 +473,7 @@ class Parameter:
         else:
             raise ValueError(f"Parameter {self.name} cannot be moved: it has not been initialized.")
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DType) -> None:
         """Convert the values and the gradient to ``dtype``."""
         wanted = dtypes.as_torch(dtype)
         self._dtype, self._var = dtype, None
@@ -477,10 +489,10 @@ class Parameter:
         elif self._deferred_init and self._deferred_init[3] is not None:
             self._deferred_init = (*self._deferred_init[:3], self._deferred_init[3].astype(dtype))
 
-    def var(self) -> Any:
+    def var(self) -> Symbol:
         """Return the variable that stands for this parameter in a graph."""
         if state.trace is not None:
-            return self._kind._symbol_class._of([self._trace_binding().value()])
+            return self._kind._symbol_class._of([self._trace_binding().value()])  # type: ignore[no-any-return]
         if self._var is None:
             self._var = self._new_variable()
         return self._var.as_np_ndarray() if self._kind._is_numpy else self._var
@@ -499,6 +511,6 @@ class Parameter:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
-        if self._data is not None:  # a copied array is not yet a variable
+        if self._data is not None:  # a copy of an array has lost its link to the gradient
             for copy, gradient in zip(self._data, self._grad or ()):
                 tape.mark_variable(copy, gradient, self._grad_req)

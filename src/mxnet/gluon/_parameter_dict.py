@@ -3,19 +3,38 @@
 import os
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from mxnet import initializer
+from mxnet._frontend.types import ArrayLike, Contexts, DType
+from mxnet._frontend.types import Shape as ShapeLike
 from mxnet.gluon import _loading
 from mxnet.gluon._constant import Constant
 from mxnet.gluon._parameter import Parameter
+from mxnet.initializer._base import InitializerLike
 from mxnet.ndarray import utils
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core import dtypes
 from reglue.core.devices import Context
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path
+
+
+class ParameterOptions(TypedDict, total=False):
+    """The arguments of ``Parameter`` after its name."""
+
+    grad_req: str
+    shape: ShapeLike | None
+    dtype: DType
+    lr_mult: float
+    wd_mult: float
+    init: InitializerLike | None
+    allow_deferred_init: bool
+    differentiable: bool
+    stype: str
+    grad_stype: str
 
 
 class ParameterDict:
@@ -69,7 +88,7 @@ class ParameterDict:
             self._params[name] = self._shared._params[name]
         return self._params.get(name)
 
-    def get(self, name: str, **kwargs: Any) -> Parameter:
+    def get(self, name: str, **kwargs: Unpack[ParameterOptions]) -> Parameter:
         """Return the parameter named ``prefix + name``, and make it if there is none.
 
         Args:
@@ -85,6 +104,7 @@ class ParameterDict:
         parameter = self._get_impl(name)
         if parameter is None:
             return self._params.setdefault(name, Parameter(name, **kwargs))
+        value: Any
         for key, value in kwargs.items():
             existing = getattr(parameter, key, None)
             if value is None:
@@ -97,7 +117,7 @@ class ParameterDict:
                 raise AssertionError(f"Parameter {name} exists with {key}={existing!r}, but {value!r} is asked for.")
         return parameter
 
-    def get_constant(self, name: str, value: Any = None) -> Parameter:
+    def get_constant(self, name: str, value: ArrayLike | None = None) -> Parameter:
         """Return the ``Constant`` named ``prefix + name``, and make it if there is none.
 
         Args:
@@ -127,7 +147,11 @@ class ParameterDict:
 
     @entry_point
     def initialize(
-        self, init: Any = initializer.Uniform(), ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+        self,
+        init: InitializerLike = initializer.Uniform(),
+        ctx: Contexts | None = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
     ) -> None:
         """Give first values to every parameter, as ``Block.initialize`` does.
 
@@ -144,6 +168,7 @@ class ParameterDict:
             [[1.0, 1.0]]
         """
         if verbose:
+            init = initializer.create(init) if isinstance(init, str) else init
             init.set_verbosity(verbose=True)
         for parameter in self.values():
             parameter.initialize(None, ctx, init, force_reinit=force_reinit)
@@ -153,7 +178,7 @@ class ParameterDict:
         for parameter in self.values():
             parameter.zero_grad()
 
-    def reset_ctx(self, ctx: Any) -> None:
+    def reset_ctx(self, ctx: Contexts) -> None:
         """Move every parameter to one context or several."""
         for parameter in self.values():
             parameter.reset_ctx(ctx)
@@ -162,7 +187,7 @@ class ParameterDict:
         """Return the contexts that any parameter is on."""
         return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
 
-    def setattr(self, name: str, value: Any) -> None:
+    def setattr(self, name: str, value: object) -> None:
         """Set an attribute on every parameter.
 
         Args:
@@ -204,7 +229,7 @@ class ParameterDict:
     def load(
         self,
         filename: Path,
-        ctx: Any = None,
+        ctx: Contexts | None = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
         restore_prefix: str = "",
@@ -235,8 +260,8 @@ class ParameterDict:
     @entry_point
     def load_dict(
         self,
-        param_dict: Mapping[str, Any],
-        ctx: Any = None,
+        param_dict: Mapping[str, NDArray],
+        ctx: Contexts | None = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
         restore_prefix: str = "",

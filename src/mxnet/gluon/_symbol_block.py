@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from mxnet import symbol
 from mxnet._frontend.dispatch import Symbolic
+from mxnet._frontend.types import Contexts, DType
 from mxnet.base import _as_list
 from mxnet.gluon import _export, _loading
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.symbol.symbol import Symbol
 from reglue.compile.fastest import default_for
 from reglue.compile.program import compiling_with
 from reglue.core import dtypes
@@ -69,7 +72,9 @@ class SymbolBlock(HybridBlock):
     _out_format: Any = None
     _cached_graph: Any = ()
 
-    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+    def __init__(
+        self, outputs: Symbol | Sequence[Any], inputs: Symbol | Sequence[Any], params: ParameterDict | None = None
+    ) -> None:
         super().__init__()
         self._prefix, self._params = "", ParameterDict("", params)
         if isinstance(outputs, list | tuple) and len(outputs) == 1:
@@ -89,7 +94,7 @@ class SymbolBlock(HybridBlock):
         given = {each.name: declared_spec(each._heads[0].node, state.np_shape) for each in inputs}
         try:
             specs: Any = infer(graph, {v: given[v.name] for v in graph.variables if v.name in given}, shapes=False)
-        except MXNetError:  # the first call will say so, with the shapes
+        except MXNetError:  # the first call reports it, when the shapes are known
             specs = None
         arguments, auxiliary = graph.split_variables()
         for node in (*arguments, *auxiliary):
@@ -113,7 +118,7 @@ class SymbolBlock(HybridBlock):
         symbol_file: Path,
         input_names: str | Sequence[str],
         param_file: Path | None = None,
-        ctx: Any = None,
+        ctx: Contexts | None = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
     ) -> "SymbolBlock":
@@ -139,7 +144,7 @@ class SymbolBlock(HybridBlock):
         outputs = symbol.load(symbol_file)
         names = [input_names] if isinstance(input_names, str) else list(input_names)
         known = outputs.list_inputs()
-        # An input that the graph does not use is not in the file, so only a near miss is surely a mistake.
+        # A file omits unused inputs, so an unknown name is only an error if it looks like a misspelling.
         if names and not set(names) & set(known) and suggestion(names[0], known):
             raise MXNetValueError(f"{os.fspath(symbol_file)} has no input {names[0]!r}.{suggestion(names[0], known)}")
         block = SymbolBlock(outputs, [symbol.var(name) for name in names])
@@ -157,12 +162,12 @@ class SymbolBlock(HybridBlock):
 
     def _call_compiled(self, arguments: Arguments) -> Any:
         compiler = self._compiler
-        # A first call is a traced run in torch, which rounds int8 otherwise than the kernels of every later call.
+        # Tracing computes in torch, which rounds int8 differently from the backend. Trace first, so all calls agree.
         if compiler is not None and not compiler.replays and default_for(self._cached_graph[1]._graph):
             compiler.prepare(self, arguments)
         return super()._call_compiled(arguments)
 
-    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, *args: Any, **kwargs: Any) -> Any:
         """Apply the graph, whose variables are found by name, to the inputs."""
         if F is not symbol:
             return self._forward_arrays(None, args, {})
@@ -211,7 +216,7 @@ class SymbolBlock(HybridBlock):
         trainable = frozenset(name for name, each in self.params.items() if each.grad_req != "null")
         return _export.Frozen(outputs, inputs, arrays, self._out_format, trainable)
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DType) -> None:
         """Convert the parameters to ``dtype``, except those that the graph needs in another, as BatchNorm does."""
         inputs, outputs = self._cached_graph
         graph = outputs._graph

@@ -61,7 +61,7 @@ class _Together:
     def __init__(self, bindings: Sequence[Binding]) -> None:
         self._bindings, self._parameters = bindings, [each.parameter for each in bindings]
         self._plain = all(each.is_plain for each in bindings)
-        # Which copy of each parameter is wanted, and the very context objects that those held last time.
+        # The index of the wanted copy of each parameter, and those copies' contexts at the last call, by identity.
         self._known: tuple[Callable[[Any], Any], list[Context]] | None = None
 
     def __call__(self) -> list[Any]:

@@ -3,12 +3,14 @@
 import functools
 import itertools
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxnet import optimizer as optimizers
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import _choice
-from mxnet.kvstore.base import create
+from mxnet.kvstore.base import KVStoreBase, create
 from mxnet.kvstore.kvstore import KVStore
 from reglue.core import random
 from reglue.core.checks import require
@@ -57,15 +59,16 @@ class Trainer:
     @entry_point
     def __init__(
         self,
-        params: Any,
-        optimizer: Any,
-        optimizer_params: dict[str, Any] | None = None,
-        kvstore: Any = "device",
-        compression_params: dict[str, Any] | None = None,
+        params: ParameterDict | Mapping[str, Parameter] | Sequence[Parameter],
+        optimizer: optimizers.Optimizer | str,
+        optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: KVStoreBase | str | None = "device",
+        compression_params: Mapping[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
-        # Saved states know a parameter by its place in this order.
-        listed = [params[name] for name in sorted(params.keys())] if hasattr(params, "keys") else params
+        # Saved states identify a parameter by its index in this order.
+        given: Any = params
+        listed = [given[name] for name in sorted(given.keys())] if hasattr(given, "keys") else given
         if not isinstance(listed, list | tuple) or not all(isinstance(each, Parameter) for each in listed):
             raise MXNetValueError(f"params must be Parameters, as from collect_params(), but it is {params!r:.200}.")
         self._params: list[Any] = list(listed)
@@ -80,26 +83,26 @@ class Trainer:
             optimizer.param_dict = dict(enumerate(self._params))
         else:
             optimizer = optimizers.create(optimizer, param_dict=dict(enumerate(self._params)), **optimizer_params or {})
-        self._optimizer: Any = optimizer
+        self._optimizer = optimizer
         self._updaters = [optimizers.get_updater(optimizer) for _ in self._contexts]
         self._scale = optimizer.rescale_grad
         self._compression_params = compression_params
-        self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
+        self._kvstore_params: dict[str, Any] = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
         self._reset_kvstore()
         if _choice.is_distributed(kvstore):
-            self._start_alike()
+            self._synchronize_initial_weights()
 
     @functools.cached_property
-    def _places(self) -> dict[Any, int]:
-        """A parameter that is listed twice is updated once. Two that share a name, as deep copies do, are still two."""
+    def _param_indices(self) -> dict[Any, int]:
+        """Keyed by identity: a parameter listed twice is updated once, and deep copies with one name stay apart."""
         return {param: index for index, param in enumerate(self._params)}
 
-    def _start_alike(self) -> None:
+    def _synchronize_initial_weights(self) -> None:
         """Give every worker the weights of worker 0 now, so that the first gradients are already for the same model."""
         store = self._kvstore_params["kvstore"]
         store = self._kvstore_params["kvstore"] = create(store) if isinstance(store, str) else store
         store._copy_from_first([copy for param in self._params for copy in param._data or ()])
-        # Workers reach a deferred parameter in their own time, so they draw its values from copies of one stream.
+        # Deferred parameters cannot be broadcast yet, so every worker will draw them from the same random state.
         stream = random.generator(CPU).clone_state()
         position = stream.get_state()
         store._workers.copy_from_first([position])
@@ -108,12 +111,12 @@ class Trainer:
             param._init_stream = stream if param._deferred_init else None
 
     @property
-    def optimizer(self) -> Any:
+    def optimizer(self) -> optimizers.Optimizer:
         """The optimizer in use."""
         return self._optimizer
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> float:
         """The optimizer's present rate."""
         return self._optimizer.learning_rate
 
@@ -137,7 +140,7 @@ class Trainer:
         self._kvstore: Any = None
         self._update_on_kvstore: bool | None = None
         self._kv_initialized = False
-        self._params_to_init = list(self._places)
+        self._params_to_init = list(self._param_indices)
 
     def _parameter_was_set(self, param: Parameter) -> None:
         """A store that updates weights has its own copies, which are now out of date."""
@@ -152,7 +155,7 @@ class Trainer:
             asked, wanted = create(asked) if isinstance(asked, str) else asked, True
             require(isinstance(asked, KVStore), f"A {asked.type} store cannot hold row_sparse parameters.")
         elif wanted is None and any(param._grad_stype != "default" for param in self._params):
-            wanted = False  # or every step would hand the whole weight out
+            wanted = False  # updating on the store would copy the whole dense weight back at each step
         store, updates = _choice.choose(asked, len(self._contexts), arrays)
         if store is not None:
             if wanted and not store.is_capable(store.OPTIMIZER):
@@ -170,10 +173,10 @@ class Trainer:
             if param._deferred_init:
                 waiting.append(param)
             elif param._stype == "row_sparse":
-                self._kvstore._adopt(self._places[param], param._copies()[0])
+                self._kvstore._adopt(self._param_indices[param], param._copies()[0])
             else:
                 copies = param.list_data()
-                self._kvstore.broadcast(self._places[param], copies[0], copies)
+                self._kvstore.broadcast(self._param_indices[param], copies[0], copies)
         self._params_to_init = waiting
 
     def _prepare(self) -> None:
@@ -266,7 +269,7 @@ class Trainer:
 
     def _allreduce_grads(self) -> None:
         if self._kvstore is not None:
-            learned = {index: param for param, index in self._places.items() if param.grad_req != "null"}
+            learned = {index: param for param, index in self._param_indices.items() if param.grad_req != "null"}
             weights = [param._copies() for param in learned.values()] if self._update_on_kvstore else None
             _choice.sum_gradients(
                 self._kvstore, list(learned), [param.list_grad() for param in learned.values()], weights
@@ -284,10 +287,10 @@ class Trainer:
             updater(indices, grads, weights)
 
     def _work(self) -> list[Columns]:
-        """Return the indices, gradients and weights for each context. They stand until a parameter has new arrays."""
-        held = list(itertools.chain.from_iterable(map(_ARRAYS, self._places)))
+        """Return the indices, gradients and weights for each context. Cached until a parameter gets new arrays."""
+        held = list(itertools.chain.from_iterable(map(_ARRAYS, self._param_indices)))
         if self._listed is None or not all(map(operator.is_, held, self._listed[0])):
-            learned = {index: param for param, index in self._places.items() if param.grad_req != "null"}
+            learned = {index: param for param, index in self._param_indices.items() if param.grad_req != "null"}
             weights = zip(*[param._copies() for param in learned.values()])
             grads = zip(*[param.list_grad() for param in learned.values()])
             self._listed = held, [(tuple(learned), *pair) for pair in zip(grads, weights)]
@@ -355,5 +358,5 @@ class Trainer:
             updater._load(fname)
             self._optimizer = updater.optimizer = updaters[0].optimizer
         counts = self._optimizer._all_index_update_counts
-        for ctx in self._contexts:  # which may be other devices than those that saved
+        for ctx in self._contexts:  # the states may have been saved on other devices
             counts.setdefault(ctx.device_id, dict(self._optimizer._index_update_count))

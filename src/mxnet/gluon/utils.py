@@ -4,14 +4,16 @@ import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from mxnet import ndarray as nd
 from mxnet import numpy
+from mxnet._frontend.types import ArrayLike
 from mxnet.gluon._download import _get_repo_file_url as _get_repo_file_url
 from mxnet.gluon._download import _get_repo_url as _get_repo_url
 from mxnet.gluon._download import check_sha1, download, replace_file
 from mxnet.gluon._hooks import HookHandle
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetValueError, entry_point
@@ -28,9 +30,11 @@ __all__ = [
     "split_data",
 ]
 
+ArrayT = TypeVar("ArrayT", bound=NDArray)
+
 
 @entry_point
-def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[Any]:
+def split_data(data: ArrayT, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[ArrayT]:
     """Cut an array into a list of consecutive parts.
 
     Args:
@@ -58,7 +62,9 @@ def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool 
 
 
 @entry_point
-def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True) -> list[Any]:
+def split_and_load(
+    data: ArrayLike, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
     """Cut a batch into one part for each context, and put each part there.
 
     Args:
@@ -79,7 +85,7 @@ def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, 
 
 
 @entry_point
-def clip_global_norm(arrays: Sequence[Any], max_norm: float, check_isfinite: bool = True) -> Any:
+def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale arrays in place so that their joint 2-norm is at most ``max_norm``. Return the norm that they had.
 
     Use it on the gradients, between ``backward`` and ``Trainer.step``. They have not been divided by the batch size

@@ -1,9 +1,10 @@
 """Optimizers that give each element its own rate."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
-from mxnet.optimizer._base import Stock, aggregation_size, register
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer._base import Options, OtherOptions, Stock, aggregation_size, register
 from mxnet.optimizer._rows import Reach
 from reglue.ops import formulas
 from reglue.ops.formulas import Hyperparameters, Moments, Tensors
@@ -14,7 +15,7 @@ __all__ = ["FTML", "LAMB", "AdaDelta", "AdaGrad", "Adam", "Adamax", "Ftrl", "Nad
 class _TwoMoments(Stock):
     _state_count = 2
 
-    def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Any) -> None:
+    def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
 
@@ -56,7 +57,7 @@ class Adam(_TwoMoments):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         lazy_update: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[OtherOptions],
     ) -> None:
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lazy_update = lazy_update
@@ -94,7 +95,9 @@ class Adamax(Stock):
 
     _state_count = 2
 
-    def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Unpack[OtherOptions]
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2 = beta1, beta2
 
@@ -135,7 +138,7 @@ class Nadam(_TwoMoments):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         schedule_decay: float = 0.004,
-        **kwargs: Any,
+        **kwargs: Unpack[OtherOptions],
     ) -> None:
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.schedule_decay, self.m_schedule = schedule_decay, 1.0
@@ -186,7 +189,7 @@ class LAMB(_TwoMoments):
         lower_bound: float | None = None,
         upper_bound: float | None = None,
         bias_correction: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[OtherOptions],
     ) -> None:
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lower_bound, self.upper_bound, self.bias_correction = lower_bound, upper_bound, bias_correction
@@ -225,7 +228,9 @@ class FTML(_TwoMoments):
 
     _state_count = 3
 
-    def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
+    def __init__(
+        self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Unpack[Options]
+    ) -> None:
         super().__init__(beta1, beta2, epsilon, **kwargs)
 
     def _apply(self, step: Hyperparameters, t: int, *row: Any) -> None:
@@ -254,11 +259,11 @@ class AdaGrad(Stock):
         [0.9 1.1]
     """
 
-    def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
+    def __init__(self, eps: float = 1e-7, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return a sum of zero."""
         return self._zeros(weight)
 
@@ -296,7 +301,7 @@ class AdaDelta(Stock):
 
     _state_count = 2
 
-    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
 
@@ -339,13 +344,13 @@ class RMSProp(Stock):
         epsilon: float = 1e-8,
         centered: bool = False,
         clip_weights: float | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OtherOptions],
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
         self.centered, self.clip_weights = centered, clip_weights
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return the mean square, and if centered the mean and the velocity, all zero."""
         return tuple(self._zeros(weight) for _ in range(3 if self.centered else 1))
 
@@ -384,7 +389,9 @@ class Ftrl(Stock):
 
     _state_count = 2
 
-    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Unpack[OtherOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.lamda1, self.lr, self.beta = lamda1, learning_rate, beta
 

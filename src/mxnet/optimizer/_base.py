@@ -6,13 +6,15 @@ Saved states hold optimizers whole, so the names of their fields are part of a f
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypedDict, TypeVar
 
 import torch
 
 from mxnet import registry
+from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
+from mxnet.symbol.symbol import Symbol
 from reglue.array import tape
 from reglue.array.sparse import SparseArray
 from reglue.core import settings
@@ -24,6 +26,31 @@ from reglue.ops.formulas import Hyperparameters, Tensors
 
 K = TypeVar("K", bound=type)
 _HALVES = (torch.float16, torch.bfloat16)
+
+
+class CommonOptions(TypedDict, total=False):
+    """The keywords of ``Optimizer`` that no subclass names in its own signature."""
+
+    rescale_grad: float
+    param_idx2name: dict[Any, str] | None
+    wd: float
+    clip_gradient: float | None
+    lr_scheduler: LRScheduler | None
+    sym: Symbol | None
+    begin_num_update: int
+    param_dict: dict[Any, Any] | None
+
+
+class OtherOptions(CommonOptions, total=False):
+    """All keywords of ``Optimizer`` but the rate, for a subclass that has its own default."""
+
+    multi_precision: bool
+
+
+class Options(OtherOptions, total=False):
+    """All keywords of ``Optimizer``."""
+
+    learning_rate: float | None
 
 
 class Optimizer:
@@ -58,9 +85,9 @@ class Optimizer:
         [0.5]
     """
 
-    opt_registry: ClassVar[dict[str, Any]] = {}
+    opt_registry: ClassVar[dict[str, type["Optimizer"]]] = {}
     _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")  # which names in param_idx2name decay by default
-    _master_position: ClassVar[int] = 0  # where the float32 copy stands in the pair that it makes with the state
+    _master_position: ClassVar[int] = 0  # 0 if a state is (float32 copy, state), and 1 if it is the reverse
 
     def __init__(
         self,
@@ -69,8 +96,8 @@ class Optimizer:
         wd: float = 0.0,
         clip_gradient: float | None = None,
         learning_rate: float | None = None,
-        lr_scheduler: Any = None,
-        sym: Any = None,
+        lr_scheduler: LRScheduler | None = None,
+        sym: Symbol | None = None,
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: dict[Any, Any] | None = None,
@@ -100,7 +127,7 @@ class Optimizer:
         return klass
 
     @staticmethod
-    def create_optimizer(name: str, **kwargs: Any) -> Any:
+    def create_optimizer(name: str, **kwargs: Any) -> "Optimizer":
         """Make an optimizer by its name. ``mx.optimizer.create`` is the same function.
 
         Args:
@@ -116,17 +143,17 @@ class Optimizer:
 
     # What a subclass writes
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return whatever ``update`` has to remember about one parameter."""
 
-    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Change ``weight`` and ``state`` in place."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, index, weight, grad, state).")
 
     def _has_master(self, weight: Any) -> bool:
         return self.multi_precision and weight._data.dtype in _HALVES
 
-    def create_state_multi_precision(self, index: Any, weight: Any) -> Any:
+    def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
         """Return the state, paired with a float32 copy of the weight if one is needed."""
         if self._has_master(weight):
             master = weight.astype("float32")
@@ -146,13 +173,13 @@ class Optimizer:
             self.update(index, weight, grad, state)
 
     def _batch_size(self) -> int:
-        """How many parameters ``update_multi_precision`` takes as lists. With 0 it takes one, bare."""
+        """How many parameters ``update_multi_precision`` takes as lists. With 0 it takes one, not in a list."""
         return self.aggregate_num
 
     # Rates
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> float:
         """The present rate, before any parameter's multiplier."""
         return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
 
@@ -171,7 +198,7 @@ class Optimizer:
         return {name: float(attrs[name][key]) for name in names if key in attrs.get(name, ())}
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
-        """Set factors on the rate, by name or index. They go before those in the symbol's attributes."""
+        """Set factors on the rate, by name or index. They take precedence over those in the symbol's attributes."""
         self.lr_mult = {**self._from_symbol("__lr_mult__"), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
@@ -238,7 +265,7 @@ class Stock(Optimizer):
         data = weight._data
         return NDArray._wrap(torch.zeros(data.shape, dtype=data.dtype, device=data.device), weight._ctx)
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return the optimizer's accumulators for one parameter, all zero."""
         return tuple(self._zeros(weight) for _ in range(self._state_count)) or None
 
@@ -261,8 +288,8 @@ class Stock(Optimizer):
         stock = kind.update_multi_precision is Stock.update_multi_precision and kind._update_impl is Stock._update_impl
         if not (stock and self._whole_model):
             return self.aggregate_num
-        asks_singly = kind._get_lr is not Optimizer._get_lr or kind._get_wd is not Optimizer._get_wd
-        return 0 if asks_singly else self.ALL
+        overrides_rates = kind._get_lr is not Optimizer._get_lr or kind._get_wd is not Optimizer._get_wd
+        return 0 if overrides_rates else self.ALL
 
     def _update_impl(self, indices: Any, weights: Any, grads: Any, states: Any, multi_precision: bool = False) -> None:
         tape.leave_trace("updates a parameter")

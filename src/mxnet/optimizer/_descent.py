@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
-from mxnet.optimizer._base import Stock, aggregation_size, register
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer._base import CommonOptions, Options, OtherOptions, Stock, aggregation_size, register
 from mxnet.optimizer._rows import Reach, as_dense, has_sparse
 from reglue.core import random
 from reglue.core.checks import one_of
@@ -21,11 +22,11 @@ class _Momentum(Stock):
     _master_position = 1
     _formula = staticmethod(formulas.sgd_momentum)
 
-    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+    def __init__(self, momentum: float = 0.0, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return a velocity of zero, or None without momentum."""
         return self._zeros(weight) if self.momentum else None
 
@@ -63,7 +64,7 @@ class SGD(_Momentum):
         [0.8 1.4]
     """
 
-    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Unpack[Options]) -> None:
         super().__init__(momentum, **kwargs)
         self.lazy_update, self.aggregate_num = lazy_update, aggregation_size(4)
 
@@ -132,7 +133,7 @@ class LARS(_Momentum):
         eta: float = 0.001,
         eps: float = 0,
         momentum_correction: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(momentum, **kwargs)
         self.lazy_update, self.aggregate_num = lazy_update, aggregation_size(4)
@@ -156,6 +157,10 @@ class LARS(_Momentum):
             return lr
         weight, grad = map(formulas.sum_of_squares, row[:2])
         return lr * float(formulas.lars_trust(weight, grad, wd, self.eta, self.eps, self.rescale_grad))
+
+
+class _LBSGDOptions(CommonOptions, total=False):
+    learning_rate: float | None
 
 
 @register
@@ -195,7 +200,7 @@ class LBSGD(_Momentum):
         updates_per_epoch: int = 32,
         begin_epoch: int = 0,
         num_epochs: int = 60,
-        **kwargs: Any,
+        **kwargs: Unpack[_LBSGDOptions],
     ) -> None:
         super().__init__(momentum, multi_precision=multi_precision, **kwargs)
         one_of("warmup_strategy", warmup_strategy, (*self._POWERS, "lars"))
@@ -254,11 +259,13 @@ class Signum(Stock):
         [0.9 1.1]
     """
 
-    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Unpack[OtherOptions]
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.momentum, self.wd_lh = momentum, wd_lh
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return a velocity of zero, or None without momentum."""
         return self._zeros(weight) if self.momentum else None
 
@@ -289,11 +296,11 @@ class DCASGD(Stock):
         [0.8 1.4]
     """
 
-    def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
+    def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.momentum, self.lamda = momentum, lamda
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return the velocity, or None without momentum, and a copy of the weight."""
         return self._zeros(weight) if self.momentum else None, weight.copy()
 

@@ -1,9 +1,10 @@
 """Less common optimizers."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from mxnet import ndarray as nd
-from mxnet.optimizer._base import Stock, register
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer._base import Options, Stock, register
 from mxnet.optimizer._rows import Reach
 from reglue.core.checks import require
 from reglue.ops import formulas
@@ -33,7 +34,7 @@ class GroupAdaGrad(Stock):
         [[0.98 1.14]]
     """
 
-    def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
+    def __init__(self, eps: float = 1e-5, **kwargs: Unpack[Options]) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps
 
@@ -41,7 +42,7 @@ class GroupAdaGrad(Stock):
         require(len(shape) == 2, f"GroupAdaGrad updates matrices, but a parameter is {shape}.")
         return shape[0], 1
 
-    def create_state(self, index: Any, weight: Any) -> Any:
+    def create_state(self, index: Any, weight: NDArray) -> Any:
         """Return a column of zeros."""
         return nd.zeros(self._state_shape(weight.shape), weight.context, weight.dtype)
 

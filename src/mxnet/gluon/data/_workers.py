@@ -94,7 +94,7 @@ class _Channel:
         self.pipe = pipe
         if _HAS_MEMORY_FILES:
             self._socket = socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
-            self._socket.setblocking(True)  # whatever socket.setdefaulttimeout says
+            self._socket.setblocking(True)  # override socket.setdefaulttimeout
 
     def reply(self, number: int, outcome: Any) -> None:
         with open(os.memfd_create("batch"), "w+b") if _HAS_MEMORY_FILES else io.BytesIO() as file:
@@ -131,7 +131,7 @@ class Processes:
         self._fetch, self._count, self._modes = fetch, count, _modes()
         self._jobs: weakref.WeakValueDictionary[int, _Request] = weakref.WeakValueDictionary()
         self._numbers, self._lock = itertools.count(), new_lock()
-        self._sound_in: int | None = None  # the process in which the pipes can be used
+        self._owner_pid: int | None = None  # the process in which the pipes can be used
         self._stop: Callable[[], object] = lambda: None
         self._start()
 
@@ -150,16 +150,16 @@ class Processes:
         for job in list(self._jobs.values()):
             if job.outcome is None:
                 self._send(job)
-        self._sound_in = os.getpid()
+        self._owner_pid = os.getpid()
 
     @contextlib.contextmanager
     def _using_pipes(self) -> Iterator[None]:
         with self._lock:
-            if self._sound_in != os.getpid():
+            if self._owner_pid != os.getpid():
                 self._start()
-            self._sound_in = None
+            self._owner_pid = None
             yield
-            self._sound_in = os.getpid()
+            self._owner_pid = os.getpid()
 
     def _send(self, job: _Request) -> None:
         with contextlib.suppress(OSError):  # the death of a worker is reported by result()
@@ -174,7 +174,7 @@ class Processes:
         return job
 
     def result(self, job: _Request, timeout: float) -> Any:
-        if job.outcome is None and multiprocessing.current_process().daemon:  # which may not start workers
+        if job.outcome is None and multiprocessing.current_process().daemon:  # a daemon may not start workers
             return self._fetch(job.indices)
         deadline = time.monotonic() + timeout
         while job.outcome is None:
@@ -188,7 +188,7 @@ class Processes:
 
     def _collect(self) -> None:
         with self._lock:
-            if self._sound_in != os.getpid():
+            if self._owner_pid != os.getpid():
                 self._start()
             ready = connection.wait([channel.pipe for channel, _ in self._workers], 0.2)
             with self._using_pipes():
@@ -260,7 +260,7 @@ def _portable(error: BaseException) -> BaseException:
         copy: BaseException = pickle.loads(pickle.dumps(error))
     except Exception:
         copy = MXNetError(f"{type(error).__name__}: {error}")
-    if isinstance(copy, StopIteration):  # which would end the pass without a word
+    if isinstance(copy, StopIteration):  # it would end the loop silently
         copy = MXNetError("The data set raised StopIteration.")
     copy.add_note(note)
     return copy

@@ -3,7 +3,7 @@
 import multiprocessing.queues
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet.gluon._types import Samples
 from mxnet.gluon.data import _workers
 from mxnet.gluon.data.dataset import ArrayDataset
-from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler
 from mxnet.ndarray._gather import gather
 from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import dtypes
@@ -100,12 +101,12 @@ class DataLoader:
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Samples,
         batch_size: int | None = None,
         shuffle: bool = False,
-        sampler: Any = None,
+        sampler: Sampler | Collection[int] | None = None,
         last_batch: str | None = None,
-        batch_sampler: Any = None,
+        batch_sampler: Sampler | Collection[Sequence[int]] | None = None,
         batchify_fn: Callable[[Any], Any] | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,
@@ -163,7 +164,7 @@ class DataLoader:
 
 
 class _Ahead:
-    """One pass, with some batches always in the making."""
+    """One pass over the data, with ``prefetch`` batches submitted ahead."""
 
     def __init__(self, pool: Any, jobs: Iterator[Any], prefetch: int, timeout: float) -> None:
         self._pool, self._jobs, self._timeout = pool, jobs, timeout

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from mxnet._frontend.types import Path
+from mxnet.gluon._types import Samples
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.recordio import MXIndexedRecordIO
@@ -117,7 +119,7 @@ class SimpleDataset(Dataset):
         'B'
     """
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Samples) -> None:
         self._data = data
 
     def __len__(self) -> int:
@@ -128,7 +130,7 @@ class SimpleDataset(Dataset):
 
 
 class _LazyTransformDataset(SimpleDataset):
-    def __init__(self, data: Any, fn: Callable[..., Any]) -> None:
+    def __init__(self, data: Samples, fn: Callable[..., Any]) -> None:
         self._data, self._fn = data, fn
 
     def __getitem__(self, idx: Any) -> Any:
@@ -161,7 +163,7 @@ class ArrayDataset(Dataset):
         ((3,), 4.0)
     """
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Samples) -> None:
         lengths = [len(column) for column in args]
         require(len(set(lengths)) == 1, f"ArrayDataset takes arrays of one length, but their lengths are {lengths}.")
         self._length = lengths[0]
@@ -190,7 +192,7 @@ class RecordFileDataset(Dataset):
         b'first'
     """
 
-    def __init__(self, filename: Any) -> None:
+    def __init__(self, filename: Path) -> None:
         self.filename, self.idx_file = filename, f"{os.path.splitext(filename)[0]}.idx"
         self._record = MXIndexedRecordIO(self.idx_file, filename, "r")
 

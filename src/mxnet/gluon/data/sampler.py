@@ -1,11 +1,12 @@
 """Orders in which to visit a data set."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from mxnet.gluon._types import Samples
 from reglue.core.checks import one_of, require
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
@@ -89,7 +90,7 @@ class FilterSampler(_Listed):
         [0, 2]
     """
 
-    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
+    def __init__(self, fn: Callable[[Any], Any], dataset: Samples) -> None:
         super().__init__([index for index in range(len(dataset)) if fn(dataset[index])])
 
 
@@ -106,7 +107,7 @@ class BatchSampler(Sampler):
         [[0, 1], [2, 3], [4]]
     """
 
-    def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
+    def __init__(self, sampler: Sampler | Collection[int], batch_size: int, last_batch: str = "keep") -> None:
         one_of("last_batch", last_batch, ("keep", "discard", "rollover"))
         require(batch_size >= 1 and batch_size == int(batch_size), f"batch_size must be 1 or more, not {batch_size}.")
         self._sampler, self._batch_size, self._last_batch = sampler, int(batch_size), last_batch

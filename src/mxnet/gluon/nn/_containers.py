@@ -2,10 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from mxnet import ndarray, symbol
 from mxnet.gluon._describe import with_children
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import DataT
 from mxnet.gluon.block import Block, HybridBlock
 from reglue.core.checks import require
 from reglue.core.errors import MXNetValueError, suggestion
@@ -19,11 +22,27 @@ class _Stack(Block):
         for block in blocks:
             self.register_child(block)
 
+    if TYPE_CHECKING:
+        # The last block may return several arrays. The Any lets a caller say so, with a cast or isinstance.
+        @overload
+        def __call__(self, x: DataT) -> DataT | Any: ...
+
+        @overload
+        def __call__(self, x: object) -> Any: ...
+
+        def __call__(self, x: Any) -> Any: ...
+
     def __len__(self) -> int:
         return len(self._children)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._children.values()))
+
+    @overload
+    def __getitem__(self, key: int) -> Any: ...  # not Block, which would reject net[0].weight
+
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
 
     def __getitem__(self, key: int | slice) -> Any:
         chosen = list(self._children.values())[key]
@@ -56,7 +75,7 @@ class Sequential(_Stack):
         ((4, 2), (4, 8), 2)
     """
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
 
     def forward(self, x: Any) -> Any:
@@ -90,10 +109,10 @@ class HybridSequential(_Stack, HybridBlock):
         (4, 2)
     """
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         for block in self._children.values():
             x = block(x)
         return x
@@ -153,7 +172,7 @@ class HybridLambda(HybridBlock):
         self._func_name = _name_of(function, ndarray, symbol)
         self._func = function
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, *args: Any) -> Any:
         function = self._func
         return getattr(F, function)(x, *args) if isinstance(function, str) else function(F, x, *args)
 

@@ -1,29 +1,37 @@
 """Normalization layers."""
 
-from typing import Any
+from types import ModuleType
+from typing import Any, Unpack
 
+from mxnet._frontend.types import DType
 from mxnet.gluon._describe import with_settings
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon._parameter import Parameter
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import BlockOptions
+from mxnet.gluon.nn._layer import Layer
+from mxnet.initializer._base import InitializerLike
 from reglue.core import dtypes
 
 
-class _Normalization(HybridBlock):
+class _Normalization(Layer):
     """Ends with a scale ``gamma`` and a shift ``beta``, each of which is either learned or fixed."""
 
     _kwargs: dict[str, Any]
+    gamma: Parameter
+    beta: Parameter
 
-    def _vector(self, name: str, size: int, init: Any, learned: bool, **options: Any) -> Any:
+    def _vector(self, name: str, size: int, init: InitializerLike, learned: bool, **options: Any) -> Parameter:
         grad_req = "write" if learned else "null"
         return self.params.get(name, grad_req=grad_req, shape=(size,), init=init, allow_deferred_init=True, **options)
 
     def __repr__(self) -> str:
         return with_settings(self, {**self._kwargs, "in_channels": self.gamma.shape[0]})
 
-    gamma: Any
-
 
 class _BatchNorm(_Normalization):
     fuse_relu = False
+    running_mean: Parameter
+    running_var: Parameter
 
     def __init__(
         self,
@@ -33,12 +41,12 @@ class _BatchNorm(_Normalization):
         center: bool = True,
         scale: bool = True,
         use_global_stats: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        running_mean_initializer: Any = "zeros",
-        running_variance_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        running_mean_initializer: InitializerLike = "zeros",
+        running_variance_initializer: InitializerLike = "ones",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         self._kwargs = {
@@ -58,11 +66,11 @@ class _BatchNorm(_Normalization):
         ):
             setattr(self, name, self._vector(name, in_channels, init, learned, differentiable=learned))
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DType) -> None:
         """Convert the parameters. For half-precision data they stay float32."""
         super().cast("float32" if dtypes.name_of(dtypes.as_torch(dtype)).endswith("float16") else dtype)
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         normalize = F.contrib.BatchNormWithReLU if self.fuse_relu else F.BatchNorm
         return normalize(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
 
@@ -164,10 +172,10 @@ class InstanceNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         self._axis, self._epsilon = axis, epsilon
@@ -175,7 +183,7 @@ class InstanceNorm(_Normalization):
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, gamma: Any, beta: Any) -> Any:
         def swapped(values: Any) -> Any:
             return values if self._axis == 1 else F.swapaxes(values, dim1=1, dim2=self._axis)
 
@@ -212,11 +220,11 @@ class LayerNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         in_channels: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._axis, self._epsilon, self._center, self._scale = axis, epsilon, center, scale
@@ -224,7 +232,7 @@ class LayerNorm(_Normalization):
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, data: Any, gamma: Any, beta: Any) -> Any:
         return F.LayerNorm(data, gamma, beta, axis=self._axis, eps=self._epsilon)
 
 
@@ -257,10 +265,10 @@ class GroupNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._num_groups, self._epsilon, self._center, self._scale = num_groups, epsilon, center, scale
@@ -268,7 +276,7 @@ class GroupNorm(_Normalization):
         self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
         self.beta = self._vector("beta", num_groups, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, data: Any, gamma: Any, beta: Any) -> Any:
         return F.GroupNorm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)
 
     def __repr__(self) -> str:

@@ -1,23 +1,25 @@
 """Pooling layers."""
 
-from typing import Any
+from types import ModuleType
+from typing import Any, Unpack
 
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon._types import BlockOptions
+from mxnet.gluon.nn._layer import Layer
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 
 
-class _Pooling(HybridBlock):
+class _Pooling(Layer):
     def __init__(
         self,
         pool_size: Sizes,
-        strides: Sizes,
+        strides: Sizes | None,
         padding: Sizes,
         ceil_mode: bool,
         global_pool: bool,
         pool_type: str,
         layout: str,
         count_include_pad: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         rank = len(layout) - 2
@@ -36,7 +38,7 @@ class _Pooling(HybridBlock):
     def _alias(self) -> str:
         return "pool"
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.Pooling(x, name="fwd", **self._kwargs)
 
     def __repr__(self) -> str:
@@ -69,11 +71,11 @@ class MaxPool1D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = 2,
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         layout: str = "NCW",
         ceil_mode: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, False, "max", check_layout(layout, 1), **kwargs)
 
@@ -100,11 +102,11 @@ class MaxPool2D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = (2, 2),
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         layout: str = "NCHW",
         ceil_mode: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, False, "max", check_layout(layout, 2), **kwargs)
 
@@ -131,11 +133,11 @@ class MaxPool3D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = (2, 2, 2),
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         ceil_mode: bool = False,
         layout: str = "NCDHW",
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(pool_size, strides, padding, ceil_mode, False, "max", check_layout(layout, 3), **kwargs)
 
@@ -163,12 +165,12 @@ class AvgPool1D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = 2,
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         layout: str = "NCW",
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(
             pool_size, strides, padding, ceil_mode, False, "avg", check_layout(layout, 1), count_include_pad, **kwargs
@@ -198,12 +200,12 @@ class AvgPool2D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = (2, 2),
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         ceil_mode: bool = False,
         layout: str = "NCHW",
         count_include_pad: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(
             pool_size, strides, padding, ceil_mode, False, "avg", check_layout(layout, 2), count_include_pad, **kwargs
@@ -233,12 +235,12 @@ class AvgPool3D(_Pooling):
     def __init__(
         self,
         pool_size: Sizes = (2, 2, 2),
-        strides: Sizes = None,
+        strides: Sizes | None = None,
         padding: Sizes = 0,
         ceil_mode: bool = False,
         layout: str = "NCDHW",
         count_include_pad: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(
             pool_size, strides, padding, ceil_mode, False, "avg", check_layout(layout, 3), count_include_pad, **kwargs
@@ -257,7 +259,7 @@ class GlobalMaxPool1D(_Pooling):
         (2, 3, 1)
     """
 
-    def __init__(self, layout: str = "NCW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 1), **kwargs)
 
 
@@ -273,7 +275,7 @@ class GlobalMaxPool2D(_Pooling):
         (2, 3, 1, 1)
     """
 
-    def __init__(self, layout: str = "NCHW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCHW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 2), **kwargs)
 
 
@@ -289,7 +291,7 @@ class GlobalMaxPool3D(_Pooling):
         (2, 3, 1, 1, 1)
     """
 
-    def __init__(self, layout: str = "NCDHW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCDHW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "max", check_layout(layout, 3), **kwargs)
 
 
@@ -305,7 +307,7 @@ class GlobalAvgPool1D(_Pooling):
         (2, 3, 1)
     """
 
-    def __init__(self, layout: str = "NCW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 1), **kwargs)
 
 
@@ -321,7 +323,7 @@ class GlobalAvgPool2D(_Pooling):
         (2, 3, 1, 1)
     """
 
-    def __init__(self, layout: str = "NCHW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCHW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 2), **kwargs)
 
 
@@ -337,5 +339,5 @@ class GlobalAvgPool3D(_Pooling):
         (2, 3, 1, 1, 1)
     """
 
-    def __init__(self, layout: str = "NCDHW", **kwargs: Any) -> None:
+    def __init__(self, layout: str = "NCDHW", **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(1, None, 0, True, True, "avg", check_layout(layout, 3), **kwargs)

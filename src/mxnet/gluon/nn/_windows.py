@@ -1,15 +1,16 @@
 """Arguments that convolution and pooling layers share."""
 
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 
+from mxnet._frontend.types import Shape
 from reglue.core.checks import one_of, require
 
-Sizes = Any  # one integer, or a sequence of them
+Sizes: TypeAlias = Shape  # one integer, or one for each spatial axis
 _AXES = {1: "W", 2: "HW", 3: "DHW"}
 
 
-def per_axis(name: str, sizes: Sizes, rank: int) -> tuple[int, ...]:
+def per_axis(name: str, sizes: Any, rank: int) -> tuple[int, ...]:
     expanded: tuple[Any, ...] = (sizes,) * rank if isinstance(sizes, Number) else tuple(sizes)
     require(len(expanded) == rank, f"{name} must be a number or {rank} of them, but it is {sizes!r}.")
     return tuple(map(int, expanded))

@@ -1,15 +1,18 @@
 """Activation layers."""
 
-from typing import Any
+from types import ModuleType
+from typing import Any, Unpack
 
 from mxnet import initializer
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon._types import BlockOptions
+from mxnet.gluon.nn._layer import Layer
+from mxnet.initializer._base import InitializerLike
 from reglue.core.checks import require
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 
 
-class Activation(HybridBlock):
+class Activation(Layer):
     """Apply a function to each element.
 
     Args:
@@ -22,21 +25,21 @@ class Activation(HybridBlock):
         [0.0, 3.0]
     """
 
-    def __init__(self, activation: str, **kwargs: Any) -> None:
+    def __init__(self, activation: str, **kwargs: Unpack[BlockOptions]) -> None:
         self._act_type = activation
         super().__init__(**kwargs)
 
     def _alias(self) -> str:
         return self._act_type
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.Activation(x, act_type=self._act_type, name="fwd")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._act_type})"
 
 
-class LeakyReLU(HybridBlock):
+class LeakyReLU(Layer):
     """Compute ``x if x > 0 else alpha * x`` for each element.
 
     Args:
@@ -48,19 +51,19 @@ class LeakyReLU(HybridBlock):
         [-0.5, 3.0]
     """
 
-    def __init__(self, alpha: float, **kwargs: Any) -> None:
+    def __init__(self, alpha: float, **kwargs: Unpack[BlockOptions]) -> None:
         require(alpha >= 0, f"alpha must be at least 0, but it is {alpha}.")
         super().__init__(**kwargs)
         self._alpha = alpha
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="leaky", slope=self._alpha, name="fwd")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._alpha})"
 
 
-class PReLU(HybridBlock):
+class PReLU(Layer):
     """Compute ``x if x > 0 else alpha * x`` for each element, where ``alpha`` is learned.
 
     Args:
@@ -76,16 +79,19 @@ class PReLU(HybridBlock):
     """
 
     def __init__(
-        self, alpha_initializer: Any = initializer.Constant(0.25), in_channels: int = 1, **kwargs: Any
+        self,
+        alpha_initializer: InitializerLike = initializer.Constant(0.25),
+        in_channels: int = 1,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.alpha = self.params.get("alpha", shape=(in_channels,), init=alpha_initializer)
 
-    def hybrid_forward(self, F: Any, x: Any, alpha: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, alpha: Any) -> Any:
         return F.LeakyReLU(x, gamma=alpha, act_type="prelu", name="fwd")
 
 
-class ELU(HybridBlock):
+class ELU(Layer):
     """Compute ``x if x > 0 else alpha * (exp(x) - 1)`` for each element.
 
     Args:
@@ -97,15 +103,15 @@ class ELU(HybridBlock):
         [-0.632  3.   ]
     """
 
-    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, alpha: float = 1.0, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
         self._alpha = alpha
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="elu", slope=self._alpha)
 
 
-class SELU(HybridBlock):
+class SELU(Layer):
     """Compute ``1.0507 * (x if x > 0 else 1.6733 * (exp(x) - 1))`` for each element.
 
     The constants are such that standard normal inputs give outputs of mean 0 and variance 1.
@@ -118,14 +124,14 @@ class SELU(HybridBlock):
         [-1.111  1.051]
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="selu", name="fwd")
 
 
-class GELU(HybridBlock):
+class GELU(Layer):
     """Compute ``x * (1 + erf(x / sqrt(2))) / 2`` for each element: the exact form, not the one with tanh.
 
     Args:
@@ -136,14 +142,14 @@ class GELU(HybridBlock):
         [-0.1587  0.8413]
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 
-class Swish(HybridBlock):
+class Swish(Layer):
     """Compute ``x * sigmoid(beta * x)`` for each element.
 
     Args:
@@ -155,11 +161,11 @@ class Swish(HybridBlock):
         [-0.269  0.731]
     """
 
-    def __init__(self, beta: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, beta: float = 1.0, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
         self._beta = beta
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         gate = F.sigmoid(x * self._beta, name="fwd")
         return x * gate
 

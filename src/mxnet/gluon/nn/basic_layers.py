@@ -1,13 +1,19 @@
 """The common layers."""
 
-from typing import Any
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, Unpack
 
+from mxnet._frontend.types import DType, MaybeNone
 from mxnet.gluon._describe import mapping
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon._parameter import Parameter
+from mxnet.gluon._types import BlockOptions
 from mxnet.gluon.nn._containers import HybridLambda, HybridSequential, Lambda, Sequential
+from mxnet.gluon.nn._layer import Layer
 from mxnet.gluon.nn._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
 from mxnet.gluon.nn.activations import Activation as Activation
 from mxnet.gluon.nn.activations import optional_activation
+from mxnet.initializer._base import InitializerLike
 
 __all__ = [
     "BatchNorm",
@@ -26,7 +32,7 @@ __all__ = [
 ]
 
 
-class Dense(HybridBlock):
+class Dense(Layer):
     """A fully connected layer: ``activation(x @ weight.T + bias)``.
 
     It maps (batch, ...) to (batch, units). For a sequence of shape (batch, time, features), pass ``flatten=False``, or
@@ -57,21 +63,23 @@ class Dense(HybridBlock):
         activation: str | None = None,
         use_bias: bool = True,
         flatten: bool = True,
-        dtype: Any = "float32",
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        dtype: DType = "float32",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_units: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         self._units, self._in_units, self._flatten = units, in_units, flatten
-        options = {"dtype": dtype, "allow_deferred_init": True}
+        options: dict[str, Any] = {"dtype": dtype, "allow_deferred_init": True}
         self.weight = self.params.get("weight", shape=(units, in_units), init=weight_initializer, **options)
-        self.bias = self.params.get("bias", shape=(units,), init=bias_initializer, **options) if use_bias else None
+        self.bias: Parameter | MaybeNone = (
+            self.params.get("bias", shape=(units,), init=bias_initializer, **options) if use_bias else None
+        )
         with self.name_scope():
             self.act = optional_activation(activation)
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, weight: Any, bias: Any = None) -> Any:
         y = F.FullyConnected(
             x, weight, bias, num_hidden=self._units, no_bias=bias is None, flatten=self._flatten, name="fwd"
         )
@@ -81,7 +89,7 @@ class Dense(HybridBlock):
         return f"{type(self).__name__}({mapping(self.weight)}, {self.act or 'linear'})"
 
 
-class Dropout(HybridBlock):
+class Dropout(Layer):
     """In training, zero values at random and divide the others by ``1 - rate``. Otherwise, change nothing.
 
     Training means inside ``autograd.record()`` or ``autograd.train_mode()``.
@@ -100,11 +108,11 @@ class Dropout(HybridBlock):
         [0.0, 2.0]
     """
 
-    def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Any) -> None:
+    def __init__(self, rate: float, axes: Sequence[int] = (), **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
         self._rate, self._axes = rate, axes
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         if self._rate <= 0:
             return F.identity(x)
         return F.Dropout(x, p=self._rate, axes=self._axes, cudnn_off=False, name="fwd")
@@ -113,7 +121,7 @@ class Dropout(HybridBlock):
         return f"{type(self).__name__}(p = {self._rate}, axes={self._axes})"
 
 
-class Embedding(HybridBlock):
+class Embedding(Layer):
     """Look up a learned vector for each index: (...) to (..., output_dim).
 
     The indices may be integers or floats.
@@ -138,10 +146,10 @@ class Embedding(HybridBlock):
         self,
         input_dim: int,
         output_dim: int,
-        dtype: Any = "float32",
-        weight_initializer: Any = None,
+        dtype: DType = "float32",
+        weight_initializer: InitializerLike | None = None,
         sparse_grad: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": sparse_grad}
@@ -154,7 +162,7 @@ class Embedding(HybridBlock):
             allow_deferred_init=True,
         )
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, weight: Any) -> Any:
         return F.Embedding(x, weight, name="fwd", **self._kwargs)
 
     def __repr__(self) -> str:
@@ -162,7 +170,7 @@ class Embedding(HybridBlock):
         return f"{type(self).__name__}({settings['input_dim']} -> {settings['output_dim']}, {settings['dtype']})"
 
 
-class Flatten(HybridBlock):
+class Flatten(Layer):
     """Merge every axis after the first into one: (batch, a, b, ...) to (batch, a * b * ...).
 
     Args:
@@ -173,10 +181,10 @@ class Flatten(HybridBlock):
         (2, 12)
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.Flatten(x)
 
     def __repr__(self) -> str:

@@ -1,11 +1,16 @@
 """Convolution, pooling and padding layers. A size may be one number, or one for each spatial axis."""
 
 from numbers import Number
-from typing import Any
+from types import ModuleType
+from typing import Any, Unpack
 
 from mxnet import symbol
+from mxnet._frontend.types import MaybeNone
 from mxnet.gluon._describe import mapping
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon._parameter import Parameter
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import BlockOptions
+from mxnet.gluon.nn._layer import Layer
 from mxnet.gluon.nn._pooling import (
     AvgPool1D,
     AvgPool2D,
@@ -22,6 +27,7 @@ from mxnet.gluon.nn._pooling import (
 )
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 from mxnet.gluon.nn.activations import optional_activation
+from mxnet.initializer._base import InitializerLike
 from reglue.core.checks import require
 from reglue.ops.windows import join_shape
 
@@ -85,7 +91,7 @@ def describe_convolution(layer: Any, weight: Any, settings: dict[str, Any]) -> s
     return f"{type(layer).__name__}({', '.join(parts + [text for text, shown in optional.items() if shown])})"
 
 
-class _Conv(HybridBlock):
+class _Conv(Layer):
     def __init__(
         self,
         channels: int,
@@ -98,12 +104,12 @@ class _Conv(HybridBlock):
         in_channels: int = 0,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         op_name: str = "Convolution",
         adj: Sizes | None = None,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._channels, self._in_channels, self._op_name = channels, in_channels, op_name
@@ -114,7 +120,7 @@ class _Conv(HybridBlock):
             self.outpad = self._kwargs["adj"] = per_axis("output_padding", adj, rank)
         shape = weight_shape(self._kwargs, in_channels, transposed=op_name == "Deconvolution")
         self.weight = self.params.get("weight", shape=shape, init=weight_initializer, allow_deferred_init=True)
-        self.bias = (
+        self.bias: Parameter | MaybeNone = (
             self.params.get("bias", shape=(channels,), init=bias_initializer, allow_deferred_init=True)
             if use_bias
             else None
@@ -125,7 +131,7 @@ class _Conv(HybridBlock):
     def _alias(self) -> str:
         return "conv"
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, weight: Any, bias: Any = None) -> Any:
         y = getattr(F, self._op_name)(x, weight, bias, name="fwd", **self._kwargs)
         return y if self.act is None else self.act(y)
 
@@ -172,10 +178,10 @@ class Conv1D(_Conv):
         layout: str = "NCW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 1)
         super().__init__(
@@ -222,10 +228,10 @@ class Conv2D(_Conv):
         layout: str = "NCHW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 2)
         super().__init__(
@@ -272,10 +278,10 @@ class Conv3D(_Conv):
         layout: str = "NCDHW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 3)
         super().__init__(
@@ -325,15 +331,15 @@ class Conv1DTranspose(_Conv):
         layout: str = "NCW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 1)
-        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        weights = use_bias, weight_initializer, bias_initializer
         super().__init__(
-            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+            channels, *geometry, in_channels, activation, *weights, "Deconvolution", output_padding, **kwargs
         )
 
 
@@ -379,15 +385,15 @@ class Conv2DTranspose(_Conv):
         layout: str = "NCHW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 2)
-        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        weights = use_bias, weight_initializer, bias_initializer
         super().__init__(
-            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+            channels, *geometry, in_channels, activation, *weights, "Deconvolution", output_padding, **kwargs
         )
 
 
@@ -433,19 +439,19 @@ class Conv3DTranspose(_Conv):
         layout: str = "NCDHW",
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         geometry = kernel_size, strides, padding, dilation, groups, check_layout(layout, 3)
-        kwargs.update(op_name="Deconvolution", adj=output_padding)
+        weights = use_bias, weight_initializer, bias_initializer
         super().__init__(
-            channels, *geometry, in_channels, activation, use_bias, weight_initializer, bias_initializer, **kwargs
+            channels, *geometry, in_channels, activation, *weights, "Deconvolution", output_padding, **kwargs
         )
 
 
-class ReflectionPad2D(HybridBlock):
+class ReflectionPad2D(Layer):
     """Pad images of shape (batch, channels, height, width) with their mirror image. The edge is not repeated.
 
     Args:
@@ -458,9 +464,9 @@ class ReflectionPad2D(HybridBlock):
         ((1, 1, 5, 5), [1.0, 0.0, 1.0, 2.0, 1.0])
     """
 
-    def __init__(self, padding: Sizes = 0, **kwargs: Any) -> None:
+    def __init__(self, padding: Sizes = 0, **kwargs: Unpack[BlockOptions]) -> None:
         super().__init__(**kwargs)
         self._padding = (0,) * 4 + (padding,) * 4 if isinstance(padding, Number) else per_axis("padding", padding, 8)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.pad(x, mode="reflect", pad_width=self._padding)

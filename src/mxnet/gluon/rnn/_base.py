@@ -1,9 +1,12 @@
 """What all recurrent cells share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 from mxnet import ndarray
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import Data
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.ndarray.ndarray import in_mode
@@ -39,7 +42,7 @@ class RecurrentCell(Block):
     _init_counter: int
     _unwatched = HybridBlock._unwatched | {"_counter", "_init_counter"}
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._modified = False
         self.reset()
@@ -97,12 +100,12 @@ class RecurrentCell(Block):
     def unroll(
         self,
         length: int,
-        inputs: Any,
-        begin_state: Any = None,
+        inputs: Data | Sequence[Data],
+        begin_state: Data | Sequence[Data] | None = None,
         layout: str = "NTC",
         merge_outputs: bool | None = None,
-        valid_length: Any = None,
-    ) -> Any:
+        valid_length: Data | None = None,
+    ) -> tuple[Any, list[Any]]:
         """Run the cell over a sequence, and return the outputs and the last states.
 
         Args:
@@ -141,7 +144,7 @@ class RecurrentCell(Block):
             outputs = sequences.masked(outputs, valid_length, axis)
         return sequences.arranged(outputs, length, axis, merge_outputs), states
 
-    def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
+    def _get_activation(self, F: ModuleType, inputs: Any, activation: Any, **kwargs: Any) -> Any:
         """Apply an activation that is given by name, as a block or as an operator."""
         if isinstance(activation, Block):
             return activation(inputs)
@@ -174,8 +177,8 @@ class HybridRecurrentCell(RecurrentCell, HybridBlock):
         [[2.0]]
     """
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")

@@ -1,10 +1,13 @@
 """Cells that are made of several cells."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 from mxnet import ndarray
 from mxnet.gluon._describe import with_children
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import Data
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from reglue.core.checks import require
@@ -54,12 +57,12 @@ class _Stack(_Composite):
     def unroll(
         self,
         length: int,
-        inputs: Any,
-        begin_state: Any = None,
+        inputs: Data | Sequence[Data],
+        begin_state: Data | Sequence[Data] | None = None,
         layout: str = "NTC",
         merge_outputs: bool | None = None,
-        valid_length: Any = None,
-    ) -> Any:
+        valid_length: Data | None = None,
+    ) -> tuple[Any, list[Any]]:
         self.reset()
         last = []
         for depth, (cell, own) in enumerate(self._shares(self._first_states(begin_state, inputs, layout)), 1):
@@ -99,7 +102,7 @@ class SequentialRNNCell(_Stack):
         ((3, 6), 3)
     """
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
 
     def hybrid_forward(*args: Any, **kwargs: Any) -> Any:
@@ -125,7 +128,7 @@ class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
         ((3, 6), 3)
     """
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         return self(inputs, states)
 
 
@@ -158,12 +161,12 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
     def unroll(
         self,
         length: int,
-        inputs: Any,
-        begin_state: Any = None,
+        inputs: Data | Sequence[Data],
+        begin_state: Data | Sequence[Data] | None = None,
         layout: str = "NTC",
         merge_outputs: bool | None = None,
-        valid_length: Any = None,
-    ) -> Any:
+        valid_length: Data | None = None,
+    ) -> tuple[Any, list[Any]]:
         self.reset()
         axis, F = sequences.time_axis(layout), sequences.api_of(inputs)
         steps = sequences.as_steps(inputs, length, axis)

@@ -1,5 +1,6 @@
 """What users' own cells import from ``rnn_cell`` to write ``unroll``."""
 
+from types import ModuleType
 from typing import Any
 
 from mxnet.gluon.rnn import _sequences as sequences
@@ -25,13 +26,13 @@ def _format_sequence(length: Any, inputs: Any, layout: str, merge: Any, in_layou
     return sequences.arranged(inputs, length, axis, merge), axis, sequences.api_of(inputs), batch_size
 
 
-def _get_begin_state(cell: Any, F: Any, begin_state: Any, inputs: Any, batch_size: int) -> Any:
+def _get_begin_state(cell: Any, F: ModuleType, begin_state: Any, inputs: Any, batch_size: int) -> Any:
     if begin_state is not None:
         return begin_state
     return cell.begin_state(batch_size=batch_size, func=sequences.zeros_like_batch(sequences.sample_of(inputs), 0)[1])
 
 
 def _mask_sequence_variable_length(
-    F: Any, data: Any, length: int, valid_length: Any, time_axis: int, merge: Any
+    F: ModuleType, data: Any, length: int, valid_length: Any, time_axis: int, merge: Any
 ) -> Any:
     return sequences.arranged(sequences.masked(data, valid_length, time_axis), length, time_axis, bool(merge))

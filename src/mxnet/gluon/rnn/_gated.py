@@ -1,15 +1,23 @@
 """The cells that have weights."""
 
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from mxnet.gluon._describe import mapping
+from mxnet.gluon._parameter import Parameter
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.rnn._base import HybridRecurrentCell, StateInfo
+from mxnet.initializer._base import InitializerLike
 
 
 class GatedCell(HybridRecurrentCell):
     """Projects the input ("i2h") and the previous output ("h2h") to the same size."""
 
-    i2h_weight: Any
+    i2h_weight: Parameter
+    h2h_weight: Parameter
+    i2h_bias: Parameter
+    h2h_bias: Parameter
     _hidden_size: int
 
     def _declare(self, **parameters: tuple[tuple[int, ...], Any]) -> None:
@@ -28,10 +36,10 @@ class GatedCell(HybridRecurrentCell):
         }
         self._declare(**dict(zip(shapes, zip(shapes.values(), initializers))))
 
-    def _project_gates(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
+    def _project_gates(self, F: ModuleType, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
         return F.FullyConnected(data, weight, bias, num_hidden=gates * self._hidden_size, name=self._at(source))
 
-    def _sum_of_projections(self, F: Any, gates: int, inputs: Any, hidden: Any, *parameters: Any) -> Any:
+    def _sum_of_projections(self, F: ModuleType, gates: int, inputs: Any, hidden: Any, *parameters: Any) -> Any:
         from_input = self._project_gates(F, "i2h", gates, inputs, *parameters[0::2])
         from_state = self._project_gates(F, "h2h", gates, hidden, *parameters[1::2])
         return F.elemwise_add(from_input, from_state, name=self._at("plus0"))
@@ -75,14 +83,14 @@ class RNNCell(GatedCell):
     def __init__(
         self,
         hidden_size: int,
-        activation: Any = "tanh",
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        activation: str | Callable[..., Any] = "tanh",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._activation = activation
@@ -93,7 +101,7 @@ class RNNCell(GatedCell):
         return "rnn"
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
         total = self._sum_of_projections(F, 1, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -105,22 +113,27 @@ class RNNCell(GatedCell):
 
 
 def lstm_step(
-    cell: GatedCell, F: Any, gates: Any, memory: Any, activations: tuple[Any, Any], name: str, **axis: int
+    cell: GatedCell, F: ModuleType, gates: Any, memory: Any, activations: tuple[Any, Any], name: str, **axis: int
 ) -> tuple[Any, Any]:
     """From the four gates before their activations, compute the output, which is called ``name``, and the memory."""
     at, (squash, gate) = cell._at, activations
     parts = F.SliceChannel(gates, num_outputs=4, name=at("slice"), **axis)
-    enter, stay, candidate, leave = (
+    input_gate, forget_gate, candidate, output_gate = (
         cell._get_activation(F, part, squash if letter == "c" else gate, name=at(letter))
         for letter, part in zip("ifco", parts)
     )
-    kept, added = F.elemwise_mul(stay, memory, name=at("mul0")), F.elemwise_mul(enter, candidate, name=at("mul1"))
+    kept, added = (
+        F.elemwise_mul(forget_gate, memory, name=at("mul0")),
+        F.elemwise_mul(input_gate, candidate, name=at("mul1")),
+    )
     memory = F.elemwise_add(kept, added, name=at("state"))
-    return F.elemwise_mul(leave, cell._get_activation(F, memory, squash, name=at("activation0")), name=at(name)), memory
+    return F.elemwise_mul(
+        output_gate, cell._get_activation(F, memory, squash, name=at("activation0")), name=at(name)
+    ), memory
 
 
 def gru_step(
-    cell: GatedCell, F: Any, from_input: Any, from_state: Any, hidden: Any, activation: Any, **axis: int
+    cell: GatedCell, F: ModuleType, from_input: Any, from_state: Any, hidden: Any, activation: Any, **axis: int
 ) -> Any:
     """From the two projections, compute the next state."""
     at = cell._at
@@ -167,15 +180,15 @@ class LSTMCell(GatedCell):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        params: ParameterDict | None = None,
+        activation: str | Callable[..., Any] = "tanh",
+        recurrent_activation: str | Callable[..., Any] = "sigmoid",
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._activation, self._recurrent_activation = activation, recurrent_activation
@@ -189,7 +202,7 @@ class LSTMCell(GatedCell):
         return super().state_info(batch_size) + super().state_info(batch_size)
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden, memory = self._checked_states(states, 2)[:2]
         gates = self._sum_of_projections(F, 4, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -229,13 +242,13 @@ class GRUCell(GatedCell):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
@@ -245,7 +258,7 @@ class GRUCell(GatedCell):
         return "gru"
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
         from_input = self._project_gates(F, "i2h", 3, inputs, i2h_weight, i2h_bias)

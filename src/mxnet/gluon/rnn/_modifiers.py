@@ -1,11 +1,14 @@
 """Cells without weights, most of which wrap another cell."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Number
+from types import ModuleType
 from typing import Any
 
 from mxnet import ndarray, symbol
+from mxnet.gluon._parameter_dict import ParameterDict
+from mxnet.gluon._types import Data
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, StateInfo
 from mxnet.gluon.rnn._composite import BidirectionalCell
@@ -28,7 +31,9 @@ class DropoutCell(HybridRecurrentCell):
         ([0.0, 2.0], [])
     """
 
-    def __init__(self, rate: float, axes: tuple[int, ...] = (), prefix: str | None = None, params: Any = None) -> None:
+    def __init__(
+        self, rate: float, axes: Sequence[int] = (), prefix: str | None = None, params: ParameterDict | None = None
+    ) -> None:
         super().__init__(prefix, params)
         require(isinstance(rate, Number), f"rate must be a number, but it is {rate!r}.")
         self._rate, self._axes = rate, axes
@@ -39,7 +44,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         if self._rate <= 0:
             return inputs, states
         return F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd"), states
@@ -47,18 +52,18 @@ class DropoutCell(HybridRecurrentCell):
     def unroll(
         self,
         length: int,
-        inputs: Any,
-        begin_state: Any = None,
+        inputs: Data | Sequence[Data],
+        begin_state: Data | Sequence[Data] | None = None,
         layout: str = "NTC",
         merge_outputs: bool | None = None,
-        valid_length: Any = None,
-    ) -> Any:
+        valid_length: Data | None = None,
+    ) -> tuple[Any, list[Any]]:
         """As in MXNet, ``valid_length`` masks nothing here: steps beyond it pass through like the others."""
         inputs = sequences.arranged(inputs, length, sequences.time_axis(layout), merge_outputs)
         if not sequences.is_merged(inputs):
             return super().unroll(length, inputs, begin_state, layout, merge_outputs)
         self.reset()
-        return self.hybrid_forward(sequences.api_of(inputs), inputs, begin_state or [])
+        return self.hybrid_forward(sequences.api_of(inputs), inputs, begin_state or [])  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(rate={self._rate}, axes={self._axes})"
@@ -92,7 +97,7 @@ class ModifierCell(HybridRecurrentCell):
             self._compiles_alone = False
 
     @property
-    def params(self) -> Any:
+    def params(self) -> ParameterDict:
         """The parameters of the wrapped cell."""
         return self.base_cell.params
 
@@ -113,7 +118,7 @@ class ModifierCell(HybridRecurrentCell):
         with self._unwrapped() as cell:
             return cell.begin_state(func=func or (ndarray if kwargs.get("batch_size") else symbol).zeros, **kwargs)
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward.")
 
     def __repr__(self) -> str:
@@ -154,7 +159,7 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self._prev_output = None
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         def mix(new: Any, old: Any, rate: float) -> Any:
             if not rate:
                 return new
@@ -182,19 +187,19 @@ class ResidualCell(ModifierCell):
         [[1.0, 2.0]]
     """
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
 
     def unroll(
         self,
         length: int,
-        inputs: Any,
-        begin_state: Any = None,
+        inputs: Data | Sequence[Data],
+        begin_state: Data | Sequence[Data] | None = None,
         layout: str = "NTC",
         merge_outputs: bool | None = None,
-        valid_length: Any = None,
-    ) -> Any:
+        valid_length: Data | None = None,
+    ) -> tuple[Any, list[Any]]:
         self.reset()
         axis, F = sequences.time_axis(layout), sequences.api_of(inputs)
         with self._unwrapped() as cell:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def zeros_like_batch(sample: Any, batch_axis: int) -> tuple[int, Callable[..., A
     return -1 if state.np_shape else 0, functools.partial(_zeros, symbol, like=sample if sample._has_value else None)
 
 
-def _zeros(F: Any, *args: Any, like: Any, **options: Any) -> Any:
+def _zeros(F: ModuleType, *args: Any, like: Any, **options: Any) -> Any:
     # Integer inputs are indices for an embedding, and say nothing about the states.
     if like is not None and np.dtype(like.dtype).kind == "f":
         options["dtype"] = like.dtype

@@ -3,14 +3,18 @@
 Call one with a sequence to get the outputs, or with a sequence and states to get ``(outputs, last_states)``.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, Unpack, overload
 
 from mxnet import ndarray
+from mxnet._frontend.types import DType
+from mxnet.gluon._types import BlockOptions, Data, DataT
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
+from mxnet.initializer._base import InitializerLike
 from mxnet.ndarray import _fused_rnn
 from mxnet.ndarray.ndarray import in_mode
 from reglue.core.checks import one_of, require
@@ -22,10 +26,14 @@ __all__ = ["GRU", "LSTM", "RNN"]
 
 
 class _DefaultStates(NamedTuple):
-    """States that the caller did not give, and does not want back. The type tells the two kinds of trace apart."""
+    """States that the caller did not give, and does not want back. Their own type keeps the two traces apart."""
 
     hidden: Any
     memory: Any = None
+
+
+class _Options(BlockOptions, total=False):
+    use_sequence_length: bool
 
 
 class _RNNLayer(HybridBlock):
@@ -39,11 +47,11 @@ class _RNNLayer(HybridBlock):
         bidirectional: bool,
         input_size: int,
         initializers: tuple[Any, ...],
-        dtype: Any,
+        dtype: DType,
         projection_size: int | None = None,
         clipping: tuple[Any, Any, bool] = (None, None, False),
         use_sequence_length: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BlockOptions],
     ) -> None:
         super().__init__(**kwargs)
         one_of("layout", layout, ("TNC", "NTC"))
@@ -123,10 +131,18 @@ class _RNNLayer(HybridBlock):
         infos = enumerate(self.state_info(batch_size))
         return [in_mode(func(name=f"{self.prefix}h0_{number}", **{**info, **kwargs})) for number, info in infos]
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DType) -> None:
         """Convert the parameters, and the states made from now on, to ``dtype``."""
         super().cast(dtype)
         self._dtype = dtype
+
+    @overload
+    def __call__(self, inputs: DataT, states: None = None, sequence_length: Data | None = None) -> DataT: ...
+
+    @overload
+    def __call__(
+        self, inputs: DataT, states: Data | Sequence[Data], sequence_length: Data | None = None
+    ) -> tuple[DataT, list[DataT]]: ...
 
     def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None, **kwargs: Any) -> Any:
         return super().__call__(*self._with_states(inputs, states, sequence_length), **kwargs)
@@ -159,7 +175,9 @@ class _RNNLayer(HybridBlock):
         if known and (given := [state.shape for state in states]) != wanted:
             raise MXNetValueError(f"The states of {self.name} must have the shapes {wanted}, but they have {given}.")
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any, sequence_length: Any = None, **kwargs: Any) -> Any:
+    def hybrid_forward(
+        self, F: ModuleType, inputs: Any, states: Any, sequence_length: Any = None, **kwargs: Any
+    ) -> Any:
         def swapped(values: Any) -> Any:
             return values if self._layout == "TNC" else F.swapaxes(values, dim1=0, dim2=1)
 
@@ -227,13 +245,13 @@ class RNN(_RNNLayer):
         layout: str = "TNC",
         dropout: float = 0,
         bidirectional: bool = False,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
-        dtype: Any = "float32",
-        **kwargs: Any,
+        dtype: DType = "float32",
+        **kwargs: Unpack[_Options],
     ) -> None:
         one_of("activation", activation, ("relu", "tanh"))
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
@@ -285,17 +303,17 @@ class LSTM(_RNNLayer):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         projection_size: int | None = None,
-        h2r_weight_initializer: Any = None,
+        h2r_weight_initializer: InitializerLike | None = None,
         state_clip_min: float | None = None,
         state_clip_max: float | None = None,
         state_clip_nan: bool = False,
-        dtype: Any = "float32",
-        **kwargs: Any,
+        dtype: DType = "float32",
+        **kwargs: Unpack[_Options],
     ) -> None:
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
@@ -342,12 +360,12 @@ class GRU(_RNNLayer):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
-        dtype: Any = "float32",
-        **kwargs: Any,
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
+        dtype: DType = "float32",
+        **kwargs: Unpack[_Options],
     ) -> None:
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size

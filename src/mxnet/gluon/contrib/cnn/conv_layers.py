@@ -1,12 +1,15 @@
 """Convolutions that learn where to look. An ordinary convolution of the input gives the offsets of their taps."""
 
 import math
+from types import ModuleType
 from typing import Any
 
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._windows import Sizes
 from mxnet.gluon.nn.activations import optional_activation
 from mxnet.gluon.nn.conv_layers import describe_convolution, weight_shape, window_settings
+from mxnet.initializer._base import InitializerLike
 from reglue.core.checks import one_of, require
 
 __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
@@ -29,15 +32,15 @@ class _Deformable(HybridBlock):
         use_bias: bool = True,
         in_channels: int = 0,
         activation: str | None = None,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
-        offset_weight_initializer: Any = "zeros",
-        offset_bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike | None = None,
+        bias_initializer: InitializerLike = "zeros",
+        offset_weight_initializer: InitializerLike = "zeros",
+        offset_bias_initializer: InitializerLike = "zeros",
         offset_use_bias: bool = True,
         op_name: str | None = None,
         adj: None = None,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._op_name = "Modulated" * self._modulated + "DeformableConvolution"
@@ -80,7 +83,7 @@ class _Deformable(HybridBlock):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         x: Any,
         offset_weight: Any,
         deformable_conv_weight: Any,

@@ -1,13 +1,17 @@
 """Branching, identity, sparse embedding, synchronized batch normalization and pixel shuffling."""
 
 import math
+from types import ModuleType
 from typing import Any
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import DType
 from mxnet.context import num_gpus
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import BatchNorm, Embedding, HybridSequential, Sequential
 from mxnet.gluon.nn._windows import Sizes, per_axis
+from mxnet.initializer._base import InitializerLike
 
 __all__ = [
     "Concurrent",
@@ -24,7 +28,7 @@ __all__ = [
 class Concurrent(Sequential):
     """Gives the same input to each of its blocks, and joins their outputs along ``axis``."""
 
-    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self.axis = axis
 
@@ -35,18 +39,18 @@ class Concurrent(Sequential):
 class HybridConcurrent(HybridSequential):
     """A ``Concurrent`` of hybrid blocks, which is hybridized as a whole."""
 
-    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self.axis = axis
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.concat(*(branch(x) for branch in self), dim=self.axis)
 
 
 class Identity(HybridBlock):
     """Returns its input, as the shortcut among concurrent branches does."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return x
 
 
@@ -54,11 +58,21 @@ class SparseEmbedding(Block):
     """An ``Embedding`` whose weight is row-sparse too, so that only the rows in use are fetched."""
 
     def __init__(
-        self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Any = None, **kwargs: Any
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: DType = "float32",
+        weight_initializer: InitializerLike | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype, "sparse_grad": True}
-        storage = {"stype": "row_sparse", "grad_stype": "row_sparse"}
+        self._kwargs: dict[str, Any] = {
+            "input_dim": input_dim,
+            "output_dim": output_dim,
+            "dtype": dtype,
+            "sparse_grad": True,
+        }
+        storage: dict[str, Any] = {"stype": "row_sparse", "grad_stype": "row_sparse"}
         self.weight: Any = self.params.get(
             "weight", shape=(input_dim, output_dim), dtype=dtype, init=weight_initializer, **storage
         )
@@ -81,10 +95,10 @@ class SyncBatchNorm(BatchNorm):
         center: bool = True,
         scale: bool = True,
         use_global_stats: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        running_mean_initializer: Any = "zeros",
-        running_variance_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        running_mean_initializer: InitializerLike = "zeros",
+        running_variance_initializer: InitializerLike = "ones",
         **kwargs: Any,
     ) -> None:
         initializers = beta_initializer, gamma_initializer, running_mean_initializer, running_variance_initializer
@@ -92,7 +106,7 @@ class SyncBatchNorm(BatchNorm):
         del self._kwargs["axis"]
         self._kwargs.update(ndev=max(num_gpus(), 1) if num_devices is None else num_devices, key=self.prefix)
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         return F.contrib.SyncBatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
 
 
@@ -103,7 +117,7 @@ class _PixelShuffle(HybridBlock):
         super().__init__()
         self._factors = per_axis("factor", factor, self._rank)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         # Reshape's codes keep this free of sizes: 0 keeps an axis, -4 splits one, and -3 merges two.
         rank, factors = self._rank, self._factors
         for done, first in enumerate((-1, *factors[:-1])):

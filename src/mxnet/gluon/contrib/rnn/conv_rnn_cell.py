@@ -3,11 +3,14 @@
 ``input_shape`` is that of one sample at one step. ``h2h_kernel`` must be odd, so that the states keep their size.
 """
 
+from types import ModuleType
 from typing import Any
 
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.nn._windows import Sizes, check_layout, per_axis
 from mxnet.gluon.rnn._base import StateInfo
 from mxnet.gluon.rnn._gated import GatedCell, gru_step, lstm_step
+from mxnet.initializer._base import InitializerLike
 from reglue.core.checks import require
 from reglue.ops.windows import Window, join_shape, split_shape
 
@@ -40,14 +43,14 @@ class _ConvCell(GatedCell):
         i2h_pad: Sizes = 0,
         i2h_dilate: Sizes = 1,
         h2h_dilate: Sizes = 1,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         conv_layout: str | None = None,
         activation: Any = "tanh",
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         rank, layout = self._rank, check_layout(conv_layout or _LAYOUTS[self._rank], self._rank)
@@ -78,7 +81,7 @@ class _ConvCell(GatedCell):
         shape = (batch_size, *self._state_shape)
         return [{"shape": shape, "__layout__": self._conv_layout} for _ in range(self._state_count)]
 
-    def _project_gates(self, F: Any, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
+    def _project_gates(self, F: ModuleType, source: str, gates: int, data: Any, weight: Any, bias: Any) -> Any:
         settings = {"num_filter": gates * self._hidden_channels, "layout": self._conv_layout}
         return F.Convolution(data, weight, bias, name=self._at(source), **self._windows[source]._asdict(), **settings)
 
@@ -94,7 +97,7 @@ class _ConvRNNCell(_ConvCell):
         return "conv_rnn"
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
         total = self._sum_of_projections(F, 1, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -109,7 +112,7 @@ class _ConvLSTMCell(_ConvCell):
         return "conv_lstm"
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden, memory = self._checked_states(states, 2)[:2]
         gates = self._sum_of_projections(F, 4, inputs, hidden, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -126,7 +129,7 @@ class _ConvGRUCell(_ConvCell):
         return "conv_gru"
 
     def hybrid_forward(
-        self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
+        self, F: ModuleType, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Any:
         hidden = self._checked_states(states, 1)[0]
         projections = (

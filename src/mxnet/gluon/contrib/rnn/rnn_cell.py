@@ -1,11 +1,14 @@
 """Variational dropout, the projected LSTM, and unrolling for any number of steps."""
 
+from types import ModuleType
 from typing import Any
 
+from mxnet.gluon._parameter_dict import ParameterDict
 from mxnet.gluon.rnn import BidirectionalCell, ModifierCell, RecurrentCell
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn._base import StateInfo
 from mxnet.gluon.rnn._gated import GatedCell, lstm_step
+from mxnet.initializer._base import InitializerLike
 from reglue.core.checks import require
 
 __all__ = ["LSTMPCell", "VariationalDropoutCell"]
@@ -36,13 +39,13 @@ class VariationalDropoutCell(ModifierCell):
         super().reset()
         self.drop_inputs_mask = self.drop_states_mask = self.drop_outputs_mask = None
 
-    def _dropped(self, F: Any, which: str, values: Any) -> Any:
+    def _dropped(self, F: ModuleType, which: str, values: Any) -> Any:
         rate, mask = getattr(self, which), f"{which}_mask"
         if rate and getattr(self, mask) is None:
             setattr(self, mask, F.Dropout(F.ones_like(values), p=rate))
         return values * getattr(self, mask) if rate else values
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, inputs: Any, states: Any) -> Any:
         states = sequences.as_list(states)
         states[:1] = [self._dropped(F, "drop_states", state) for state in states[:1]]
         output, states = self.base_cell(self._dropped(F, "drop_inputs", inputs), states)
@@ -81,14 +84,14 @@ class LSTMPCell(GatedCell):
         self,
         hidden_size: int,
         projection_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        h2r_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike | None = None,
+        h2h_weight_initializer: InitializerLike | None = None,
+        h2r_weight_initializer: InitializerLike | None = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
-        params: Any = None,
+        params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._hidden_size, self._projection_size, self._input_size = hidden_size, projection_size, input_size
@@ -109,7 +112,7 @@ class LSTMPCell(GatedCell):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         inputs: Any,
         states: Any,
         i2h_weight: Any,

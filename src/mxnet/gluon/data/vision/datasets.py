@@ -10,6 +10,7 @@ import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
+from mxnet._frontend.types import Path
 from mxnet.base import data_dir
 from mxnet.gluon import utils
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset, transformed
@@ -27,7 +28,7 @@ Transform = Callable[[Any, Any], Any] | None
 class _Published(_DownloadedDataset):
     _namespace: str
 
-    def __init__(self, root: Any = None, train: bool = True, transform: Transform = None) -> None:
+    def __init__(self, root: Path | None = None, train: bool = True, transform: Transform = None) -> None:
         self._train = train
         super().__init__(root or os.path.join(data_dir(), "datasets", self._namespace), transform)
 
@@ -103,7 +104,7 @@ class CIFAR100(CIFAR10):
     _parts = ["test.bin"], ["train.bin"]
 
     def __init__(
-        self, root: Any = None, fine_label: bool = False, train: bool = True, transform: Transform = None
+        self, root: Path | None = None, fine_label: bool = False, train: bool = True, transform: Transform = None
     ) -> None:
         self._label_bytes, self._label_position = 2, int(fine_label)
         super().__init__(root, train, transform)
@@ -127,7 +128,7 @@ class ImageRecordDataset(RecordFileDataset):
         ((4, 6, 3), 7.0)
     """
 
-    def __init__(self, filename: Any, flag: int = 1, transform: Transform = None) -> None:
+    def __init__(self, filename: Path, flag: int = 1, transform: Transform = None) -> None:
         super().__init__(filename)
         self._flag, self._transform = flag, transform
 
@@ -162,7 +163,7 @@ class ImageFolderDataset(Dataset):
         ((4, 6, 3), 'cat')
     """
 
-    def __init__(self, root: Any, flag: int = 1, transform: Transform = None) -> None:
+    def __init__(self, root: Path, flag: int = 1, transform: Transform = None) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
         self._exts = [".jpg", ".jpeg", ".png"]
         self._list_images(self._root)

@@ -1,14 +1,18 @@
 """Blocks that prepare images. They take height, width and channel, until ``ToTensor`` puts the channels first."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from mxnet._frontend.types import DType
+from mxnet._frontend.types import Shape as ShapeLike
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import Sequential
 from mxnet.image import _geometry as image
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 
 __all__ = [
@@ -47,7 +51,7 @@ class Compose(Sequential):
         (3, 8, 8)
     """
 
-    def __init__(self, transforms: Sequence[Any]) -> None:
+    def __init__(self, transforms: Sequence[Block]) -> None:
         super().__init__()
         self.add(*transforms)
 
@@ -65,7 +69,7 @@ class RandomApply(Block):
         (8, 8, 3)
     """
 
-    def __init__(self, transforms: Any, p: float = 0.5) -> None:
+    def __init__(self, transforms: Callable[[Any], Any], p: float = 0.5) -> None:
         super().__init__()
         self.transforms, self.p = transforms, p
 
@@ -81,7 +85,7 @@ class _Operator(HybridBlock):
         super().__init__()
         self._operator, self._args = operator, args
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         """Transform ``x``."""
         return getattr(F.image, self._operator)(x, *self._args)
 
@@ -114,11 +118,11 @@ class Cast(HybridBlock):
         <class 'numpy.float32'>
     """
 
-    def __init__(self, dtype: Any = "float32") -> None:
+    def __init__(self, dtype: DType = "float32") -> None:
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         """Convert ``x``."""
         return F.cast(x, self._dtype)
 
@@ -152,7 +156,7 @@ class Normalize(_Operator):
         [4.0, 2.0, 0.0]
     """
 
-    def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
+    def __init__(self, mean: float | Sequence[float] = 0.0, std: float | Sequence[float] = 1.0) -> None:
         super().__init__("normalize", mean, std)
 
 
@@ -170,7 +174,7 @@ class Resize(_Operator):
         (10, 15, 3)
     """
 
-    def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
+    def __init__(self, size: ShapeLike, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size, keep_ratio, interpolation)
 
 
@@ -319,12 +323,12 @@ class CropResize(_Operator):
     """
 
     def __init__(
-        self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
+        self, x: int, y: int, width: int, height: int, size: ShapeLike | None = None, interpolation: int | None = None
     ) -> None:
         super().__init__("crop", x, y, width, height)
         self._size, self._interpolation = size, interpolation
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         """Crop ``x``."""
         part = super().hybrid_forward(F, x)
         return F.image.resize(part, self._size, interp=self._interpolation) if self._size else part
@@ -343,7 +347,7 @@ class CenterCrop(_Function):
         (4, 8, 3)
     """
 
-    def __init__(self, size: Any, interpolation: int = 1) -> None:
+    def __init__(self, size: ShapeLike, interpolation: int = 1) -> None:
         super().__init__(_pair(size), interpolation)
 
     def forward(self, x: Any) -> Any:
@@ -369,7 +373,11 @@ class RandomResizedCrop(_Function):
     """
 
     def __init__(
-        self, size: Any, scale: Any = (0.08, 1.0), ratio: Any = (3 / 4, 4 / 3), interpolation: int = 1
+        self,
+        size: ShapeLike,
+        scale: float | Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: int = 1,
     ) -> None:
         super().__init__(_pair(size), scale, ratio, interpolation)
 
@@ -392,7 +400,7 @@ class Rotate(_Function):
         [[[2.0, 4.0], [1.0, 3.0]]]
     """
 
-    def __init__(self, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> None:
+    def __init__(self, rotation_degrees: float | NDArray, zoom_in: bool = False, zoom_out: bool = False) -> None:
         super().__init__(rotation_degrees, zoom_in, zoom_out)
 
     def forward(self, x: Any) -> Any:
@@ -416,7 +424,11 @@ class RandomRotation(_Function):
     """
 
     def __init__(
-        self, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False, rotate_with_proba: float = 1.0
+        self,
+        angle_limits: Sequence[float],
+        zoom_in: bool = False,
+        zoom_out: bool = False,
+        rotate_with_proba: float = 1.0,
     ) -> None:
         require(angle_limits[0] < angle_limits[1], f"angle_limits must rise, but they are {angle_limits}.")
         require(0 <= rotate_with_proba <= 1, f"rotate_with_proba must be from 0 to 1, but it is {rotate_with_proba}.")

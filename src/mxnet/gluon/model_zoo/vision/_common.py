@@ -1,6 +1,7 @@
 """What the image classifiers share. Layers must be made in the published order, since that numbers their names."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 from mxnet.gluon import nn
@@ -16,7 +17,7 @@ class Classifier(nn.HybridBlock):
     features: Any
     output: Any
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return self.output(self.features(x))
 
 

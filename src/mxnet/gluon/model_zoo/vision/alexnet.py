@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
@@ -30,6 +31,6 @@ def _layers() -> Iterator[nn.Block]:
         yield from (nn.Dense(4096, "relu"), nn.Dropout(0.5))
 
 
-def alexnet(pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any) -> AlexNet:
+def alexnet(pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any) -> AlexNet:
     """Make an AlexNet. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     return finished(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import Identity
@@ -63,7 +64,7 @@ def _dense_layers(depth: int, growth: int, widening: int, dropout: float) -> Ite
 
 
 def get_densenet(
-    num_layers: int, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    num_layers: int, pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
 ) -> DenseNet:
     """Make a DenseNet. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     one_of("num_layers", num_layers, densenet_spec)

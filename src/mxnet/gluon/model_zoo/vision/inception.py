@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.contrib.nn import HybridConcurrent
@@ -93,6 +94,8 @@ class Inception3(Classifier):
             self.output = nn.Dense(classes)
 
 
-def inception_v3(pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any) -> Inception3:
+def inception_v3(
+    pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+) -> Inception3:
     """Make an Inception v3. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     return finished(Inception3(**kwargs), "inceptionv3", pretrained, ctx, root)

@@ -1,8 +1,10 @@
 """MobileNet (Howard et al., 2017) and MobileNet v2 (Sandler et al., 2018). ``multiplier`` scales their widths."""
 
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
@@ -44,7 +46,7 @@ def _normalized(channels: int, kernel: int = 1, stride: int = 1, groups: int = 1
 class RELU6(nn.HybridBlock):
     """Clips to the range from 0 to 6."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.clip(x, 0, 6, name="relu6")
 
 
@@ -61,7 +63,7 @@ class LinearBottleneck(nn.HybridBlock):
                 *_normalized(wide), RELU6(), *_normalized(wide, 3, stride, wide), RELU6(), *_normalized(channels)
             )
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return F.elemwise_add(self.out(x), x) if self.use_shortcut else self.out(x)
 
 
@@ -100,14 +102,14 @@ class MobileNetV2(Classifier):
 
 
 def get_mobilenet(
-    multiplier: float, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    multiplier: float, pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
 ) -> MobileNet:
     """Make a MobileNet. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     return finished(MobileNet(multiplier, **kwargs), f"mobilenet{float(multiplier)}", pretrained, ctx, root)
 
 
 def get_mobilenet_v2(
-    multiplier: float, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    multiplier: float, pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
 ) -> MobileNetV2:
     """Make a MobileNet v2. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     return finished(MobileNetV2(multiplier, **kwargs), f"mobilenetv2_{float(multiplier)}", pretrained, ctx, root)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
@@ -48,7 +50,7 @@ class _BlockV1(nn.HybridBlock):
     def _add_shortcut(self, projected: bool, channels: int, stride: int, in_channels: int) -> None:
         self.downsample = chain(_conv(channels, 1, stride, in_channels), nn.BatchNorm()) if projected else None
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         y, shortcut = self.body(x), x if self.downsample is None else self.downsample(x)
         return F.Activation(shortcut + y if self._shortcut_first else y + shortcut, act_type="relu")
 
@@ -88,7 +90,7 @@ class _BlockV2(nn.HybridBlock):
             setattr(self, f"conv{number}", _conv(*geometry))
         self.downsample = None if shortcut is None else _conv(*shortcut)
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         y = x
         for number in range(1, self._depth + 1):
             y = F.Activation(getattr(self, f"bn{number}")(y), act_type="relu")
@@ -187,7 +189,12 @@ _VERSIONS: dict[int, tuple[Any, dict[str, Any]]] = {
 
 
 def get_resnet(
-    version: int, num_layers: int, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    version: int,
+    num_layers: int,
+    pretrained: bool = False,
+    ctx: Contexts = cpu(),
+    root: str = DEFAULT_ROOT,
+    **kwargs: Any,
 ) -> Classifier:
     """Make a ResNet. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     one_of("version", version, _VERSIONS)

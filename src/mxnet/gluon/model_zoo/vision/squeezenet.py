@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
@@ -40,7 +41,7 @@ def _fire(width: int) -> nn.Block:
 
 
 def get_squeezenet(
-    version: str, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    version: str, pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
 ) -> SqueezeNet:
     """Make a SqueezeNet. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     return finished(SqueezeNet(version, **kwargs), f"squeezenet{version}", pretrained, ctx, root)

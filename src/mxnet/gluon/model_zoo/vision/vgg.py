@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mxnet import initializer
+from mxnet._frontend.types import Contexts
 from mxnet.context import cpu
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import DEFAULT_ROOT
@@ -50,7 +51,7 @@ def _layers(depths: Sequence[int], widths: Sequence[int], batch_norm: bool) -> I
 
 
 def get_vgg(
-    num_layers: int, pretrained: bool = False, ctx: Any = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
+    num_layers: int, pretrained: bool = False, ctx: Contexts = cpu(), root: str = DEFAULT_ROOT, **kwargs: Any
 ) -> VGG:
     """Make a VGG. With ``pretrained``, its ImageNet parameters are loaded from ``root`` onto ``ctx``."""
     one_of("num_layers", num_layers, vgg_spec)
