@@ -85,6 +85,7 @@ for data, label in gluon.data.DataLoader(dataset.transform_first(prepare), 2, sh
     gluon.utils.clip_global_norm([each.grad() for each in net.collect_params().values()], 1)
     trainer.step(data.shape[0])
 first, second = net(x)
+assert_type(gluon.utils.split_and_load(mx.np.ones(2), [mx.cpu()]), list[mx.np.ndarray])
 weight = net.collect_params()["dense0_weight"]
 assert_type(weight, gluon.Parameter)
 assert_type(weight.data(), NDArray)
@@ -111,4 +112,4 @@ gluon.Trainer(net, "sgd")  # type: ignore[arg-type]
 gluon.Trainer(net.collect_params, "sgd")  # type: ignore[arg-type]
 trainer.step()  # type: ignore[call-arg]
 mx.optimizer.SGD(lr=0.1)  # type: ignore[call-arg]
-gluon.utils.split_and_load(x, mx.cpu())  # type: ignore[arg-type]
+gluon.utils.split_and_load(x, mx.cpu())  # type: ignore[call-overload]

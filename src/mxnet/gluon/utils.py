@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from mxnet import ndarray as nd
 from mxnet import numpy
@@ -61,10 +61,18 @@ def split_data(data: ArrayT, num_slice: int, batch_axis: int = 0, even_split: bo
     return [data._apply("slice_axis", axis=batch_axis, begin=begin, end=end) for begin, end in pairwise(edges)]
 
 
+@overload
+def split_and_load(
+    data: ArrayT, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[ArrayT]: ...
+@overload
+def split_and_load(
+    data: ArrayLike, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]: ...
 @entry_point
 def split_and_load(
     data: ArrayLike, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
-) -> list[NDArray]:
+) -> list[Any]:
     """Cut a batch into one part for each context, and put each part there.
 
     Args:
