@@ -14,11 +14,11 @@ demo: ready
 	$(BIN)/python examples/digits.py
 
 test: ready lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 test-oldest test-newest: test-%: $(VENV)/%/installed
 	@$(VENV)/$*/bin/python -m compileall -q src
-	OMP_NUM_THREADS=1 $(VENV)/$*/bin/pytest -q -n 2 $(TESTS)
+	OMP_NUM_THREADS=1 $(VENV)/$*/bin/pytest -q -n 2 --dist worksteal $(TESTS)
 
 # These two install nothing. PYTHON must have torch, reglue's other dependencies, pytest and hypothesis.
 test-gpu test-cluster: export PYTHONPATH := $(CURDIR)/src

@@ -56,6 +56,6 @@ jobs:
       - run: pip install --constraint constraints.txt '.[test]'
       - run: reglue diagnose
       - run: >-
-          pytest -q -n 2
+          pytest -q -n 2 --dist worksteal
           tests/{arrays,examples,export,graph,hybridize,layers,numpy_mode,operators,programs,sparse,training}
           tests/files/test_{old_files,released}.py
