@@ -43,18 +43,41 @@ def test_buckets_share_their_working_memory():
     assert int(last_line(program)) < 150  # the largest bucket's output has 13 MB
 
 
-def test_executors_that_share_give_up_only_a_tape_that_was_used():
-    symbol = mx.sym.square(mx.sym.var("x"))
-    first = symbol.simple_bind(mx.cpu(), x=(1,))
+@pytest.mark.parametrize("sharing", ["shared_exec", "reshape"])
+def test_backward_can_be_repeated_after_a_partner_has_run(sharing):
+    x = mx.sym.Embedding(mx.sym.var("x"), input_dim=5, output_dim=3, name="table")
+    symbol = mx.sym.square(mx.sym.Dropout(mx.sym.BatchNorm(x, name="norm")))
+    requests = dict.fromkeys(["table_weight", "norm_gamma", "norm_beta"], "write")
+    first = symbol.simple_bind(mx.cpu(), requests, x=(4,))
+    if sharing == "reshape":
+        second = first.reshape(x=(2,))
+    else:
+        second = symbol.simple_bind(mx.cpu(), requests, shared_arg_names=list(requests), shared_exec=first, x=(2,))
+    first.forward(True, x=nd.array([0, 1, 2, 3]), table_weight=nd.random.normal(shape=(5, 3)))
+    weights, gradient = nd.arange(12).reshape(4, 3), first.grad_dict["table_weight"]
+    first.backward(weights)
+    expected = gradient.asnumpy().tolist()
+    for _ in range(2):
+        second.forward(True, x=nd.array([4, 0]))
+        second.backward(weights[:2])
+    assert gradient.asnumpy().tolist() != expected
+    first.backward(weights)
+    assert gradient.asnumpy().tolist() == expected
+
+
+def test_executors_that_share_give_up_only_a_tape_that_is_outdated():
+    symbol, x = mx.sym.square(mx.sym.var("x")), nd.array([2])
+    first = symbol.bind(mx.cpu(), [x], [nd.zeros(1)])
     second = symbol.simple_bind(mx.cpu(), x=(1,), shared_exec=first)
-    first.forward(True, x=nd.array([2]))
-    second.forward(True, x=nd.array([3]))
-    for executor, gradient in [(first, 4), (first, 4), (second, 6)]:
-        executor.backward(nd.ones(1))
-        assert executor.grad_dict["x"].asscalar() == gradient
     first.forward(True)
-    with pytest.raises(mx.MXNetError, match="Call forward again"):
-        second.backward(nd.ones(1))
+    first.backward(nd.ones(1))
+    x[:] = 3
+    second.forward(True)
+    with pytest.raises(mx.MXNetError, match=r"x has been written.*Call forward again"):
+        first.backward(nd.ones(1))
+    first.forward(True)
+    first.backward(nd.ones(1))
+    assert first.grad_dict["x"].asscalar() == 6
 
 
 def test_roi_align_of_a_runaway_box():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import ref
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mxnet.executor._binding import infer_for_binding, within
 from mxnet.ndarray._custom import keeping_operators
 from mxnet.ndarray.ndarray import NDArray
 from reglue.array import tape
+from reglue.array.array import version_of
 from reglue.backends.regions import inline_regions
 from reglue.compile.plan import checked
 from reglue.compile.program import Program
@@ -44,14 +45,27 @@ class Bound(NamedTuple):
 
 
 class _Workspace:
-    """Shared by executors that take turns, so that only one keeps a tape which it has been through."""
+    """Shared by executors that take turns, such as buckets, so that they do not each keep a tape through training.
 
-    holder: "ref[Executor] | None" = None
+    A tape is freed once backward has used it and a weight has been written since. It then holds activations of the
+    old weights beside the new ones, so it could not give the gradients of its forward pass again anyway.
+    """
 
-    def clear(self) -> None:
-        if self.holder is not None and (executor := self.holder()) is not None:
-            executor._heads, executor._lost_tape = None, True
-        self.holder = None
+    def __init__(self) -> None:
+        self._used: WeakKeyDictionary[Executor, list[int]] = WeakKeyDictionary()  # with their weights' write counts
+
+    def note_backward(self, executor: "Executor") -> None:
+        if executor not in self._used:
+            self._used[executor] = list(map(version_of, executor._weights.values()))
+
+    def make_room_for(self, runner: "Executor") -> None:
+        self._used.pop(runner, None)
+        for executor, versions in list(self._used.items()) if self._used else ():
+            for (name, weight), version in zip(executor._weights.items(), versions):
+                if version_of(weight) != version:
+                    executor._heads, executor._outdated_by = None, name
+                    del self._used[executor]
+                    break
 
 
 class Executor:
@@ -102,10 +116,16 @@ class Executor:
             for i, head in enumerate(graph.heads)
         ]
         self._heads: list[NDArray] | None = None
-        self._lost_tape = False
+        self._outdated_by: str | None = None  # the weight whose change let the workspace free the tape
         norms = (node for node in symbol._graph.operators if node.op == "BatchNorm" and node.values.fix_gamma)
         gammas = (node.inputs[1].node.name for node in norms)
         self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
+        rewritten = set(map(id, self._fixed_gammas))  # by every forward, always with ones
+        self._weights = {
+            node.name: bound[node]
+            for node, array in zip(arguments, arg_arrays)
+            if bound[node]._leaf and id(array) not in rewritten
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is bound anew, to copies of the arrays."""
@@ -149,6 +169,7 @@ class Executor:
     @entry_point
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy the keywords into the arguments of those names, and compute ``outputs``."""
+        self._workspace.make_room_for(self)
         for name, value in kwargs.items():
             if name not in self.arg_dict:
                 raise MXNetTypeError(f"There is no argument {name!r}.{suggestion(name, self.arg_dict)}")
@@ -161,8 +182,7 @@ class Executor:
         recording = (bool(is_train) or self._draws_in_prediction) and self._differentiable
         for gamma in self._fixed_gammas if is_train else ():  # or weight decay would shrink them in checkpoints
             writable(gamma._data).fill_(1)
-        self._workspace.clear()
-        self._heads, self._lost_tape = None, False
+        self._heads = self._outdated_by = None
         results = self._run(bool(is_train), recording)
         self._heads = results if recording else None
         for output, result in zip(self.outputs, results):
@@ -182,9 +202,13 @@ class Executor:
             raise MXNetTypeError("out_grads must be NDArrays.")
         if not self._differentiable:
             return
-        require(not self._lost_tape, "An executor that shares this one's memory has run since. Call forward again.")
+        if self._outdated_by is not None:
+            raise MXNetError(
+                f"{self._outdated_by} has been written since the last backward, and an executor that shares this "
+                "one's memory has run. Call forward again."
+            )
         if self._heads:
-            self._workspace.holder = ref(self)
+            self._workspace.note_backward(self)
         heads = self._heads or self._run(training=False, recording=True)
         pairs = [(head, g) for head, g in zip(heads, [*given, *[None] * len(heads)]) if head._tape is not None]
         if pairs:
