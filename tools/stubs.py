@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 import torch
 
+from mxnet import io
 from mxnet._frontend import functions, methods
 from reglue.core.devices import Context
 from reglue.ops import registry
@@ -30,8 +31,9 @@ STUBBED = {
 IMPORTS = {
     "collections.abc": "Callable Iterable Mapping Sequence",
     "typing": "Any Literal Self Unpack overload",
-    "mxnet._frontend.types": "ArrayLike Axes DType Dims Flag Int NodeOptions Scalar Shape",
+    "mxnet._frontend.types": "ArrayLike Axes DType Dims Flag Int NodeOptions Path Scalar Shape",
     "mxnet.context": "Context",
+    "mxnet.io._sources": "MXDataIter",
     "mxnet.ndarray.ndarray": "NDArray",
     "mxnet.numpy._types": "ndarray",
     "mxnet.symbol.symbol": "Symbol",
@@ -250,6 +252,22 @@ def sparse_stub():
     return stub_text([*lines, "    @property", "    def T(self) -> NDArray: ..."])
 
 
+def iterators_stub():
+    """The keywords of an iterator over files are the fields of its source."""
+
+    def keyword_type(each):
+        is_path = each.annotation is str and not each.name.endswith("_name")
+        return "Path" if is_path else attribute_type(each.annotation)
+
+    lines = []
+    for name in io.__all__:
+        if inspect.isfunction(function := getattr(io, name)):
+            parameters = [typed(each, keyword_type(each)) for each in inspect.signature(function).parameters.values()]
+            doc = inspect.getdoc(function) if name == "ImageRecordIter" or "Image" not in name else summary(function)
+            lines.append(definition(name, [(parameters, "MXDataIter")], doc))
+    return stub_text(lines)
+
+
 def stub_files():
     modules = {stub_name(path): module_stub(path, result) for path, result in STUBBED.items()}
-    return {**modules, "methods": fluent_stub(), "sparse_methods": sparse_stub()}
+    return {**modules, "methods": fluent_stub(), "sparse_methods": sparse_stub(), "io": iterators_stub()}

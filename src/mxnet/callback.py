@@ -1,14 +1,22 @@
 """Functions for ``fit`` to call after each batch or epoch. Their log lines are MXNet's, which tools parse."""
 
+from __future__ import annotations
+
 import logging
 import math
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mxnet.symbol._checkpoints import save_checkpoint
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.module import BucketingModule, Module
+
+from mxnet._frontend.types import MaybeNone, Path
 
 __all__ = [
     "LogValidationMetricsCallback",
@@ -25,8 +33,8 @@ class BatchEndParam(NamedTuple):
 
     epoch: int
     nbatch: int
-    eval_metric: Any
-    locals: Any
+    eval_metric: EvalMetric | MaybeNone
+    locals: dict[str, Any] | MaybeNone
 
 
 def every(period: int, save: Callable[..., None]) -> Callable[..., None]:
@@ -39,13 +47,13 @@ def every(period: int, save: Callable[..., None]) -> Callable[..., None]:
     return callback
 
 
-def do_checkpoint(prefix: Any, period: int = 1) -> Callable[..., None]:
+def do_checkpoint(prefix: Path, period: int = 1) -> Callable[..., None]:
     """Return an epoch callback that saves a checkpoint every ``period`` epochs."""
     return every(period, lambda *checkpoint: save_checkpoint(prefix, *checkpoint))
 
 
 def module_checkpoint(
-    mod: Any, prefix: Any, period: int = 1, save_optimizer_states: bool = False
+    mod: Module | BucketingModule, prefix: Path, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """Return an epoch callback that has ``mod`` save itself every ``period`` epochs."""
     return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
@@ -63,7 +71,7 @@ def _read(metric: Any, then_reset: bool) -> list[tuple[str, float]]:
     return values
 
 
-def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[Any], None]:
+def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
     """Return a batch callback that logs the metric every ``period`` batches, and may then reset it."""
 
     def callback(param: Any) -> None:
@@ -80,7 +88,7 @@ class Speedometer:
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset
         self.init, self.tic, self.last_count = False, 0.0, 0  # subclasses use these
 
-    def __call__(self, param: Any) -> None:
+    def __call__(self, param: BatchEndParam) -> None:
         count, now = param.nbatch, time.time()
         running, self.last_count = self.init and count >= self.last_count, count
         if running:
@@ -100,7 +108,7 @@ class ProgressBar:
     def __init__(self, total: int, length: int = 80) -> None:
         self.total, self.bar_len = total, length
 
-    def __call__(self, param: Any) -> None:
+    def __call__(self, param: BatchEndParam) -> None:
         bar = ("=" * round(self.bar_len * param.nbatch / self.total)).ljust(self.bar_len, "-")
         logging.info("[%s] %d%%\r", bar, math.ceil(100 * param.nbatch / self.total))
 
@@ -108,6 +116,6 @@ class ProgressBar:
 class LogValidationMetricsCallback:
     """Logs the metric at the end of an evaluation."""
 
-    def __call__(self, param: Any) -> None:
+    def __call__(self, param: BatchEndParam) -> None:
         for pair in _read(param.eval_metric, False):
             logging.info("Epoch[%d] Validation-%s=%f", param.epoch, *pair)

@@ -1,25 +1,35 @@
 """Checkpoints, and ``FeedForward``, the oldest way to train a symbol."""
 
+from __future__ import annotations
+
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mxnet import io, metric
 from mxnet import kvstore as kvs
+from mxnet._frontend.types import Contexts, MaybeNone, NumpyArray, Path
 from mxnet.base import _as_list
 from mxnet.callback import BatchEndParam, LogValidationMetricsCallback
 from mxnet.initializer import Uniform
 from mxnet.kvstore._choice import choose as _create_kvstore
 from mxnet.module import BucketingModule, Module
 from mxnet.module._parts import _multiple_callbacks
+from mxnet.module._types import BatchCallbacks, Batches, EpochCallbacks, Initialize, Log, Params, Store
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol._checkpoints import load_checkpoint, load_params, save_checkpoint
 from mxnet.symbol.symbol import Symbol
 from reglue.core.checks import require
 from reglue.core.devices import CPU
+
+if TYPE_CHECKING:
+    from mxnet.metric._base import MetricLike
+    from mxnet.monitor import Monitor
+    from mxnet.optimizer import Optimizer
 
 __all__ = ["BatchEndParam", "FeedForward", "_create_kvstore", "load_checkpoint", "load_params", "save_checkpoint"]
 
@@ -32,15 +42,15 @@ class FeedForward:
 
     def __init__(
         self,
-        symbol: Any,
-        ctx: Any = None,
+        symbol: Symbol | Callable[[Any], Symbol],
+        ctx: Contexts | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
-        optimizer: Any = "sgd",
-        initializer: Any = Uniform(0.01),
+        optimizer: str | Optimizer = "sgd",
+        initializer: Initialize | None = Uniform(0.01),
         numpy_batch_size: int = 128,
-        arg_params: Any = None,
-        aux_params: Any = None,
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_extra_params: bool = False,
         begin_epoch: int = 0,
         **kwargs: Any,
@@ -50,7 +60,9 @@ class FeedForward:
         self.sym_gen = None if isinstance(symbol, Symbol) else symbol
         self.ctx, self.optimizer, self.initializer, self.kwargs = _as_list(ctx or CPU), optimizer, initializer, kwargs
         self.num_epoch, self.epoch_size, self.begin_epoch = num_epoch, epoch_size, begin_epoch
-        self.arg_params, self.aux_params, self.allow_extra_params = arg_params, aux_params, allow_extra_params
+        self.arg_params: Params | MaybeNone = arg_params
+        self.aux_params: Params | MaybeNone = aux_params
+        self.allow_extra_params = allow_extra_params
         self.numpy_batch_size = numpy_batch_size
         self._predictor: Any = None
 
@@ -107,7 +119,13 @@ class FeedForward:
         """The executor of the last prediction."""
         return self._predictor and self._predictor[1]._exec_group.execs[0]
 
-    def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
+    def predict(
+        self,
+        X: Batches | NDArray | NumpyArray,
+        num_batch: int | None = None,
+        return_data: bool = False,
+        reset: bool = True,
+    ) -> Any:
         """Return the outputs as NumPy arrays, and with ``return_data`` the data and the labels too."""
         data = self._batches(X)
         rows = []
@@ -120,10 +138,10 @@ class FeedForward:
 
     def score(
         self,
-        X: Any,
-        eval_metric: Any = "acc",
+        X: Batches | NDArray | NumpyArray,
+        eval_metric: MetricLike = "acc",
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
+        batch_end_callback: BatchCallbacks | None = None,
         reset: bool = True,
     ) -> Any:
         """Return the value of a metric over the iterator ``X``."""
@@ -137,18 +155,18 @@ class FeedForward:
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: Batches | NDArray | NumpyArray,
+        y: NDArray | NumpyArray | None = None,
         eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        logger: Any = None,
-        work_load_list: Any = None,
-        monitor: Any = None,
-        eval_end_callback: Any = LogValidationMetricsCallback(),
-        eval_batch_end_callback: Any = None,
+        eval_metric: MetricLike = "acc",
+        epoch_end_callback: EpochCallbacks | None = None,
+        batch_end_callback: BatchCallbacks | None = None,
+        kvstore: Store = "local",
+        logger: Log | None = None,
+        work_load_list: Sequence[float] | None = None,
+        monitor: Monitor | None = None,
+        eval_end_callback: BatchCallbacks = LogValidationMetricsCallback(),
+        eval_batch_end_callback: BatchCallbacks | None = None,
     ) -> None:
         """Train on an iterator, or on the arrays ``X`` and ``y``. ``eval_data`` is an iterator or such a pair."""
         data = self._batches(X, y, training=True)
@@ -195,39 +213,39 @@ class FeedForward:
         )
         (self.arg_params, self.aux_params), self._predictor = module.get_params(), None
 
-    def save(self, prefix: Any, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
+    def save(self, prefix: Path, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
         """Write a checkpoint, by default numbered ``num_epoch``."""
         number = self.num_epoch if epoch is None else epoch
         require(number is not None, "save needs an epoch.")
         save_checkpoint(prefix, number or 0, self.symbol, self.arg_params, self.aux_params, remove_amp_cast)
 
     @staticmethod
-    def load(prefix: Any, epoch: int, ctx: Any = None, **kwargs: Any) -> "FeedForward":
+    def load(prefix: Path, epoch: int, ctx: Contexts | None = None, **kwargs: Any) -> FeedForward:
         """Make a model from a checkpoint."""
         symbol, args, aux = load_checkpoint(prefix, epoch)
         return FeedForward(symbol, ctx, arg_params=args, aux_params=aux, begin_epoch=epoch, **kwargs)
 
     @staticmethod
     def create(
-        symbol: Any,
-        X: Any,
-        y: Any = None,
-        ctx: Any = None,
+        symbol: Symbol | Callable[[Any], Symbol],
+        X: Batches | NDArray | NumpyArray,
+        y: NDArray | NumpyArray | None = None,
+        ctx: Contexts | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
-        optimizer: Any = "sgd",
-        initializer: Any = Uniform(0.01),
+        optimizer: str | Optimizer = "sgd",
+        initializer: Initialize | None = Uniform(0.01),
         eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        logger: Any = None,
-        work_load_list: Any = None,
-        eval_end_callback: Any = LogValidationMetricsCallback(),
-        eval_batch_end_callback: Any = None,
+        eval_metric: MetricLike = "acc",
+        epoch_end_callback: EpochCallbacks | None = None,
+        batch_end_callback: BatchCallbacks | None = None,
+        kvstore: Store = "local",
+        logger: Log | None = None,
+        work_load_list: Sequence[float] | None = None,
+        eval_end_callback: BatchCallbacks = LogValidationMetricsCallback(),
+        eval_batch_end_callback: BatchCallbacks | None = None,
         **kwargs: Any,
-    ) -> "FeedForward":
+    ) -> FeedForward:
         """Make a model and ``fit`` it."""
         model = FeedForward(symbol, ctx, num_epoch, epoch_size, optimizer, initializer, **kwargs)
         settings = epoch_end_callback, batch_end_callback, kvstore, logger, work_load_list, None

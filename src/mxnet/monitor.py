@@ -1,12 +1,18 @@
 """Statistics of the values inside an executor."""
 
+from __future__ import annotations
+
 import logging
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.base import _as_list
+from mxnet.ndarray.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from mxnet.executor import Executor
 
 __all__ = ["Monitor"]
 
@@ -24,7 +30,7 @@ class Monitor:
     def __init__(
         self,
         interval: int,
-        stat_func: Callable[[Any], Any] | None = None,
+        stat_func: Callable[[NDArray], Any] | None = None,
         pattern: str = ".*",
         sort: bool = False,
         monitor_all: bool = False,
@@ -39,7 +45,7 @@ class Monitor:
         if self.activated and self.re_prog.match(name):
             self.queue.append((self.step, name, self.stat_func(array)))
 
-    def install(self, exe: Any) -> None:
+    def install(self, exe: Executor) -> None:
         """Watch an executor, which then runs node by node."""
         exe.set_monitor_callback(lambda name, array: self._note(name.decode(), array), self.monitor_all)
         self.exes.append(exe)

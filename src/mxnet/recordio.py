@@ -1,14 +1,17 @@
 """RecordIO: many byte strings, usually labelled images, in one file."""
 
+from __future__ import annotations
+
 import codecs
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mxnet._frontend.types import ArrayLike, MaybeNone, NumpyArray
 from reglue.core import pictures
 from reglue.core.checks import one_of, require
 from reglue.core.errors import Invalid, MXNetError, entry_point
@@ -98,7 +101,7 @@ class MXRecordIO:
             raise
 
     @entry_point
-    def read(self) -> bytes | None:
+    def read(self) -> bytes | MaybeNone:
         """Return the next record, or None at the end."""
         self._check(writing=False)
         if self._file.ends_at(self._position):
@@ -136,7 +139,7 @@ class MXIndexedRecordIO(MXRecordIO):
         file.seek(0, os.SEEK_END)
         return file
 
-    def seek(self, idx: Any) -> None:
+    def seek(self, idx: Hashable) -> None:
         """Go to the record with this key."""
         self._check(writing=False)
         self._position = self.idx[idx]
@@ -146,13 +149,13 @@ class MXIndexedRecordIO(MXRecordIO):
         return int(self._file.tell() if self.writable else self._position)
 
     @entry_point
-    def read_idx(self, idx: Any) -> bytes:
+    def read_idx(self, idx: Hashable) -> bytes:
         """Return the record with this key. Threads and forked processes may do so at once."""
         self._check(writing=False)
         record, self._position = self._file.read(self.idx[idx])
         return bytes(record)
 
-    def write_idx(self, idx: Any, buf: bytes) -> None:
+    def write_idx(self, idx: Hashable, buf: bytes) -> None:
         """Append a record under a key."""
         self._check(writing=True)
         key, offset = self.key_type(idx), self.tell()
@@ -171,7 +174,7 @@ class IRHeader(NamedTuple):
     id2: int
 
 
-def pack(header: Any, s: bytes) -> bytes:
+def pack(header: Sequence[Any], s: bytes) -> bytes:
     """Return a record of a header and bytes."""
     _, label, first_id, second_id = header
     return records.pack_labelled(label, first_id, second_id, s)
@@ -183,13 +186,13 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
     return IRHeader(*header), payload
 
 
-def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
+def pack_img(header: Sequence[Any], img: ArrayLike, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
     """Return a record of a header and a BGR image. For PNG, ``quality`` is the compression, up to 9."""
     return pack(header, pictures.encode(np.asarray(img), img_fmt, quality))
 
 
 @entry_point
-def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Any]:
+def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NumpyArray]:
     """Undo ``pack_img``. ``iscolor`` is 1 for colour, 0 for grey, and -1 for the channels as they are stored."""
     header, payload = unpack(s)
     try:

@@ -1,6 +1,6 @@
 """Names for the kinds of argument that the whole API takes. They are for annotations, and check nothing at run time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
@@ -29,6 +29,7 @@ Dims: TypeAlias = tuple[int, ...]  # a shape as it is returned
 Flag: TypeAlias = bool | Literal[0, 1]
 Axes: TypeAlias = Int | Sequence[Int] | None
 DType: TypeAlias = str | type | np.dtype[Any]  # "float32", np.float32 or np.dtype("float32")
+GradReqs: TypeAlias = str | Sequence[str] | Mapping[str, str]  # one for all arguments, or one for each
 Contexts: TypeAlias = Context | Sequence[Context]
 Path: TypeAlias = files.Path
 NumpyArray: TypeAlias = np.ndarray[Any, Any]

@@ -1,5 +1,7 @@
 """The executor, and the two ways to bind one."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mxnet._frontend.types import Int, MaybeNone, NumpyArray
 from mxnet.executor import _binding, _stepping
 from mxnet.executor._binding import infer_for_binding, within
 from mxnet.ndarray._custom import keeping_operators
@@ -37,11 +40,11 @@ Groups = Mapping[str, Context] | None
 class Bound(NamedTuple):
     """What an executor's native handle held in MXNet."""
 
-    args: list[Any]
-    grads: list[Any]
-    aux: list[Any]
-    like: "Executor | None" = None  # of the same symbol; its plans and its memory for outputs are used again
-    partner: "Executor | None" = None  # the ``shared_exec``
+    args: list[NDArray]
+    grads: list[NDArray | MaybeNone]
+    aux: list[NDArray]
+    like: Executor | None = None  # of the same symbol; its plans and its memory for outputs are used again
+    partner: Executor | None = None  # the ``shared_exec``
 
 
 class _Workspace:
@@ -54,11 +57,11 @@ class _Workspace:
     def __init__(self) -> None:
         self._used: WeakKeyDictionary[Executor, list[int]] = WeakKeyDictionary()  # with their weights' write counts
 
-    def note_backward(self, executor: "Executor") -> None:
+    def note_backward(self, executor: Executor) -> None:
         if executor not in self._used:
             self._used[executor] = list(map(version_of, executor._weights.values()))
 
-    def make_room_for(self, runner: "Executor") -> None:
+    def make_room_for(self, runner: Executor) -> None:
         self._used.pop(runner, None)
         for executor, versions in list(self._used.items()) if self._used else ():
             for (name, weight), version in zip(executor._weights.items(), versions):
@@ -71,7 +74,7 @@ class _Workspace:
 class Executor:
     """Runs a graph forwards and backwards on arrays that stay bound to it. ``Symbol.bind`` makes one."""
 
-    def __init__(self, handle: Bound, symbol: "Symbol", ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
+    def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
         if not isinstance(handle, Bound):
             raise MXNetTypeError("There are no native handles to wrap. Make an executor with Symbol.bind.")
         arg_arrays, grad_arrays, aux_arrays, like, partner = handle
@@ -133,17 +136,17 @@ class Executor:
         return Executor, (arrays, self._symbol, self._ctx, self._grad_req, self._group2ctx)
 
     @property
-    def arg_dict(self) -> dict[str, Any]:
+    def arg_dict(self) -> dict[str, NDArray]:
         """The arguments by name."""
         return self._arg_dict
 
     @property
-    def grad_dict(self) -> dict[str, Any]:
+    def grad_dict(self) -> dict[str, NDArray | MaybeNone]:
         """The gradients by name, with None where there is none."""
         return self._grad_dict
 
     @property
-    def aux_dict(self) -> dict[str, Any]:
+    def aux_dict(self) -> dict[str, NDArray]:
         """The auxiliary states by name."""
         return self._aux_dict
 
@@ -152,7 +155,7 @@ class Executor:
         """The outputs by name."""
         return dict(zip(self._symbol.list_outputs(), self.outputs))
 
-    def _put_outputs_in(self, other: "Executor") -> None:
+    def _put_outputs_in(self, other: Executor) -> None:
         """From now on, each output that fits uses the memory of the same output of ``other``."""
         for i, (own, theirs) in enumerate(zip(self.outputs, other.outputs)):
             if own.context == theirs.context and not (own._is_sparse or theirs._is_sparse):
@@ -167,7 +170,7 @@ class Executor:
             return _stepping.run(graph, self._inputs, places.__getitem__, self._watcher)
 
     @entry_point
-    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+    def forward(self, is_train: bool = False, **kwargs: NDArray | NumpyArray) -> list[NDArray]:
         """Copy the keywords into the arguments of those names, and compute ``outputs``."""
         self._workspace.make_room_for(self)
         for name, value in kwargs.items():
@@ -193,7 +196,9 @@ class Executor:
         return self.outputs
 
     @entry_point
-    def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
+    def backward(
+        self, out_grads: NDArray | Sequence[NDArray] | Mapping[str, NDArray] | None = None, is_train: bool = True
+    ) -> None:
         """Compute the gradients of the last forward, weighted by ``out_grads``."""
         if isinstance(out_grads, dict):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
@@ -217,8 +222,8 @@ class Executor:
     @entry_point
     def copy_params_from(
         self,
-        arg_params: Mapping[str, Any],
-        aux_params: Mapping[str, Any] | None = None,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
         """Copy values into the arguments and auxiliary states of the same names. If one does not fit, none is."""
@@ -238,14 +243,16 @@ class Executor:
                 array.copyto(target)
 
     @entry_point
-    def reshape(self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any) -> "Executor":
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Sequence[Int]
+    ) -> Executor:
         """Return an executor for other shapes, which shares this one's memory wherever there is room.
 
         An array may grow only with ``allow_up_sizing``, and change without being named only with ``partial_shaping``.
         """
         return self._reshaped(kwargs, {**self.arg_dict, **self.aux_dict} if partial_shaping else (), allow_up_sizing)
 
-    def _reshaped(self, shapes: Mapping[str, Any], may_follow: Collection[str], may_grow: bool) -> "Executor":
+    def _reshaped(self, shapes: Mapping[str, Any], may_follow: Collection[str], may_grow: bool) -> Executor:
         graph, arrays = self._program.graph, {**self.arg_dict, **self.aux_dict}
         for name in shapes:
             require(name in arrays, f"There is no argument {name!r}.{suggestion(name, arrays)}")
@@ -275,7 +282,7 @@ class Executor:
         """Call ``callback(name, array)`` for each output and gradient, and with ``monitor_all`` each input too."""
         self._watcher = _stepping.Watcher(callback, monitor_all)
 
-    def get_optimized_symbol(self) -> "Symbol":
+    def get_optimized_symbol(self) -> Symbol:
         """Return the graph with the backend's regions, and with common subexpressions merged."""
         with switched(training=True):  # the graph must also serve training, where two dropouts differ
             config = self._program.config(self._inputs, self._ctx)
@@ -297,7 +304,7 @@ class Executor:
 
 
 def bind(
-    symbol: "Symbol",
+    symbol: Symbol,
     ctx: Context,
     args: Any,
     args_grad: Any,
@@ -317,7 +324,7 @@ def bind(
 
 
 def simple_bind(
-    symbol: "Symbol",
+    symbol: Symbol,
     ctx: Context,
     grad_req: Any,
     type_dict: Any,

@@ -99,7 +99,7 @@ class Trainer:
 
     def _synchronize_initial_weights(self) -> None:
         """Give every worker the weights of worker 0 now, so that the first gradients are already for the same model."""
-        store = self._kvstore_params["kvstore"]
+        store: Any = self._kvstore_params["kvstore"]
         store = self._kvstore_params["kvstore"] = create(store) if isinstance(store, str) else store
         store._copy_from_first([copy for param in self._params for copy in param._data or ()])
         # Deferred parameters cannot be broadcast yet, so every worker will draw them from the same random state.

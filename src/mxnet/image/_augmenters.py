@@ -1,5 +1,7 @@
 """Callables that each change an image in one way. They draw from Python's ``random``."""
 
+from __future__ import annotations
+
 import functools
 import json
 import math
@@ -10,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import ArrayLike, DType, Shape
 from mxnet.image import _geometry as geometry
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core import pictures
 from reglue.core.checks import require
 
@@ -61,14 +65,14 @@ class Settings:
 class Augmenter(Settings):
     """The base of augmenters. A subclass writes ``__call__``."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, src).")
 
 
 class SequentialAug(Augmenter):
     """Applies the augmenters ``ts`` in order."""
 
-    def __init__(self, ts: Sequence[Any]) -> None:
+    def __init__(self, ts: Sequence[Augmenter]) -> None:
         super().__init__()
         self.ts = list(ts)
 
@@ -76,58 +80,60 @@ class SequentialAug(Augmenter):
         """Return the name, and a list of what each augmenter gives."""
         return [type(self).__name__.lower(), [each.dumps() for each in self.ts]]
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return functools.reduce(lambda image, each: each(image), self.ts, src)
 
 
 class RandomOrderAug(SequentialAug):
     """Applies the augmenters ``ts`` in random order."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         random.shuffle(self.ts)
         return super().__call__(src)
 
 
 class _Sized(Augmenter):
-    def __init__(self, size: Any, interp: int = 2) -> None:
+    def __init__(self, size: Shape, interp: int = 2) -> None:
         super().__init__(size=size, interp=interp)
 
 
 class ResizeAug(_Sized):
     """Resizes so that the shorter side is ``size``."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.resize_short(src, self.size, self.interp)
 
 
 class ForceResizeAug(_Sized):
     """Resizes to the width and height ``size``."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.resized(src, self.size, self.interp)
 
 
 class RandomCropAug(_Sized):
     """Cuts out ``size`` anywhere."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.random_crop(src, self.size, self.interp)[0]
 
 
 class CenterCropAug(_Sized):
     """Cuts out ``size`` in the middle."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.center_crop(src, self.size, self.interp)[0]
 
 
 class RandomSizedCropAug(Augmenter):
     """Applies ``random_size_crop``."""
 
-    def __init__(self, size: Any, area: Any, ratio: Any, interp: int = 2, **kwargs: Any) -> None:
+    def __init__(
+        self, size: Shape, area: float | Sequence[float], ratio: Sequence[float], interp: int = 2, **kwargs: Any
+    ) -> None:
         super().__init__(size=size, area=geometry.area_argument(area, **kwargs), ratio=ratio, interp=interp)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.random_size_crop(src, self.size, self.area, self.ratio, self.interp)[0]
 
 
@@ -147,7 +153,7 @@ class BrightnessJitterAug(Augmenter):
     def __init__(self, brightness: float) -> None:
         super().__init__(brightness=brightness)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return _jittered(src, self.brightness, 0)
 
 
@@ -157,7 +163,7 @@ class ContrastJitterAug(Augmenter):
     def __init__(self, contrast: float) -> None:
         super().__init__(contrast=contrast)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return _jittered(src, self.contrast, _mixed(src, [pictures.LUMA]).mean())
 
 
@@ -167,7 +173,7 @@ class SaturationJitterAug(Augmenter):
     def __init__(self, saturation: float) -> None:
         super().__init__(saturation=saturation)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return _jittered(src, self.saturation, _mixed(src, [pictures.LUMA]))
 
 
@@ -177,7 +183,7 @@ class HueJitterAug(Augmenter):
     def __init__(self, hue: float) -> None:
         super().__init__(hue=hue)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         angle = math.pi * random.uniform(-self.hue, self.hue)
         cos, sin = math.cos(angle), math.sin(angle)
         return _mixed(src, _FROM_YIQ @ [[1, 0, 0], [0, cos, -sin], [0, sin, cos]] @ _TO_YIQ)
@@ -194,10 +200,10 @@ class ColorJitterAug(RandomOrderAug):
 class LightingAug(Augmenter):
     """Adds normal noise along the principal components of the colours."""
 
-    def __init__(self, alphastd: float, eigval: Any, eigvec: Any) -> None:
+    def __init__(self, alphastd: float, eigval: ArrayLike, eigvec: ArrayLike) -> None:
         super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         amounts = np.random.normal(0, self.alphastd, 3) * np.asarray(self.eigval)
         return src + nd.array(np.asarray(self.eigvec) @ amounts, src.context)
 
@@ -205,10 +211,10 @@ class LightingAug(Augmenter):
 class ColorNormalizeAug(Augmenter):
     """Subtracts ``mean`` and divides by ``std``. Either may be None."""
 
-    def __init__(self, mean: Any, std: Any) -> None:
+    def __init__(self, mean: ArrayLike | None, std: ArrayLike | None) -> None:
         super().__init__(mean=None if mean is None else nd.array(mean), std=None if std is None else nd.array(std))
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return geometry.color_normalize(src, self.mean, self.std)
 
 
@@ -220,25 +226,25 @@ class _Sometimes(Augmenter):
 class RandomGrayAug(_Sometimes):
     """Makes all three channels grey, with probability ``p``."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return _mixed(src, [[0.21, 0.72, 0.07]] * 3) if random.random() < self.p else src
 
 
 class HorizontalFlipAug(_Sometimes):
     """Mirrors with probability ``p``."""
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return src.flip(axis=1) if random.random() < self.p else src
 
 
 class CastAug(Augmenter):
     """Converts to the dtype ``typ``."""
 
-    def __init__(self, typ: Any = "float32") -> None:
+    def __init__(self, typ: DType = "float32") -> None:
         super().__init__(type=typ)
         self.typ = typ
 
-    def __call__(self, src: Any) -> Any:
+    def __call__(self, src: NDArray) -> NDArray:
         return src.astype(self.typ)
 
 
@@ -262,8 +268,8 @@ def CreateAugmenter(
     rand_crop: bool = False,
     rand_resize: bool = False,
     rand_mirror: bool = False,
-    mean: Any = None,
-    std: Any = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
     brightness: float = 0,
     contrast: float = 0,
     saturation: float = 0,
@@ -271,7 +277,7 @@ def CreateAugmenter(
     pca_noise: float = 0,
     rand_gray: float = 0,
     inter_method: int = 2,
-) -> list[Any]:
+) -> list[Augmenter]:
     """Return the usual augmenters for classification. ``mean=True`` and ``std=True`` stand for ImageNet's."""
     require(rand_crop or not rand_resize, "rand_resize needs rand_crop=True.")
     size = data_shape[2], data_shape[1]

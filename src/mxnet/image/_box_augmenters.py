@@ -1,5 +1,7 @@
 """Callables that change an image together with its objects: rows of class, left, top, right and bottom."""
 
+from __future__ import annotations
+
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -8,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import ArrayLike
 from mxnet.base import _as_list
 from mxnet.image._augmenters import Augmenter, ForceResizeAug, ResizeAug, Settings, colour_steps
 from mxnet.image._geometry import fixed_crop
 from mxnet.io import _boxes
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 from reglue.core.errors import MXNetTypeError
 
@@ -30,7 +34,7 @@ __all__ = [
 class DetAugmenter(Settings):
     """The base of augmenters for detection. A subclass writes ``__call__``."""
 
-    def __call__(self, src: Any, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, src, label).")
 
 
@@ -46,14 +50,14 @@ class DetBorrowAug(DetAugmenter):
         """Return the name, and what the augmenter gives."""
         return [type(self).__name__.lower(), self.augmenter.dumps()]
 
-    def __call__(self, src: Any, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
         return self.augmenter(src), label
 
 
 class DetRandomSelectAug(DetAugmenter):
     """Applies one of ``aug_list``, or with probability ``skip_prob`` none."""
 
-    def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
+    def __init__(self, aug_list: DetAugmenter | Sequence[DetAugmenter], skip_prob: float = 0) -> None:
         require(all(isinstance(each, DetAugmenter) for each in _as_list(aug_list)), "aug_list must be DetAugmenters.")
         super().__init__(aug_list=_as_list(aug_list), skip_prob=skip_prob)
 
@@ -61,7 +65,7 @@ class DetRandomSelectAug(DetAugmenter):
         """Return the name, and a list of what each augmenter gives."""
         return [type(self).__name__.lower(), [each.dumps() for each in self.aug_list]]
 
-    def __call__(self, src: Any, label: Any) -> Any:
+    def __call__(self, src: NDArray, label: Any) -> Any:
         skip = not self.aug_list or random.random() < self.skip_prob
         return (src, label) if skip else random.choice(self.aug_list)(src, label)
 
@@ -72,7 +76,7 @@ class DetHorizontalFlipAug(DetAugmenter):
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
 
-    def __call__(self, src: Any, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
         return (src.flip(axis=1), _boxes.mirrored(label)) if random.random() < self.p else (src, label)
 
 
@@ -122,7 +126,7 @@ class DetRandomCropAug(_Windowed):
             max_attempts=max_attempts,
         )
 
-    def __call__(self, src: Any, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
         for window in self._windows(src, inside=True):
             frame = _boxes.shares(window, src)
             shown = _boxes.overlaps(label, frame) / _boxes.areas(label).clip(1e-12)
@@ -144,7 +148,7 @@ class DetRandomPadAug(_Windowed):
     ) -> None:
         super().__init__(aspect_ratio_range, area_range, max_attempts=max_attempts, pad_val=pad_val)
 
-    def __call__(self, src: Any, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
         if (window := next(self._windows(src, inside=False), None)) is None:
             return src, label
         canvas = _boxes.on_canvas(src.asnumpy(), window, self.pad_val)
@@ -176,8 +180,8 @@ def CreateDetAugmenter(
     rand_pad: float = 0,
     rand_gray: float = 0,
     rand_mirror: bool = False,
-    mean: Any = None,
-    std: Any = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
     brightness: float = 0,
     contrast: float = 0,
     saturation: float = 0,

@@ -1,15 +1,19 @@
 """Decoding, resizing, cropping and rotating. An image is height, width and channel; a size is (width, height)."""
 
+from __future__ import annotations
+
 import math
 import os
 import random
 import warnings
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import ArrayLike, NumpyArray, Path
 from mxnet.ndarray import _internal
 from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core import pictures
@@ -34,18 +38,18 @@ __all__ = [
 ]
 
 Size = tuple[int, int]
-Crop = tuple[Any, tuple[int, int, int, int]]
+Crop = tuple[NDArray, tuple[int, int, int, int]]
 
 
 @entry_point
-def imread(filename: Any, *args: Any, **kwargs: Any) -> Any:
+def imread(filename: Path, *args: Any, **kwargs: Any) -> NDArray:
     """Read an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
     with CPU:
         return in_mode(_internal._cvimread(os.fspath(filename), *args, **kwargs))
 
 
 @entry_point
-def imdecode(buf: Any, *args: Any, **kwargs: Any) -> Any:
+def imdecode(buf: bytes | bytearray | memoryview | NumpyArray | NDArray, *args: Any, **kwargs: Any) -> NDArray:
     """Decode the bytes of an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
     if not isinstance(buf, NDArray):
         require(isinstance(buf, bytes | bytearray | memoryview | np.ndarray), f"buf must be bytes, not {type(buf)}.")
@@ -54,13 +58,13 @@ def imdecode(buf: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @entry_point
-def imresize(src: Any, w: int, h: int, *args: Any, **kwargs: Any) -> Any:
+def imresize(src: NDArray, w: int, h: int, *args: Any, **kwargs: Any) -> NDArray:
     """Resize an image. ``interp`` is 0 nearest, 1 bilinear (the default), 2 bicubic, 3 area or 4 Lanczos."""
     return _internal._cvimresize(src, w, h, *args, **kwargs)
 
 
 @entry_point
-def copyMakeBorder(src: Any, top: int, bot: int, left: int, right: int, *args: Any, **kwargs: Any) -> Any:
+def copyMakeBorder(src: NDArray, top: int, bot: int, left: int, right: int, *args: Any, **kwargs: Any) -> NDArray:
     """Pad an image by OpenCV's border ``type``. The default fills with ``values``, one for each channel."""
     return _internal._cvcopyMakeBorder(src, top, bot, left, right, *args, **kwargs)
 
@@ -69,11 +73,11 @@ def _get_interp_method(interp: int, sizes: tuple[int, ...] = ()) -> int:
     return pictures.interpolation(interp, sizes, random)
 
 
-def resized(src: Any, size: Size, interp: int) -> Any:
+def resized(src: NDArray, size: Size, interp: int) -> NDArray:
     return imresize(src, *size, interp=_get_interp_method(interp, (*src.shape[:2], size[1], size[0])))
 
 
-def scale_down(src_size: Size, size: Size) -> Size:
+def scale_down(src_size: Sequence[int], size: Size) -> Size:
     """Shrink ``size``, keeping its proportions, until it fits in ``src_size``."""
     sides: list[float] = list(size)
     for axis in (1, 0):
@@ -82,12 +86,12 @@ def scale_down(src_size: Size, size: Size) -> Size:
     return int(sides[0]), int(sides[1])
 
 
-def resize_short(src: Any, size: int, interp: int = 2) -> Any:
+def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
     """Resize so that the shorter side is ``size``. ``interp`` may also be 9 to suit the change, or 10 for any."""
     return resized(src, pictures.short_side(src.shape[0], src.shape[1], size), interp)
 
 
-def fixed_crop(src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> Any:
+def fixed_crop(src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> NDArray:
     """Cut out a rectangle, and resize it if ``size`` is given."""
     part = src[y0 : y0 + h, x0 : x0 + w]
     return part if size is None or tuple(size) == (w, h) else resized(part, size, interp)
@@ -99,12 +103,12 @@ def _placed(src: Any, crop: Size, centred: bool, size: Size, interp: int) -> Cro
     return fixed_crop(src, x, y, *crop, size, interp), (x, y, *crop)
 
 
-def random_crop(src: Any, size: Size, interp: int = 2) -> Crop:
+def random_crop(src: NDArray, size: Size, interp: int = 2) -> Crop:
     """Cut out ``size`` anywhere, enlarging if the image is smaller. Returns it with its x, y, width and height."""
     return _placed(src, scale_down(src.shape[1::-1], size), False, size, interp)
 
 
-def center_crop(src: Any, size: Size, interp: int = 2) -> Crop:
+def center_crop(src: NDArray, size: Size, interp: int = 2) -> Crop:
     """As ``random_crop``, in the middle."""
     return _placed(src, scale_down(src.shape[1::-1], size), True, size, interp)
 
@@ -115,7 +119,9 @@ def area_argument(area: Any, min_area: Any = None) -> Any:
     return area if min_area is None else min_area
 
 
-def random_size_crop(src: Any, size: Size, area: Any, ratio: Any, interp: int = 2, **kwargs: Any) -> Crop:
+def random_size_crop(
+    src: NDArray, size: Size, area: float | Sequence[float], ratio: Sequence[float], interp: int = 2, **kwargs: Any
+) -> Crop:
     """Cut out a share of the ``area`` with an aspect ``ratio``, both drawn from ranges, and resize it to ``size``."""
     area, (height, width, _) = area_argument(area, **kwargs), src.shape
     for _ in range(10):
@@ -127,7 +133,7 @@ def random_size_crop(src: Any, size: Size, area: Any, ratio: Any, interp: int = 
     return center_crop(src, size, interp)
 
 
-def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
+def color_normalize(src: NDArray, mean: NDArray | float | None, std: NDArray | float | None = None) -> NDArray:
     """Subtract ``mean`` and divide by ``std``, in place."""
     src -= 0 if mean is None else mean
     src /= 1 if std is None else std
@@ -135,7 +141,7 @@ def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
 
 
 @entry_point
-def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
+def imrotate(src: NDArray, rotation_degrees: ArrayLike, zoom_in: bool = False, zoom_out: bool = False) -> NDArray:
     """Rotate a float32 image with its channels first, or a batch with one angle or one each.
 
     ``zoom_in`` enlarges until no padding shows, and ``zoom_out`` shrinks until nothing is cut off.
@@ -157,7 +163,9 @@ def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: b
     return nd.BilinearSampler(batch, nd.array(grid, src.context)).reshape(src.shape)
 
 
-def random_rotate(src: Any, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
+def random_rotate(
+    src: NDArray, angle_limits: Sequence[float], zoom_in: bool = False, zoom_out: bool = False
+) -> NDArray:
     """``imrotate`` each image by an angle between the two limits."""
     low, high = angle_limits
     return imrotate(src, np.random.uniform(low, high, len(src) if src.ndim == 4 else None), zoom_in, zoom_out)

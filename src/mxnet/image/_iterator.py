@@ -1,20 +1,23 @@
 """Batches of images that pass through augmenters written in Python."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import recordio
+from mxnet._frontend.types import Path
 from mxnet.image import _geometry
 from mxnet.image._augmenters import CreateAugmenter
 from mxnet.io import DataBatch, DataDesc, DataIter
-from mxnet.ndarray.ndarray import in_mode
+from mxnet.ndarray.ndarray import NDArray, in_mode
 from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetError
 from reglue.formats import files, text
@@ -32,15 +35,15 @@ class ImageIter(DataIter):
         batch_size: int,
         data_shape: Sequence[int],
         label_width: int = 1,
-        path_imgrec: Any = None,
-        path_imglist: Any = None,
-        path_root: Any = None,
-        path_imgidx: Any = None,
+        path_imgrec: Path | None = None,
+        path_imglist: Path | None = None,
+        path_root: Path | None = None,
+        path_imgidx: Path | None = None,
         shuffle: bool = False,
         part_index: int = 0,
         num_parts: int = 1,
-        aug_list: Any = None,
-        imglist: Any = None,
+        aug_list: Sequence[Callable[..., Any]] | None = None,
+        imglist: Sequence[Sequence[Any]] | None = None,
         data_name: str = "data",
         label_name: str = "softmax_label",
         dtype: str = "float32",
@@ -122,7 +125,7 @@ class ImageIter(DataIter):
             if (example := self._example(label, image)) is not None:
                 yield example
 
-    def next(self) -> Any:
+    def next(self) -> DataBatch:
         """Return the next ``DataBatch``, or raise StopIteration."""
         carried = self._left_over if self.cur == 0 else []
         examples = carried + list(itertools.islice(self._examples(), self.batch_size - len(carried)))
@@ -156,7 +159,7 @@ class ImageIter(DataIter):
         """Refuse a list whose image is empty."""
         require(data[0].size, "The image is empty.")
 
-    def imdecode(self, s: bytes) -> Any:
+    def imdecode(self, s: bytes) -> NDArray:
         """Decode the image that was read last."""
         try:
             return _geometry.imdecode(s)
@@ -169,12 +172,12 @@ class ImageIter(DataIter):
         """Return the bytes of a file under ``path_root``."""
         return files.read_bytes(os.path.join(self.path_root or "", fname))
 
-    def augmentation_transform(self, data: Any) -> Any:
+    def augmentation_transform(self, data: NDArray) -> Any:
         """Pass an image through the augmenters."""
         for augmenter in self.auglist:
             data = augmenter(data)
         return data
 
-    def postprocess_data(self, datum: Any) -> Any:
+    def postprocess_data(self, datum: NDArray) -> NDArray:
         """Put the channels first."""
         return datum.transpose((2, 0, 1))

@@ -1,11 +1,14 @@
 """Images with boxes."""
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from mxnet._frontend.types import ArrayLike, Path
 from mxnet.image import _box_augmenters
 from mxnet.image._augmenters import IMAGENET_MEAN, IMAGENET_STD
 from mxnet.image._box_augmenters import *  # noqa: F403
@@ -28,15 +31,15 @@ class ImageDetIter(ImageIter):
         self,
         batch_size: int,
         data_shape: Sequence[int],
-        path_imgrec: Any = None,
-        path_imglist: Any = None,
-        path_root: Any = None,
-        path_imgidx: Any = None,
+        path_imgrec: Path | None = None,
+        path_imglist: Path | None = None,
+        path_root: Path | None = None,
+        path_imgidx: Path | None = None,
         shuffle: bool = False,
         part_index: int = 0,
         num_parts: int = 1,
-        aug_list: Any = None,
-        imglist: Any = None,
+        aug_list: Sequence[Callable[..., Any]] | None = None,
+        imglist: Sequence[Sequence[Any]] | None = None,
         data_name: str = "data",
         label_name: str = "label",
         last_batch_handle: str = "pad",
@@ -90,7 +93,7 @@ class ImageDetIter(ImageIter):
         self.provide_data = [DataDesc(self.provide_data[0][0], (self.batch_size, *self.data_shape))]
         self.provide_label = [DataDesc(self.provide_label[0][0], (self.batch_size, *self.label_shape))]
 
-    def sync_label_shape(self, it: "ImageDetIter", verbose: bool = False) -> "ImageDetIter":
+    def sync_label_shape(self, it: ImageDetIter, verbose: bool = False) -> ImageDetIter:
         """Give this iterator and ``it`` the larger of their label shapes. Returns ``it``."""
         shape = max(self.label_shape, it.label_shape)
         for each in (self, it):
@@ -103,8 +106,8 @@ class ImageDetIter(ImageIter):
         self,
         color: Any = None,
         thickness: int = 2,
-        mean: Any = None,
-        std: Any = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
         clip: bool = True,
         waitKey: int | None = None,
         window_name: str = "draw_next",

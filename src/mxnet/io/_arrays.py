@@ -1,15 +1,21 @@
 """Batches from arrays in memory."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import SupportsArray
 from mxnet.io._batches import DataBatch, DataDesc, Holding
 from mxnet.io.utils import _init_data
 from mxnet.ndarray._gather import gather
 from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import one_of, require
+
+Sources = SupportsArray | Sequence[SupportsArray] | Mapping[str, SupportsArray]
 
 
 class NDArrayIter(Holding):
@@ -21,8 +27,8 @@ class NDArrayIter(Holding):
 
     def __init__(
         self,
-        data: Any,
-        label: Any = None,
+        data: Sources,
+        label: Sources | None = None,
         batch_size: int = 1,
         shuffle: bool = False,
         last_batch_handle: str = "pad",

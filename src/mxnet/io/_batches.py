@@ -1,13 +1,17 @@
 """Batches, their descriptions, and the iterators that wrap other iterators."""
 
+from __future__ import annotations
+
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from mxnet._frontend.types import ArrayLike, DType, Int, MaybeNone
 from mxnet.base import _as_list
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 from reglue.core.threads import Pool
 
@@ -18,7 +22,7 @@ class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
     dtype: Any
     layout: Any
 
-    def __new__(cls, name: str, shape: Any, dtype: Any = np.float32, layout: str | None = "NCHW") -> Self:
+    def __new__(cls, name: str, shape: Sequence[Int], dtype: DType = np.float32, layout: str | None = "NCHW") -> Self:
         self = super().__new__(cls, name, shape)
         self.dtype, self.layout = dtype, layout
         return self
@@ -32,7 +36,7 @@ class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
         return ("N" if layout is None else layout).find("N")
 
     @staticmethod
-    def get_list(shapes: Sequence[Any], types: Any) -> list["DataDesc"]:
+    def get_list(shapes: Sequence[Any], types: Any) -> list[DataDesc]:
         """Make descriptions from pairs of name and shape, and optional pairs of name and dtype."""
         return [DataDesc(name, shape, np.float32 if types is None else dict(types)[name]) for name, shape in shapes]
 
@@ -44,15 +48,23 @@ def described(shapes: Any) -> list[DataDesc]:
 class DataBatch:
     """Lists of data and label arrays. The last ``pad`` examples only fill the batch up."""
 
+    data: list[NDArray] | MaybeNone
+    label: list[NDArray] | MaybeNone
+    pad: int | MaybeNone
+    index: Any
+    bucket_key: Any
+    provide_data: Any
+    provide_label: Any
+
     def __init__(
         self,
-        data: Any,
-        label: Any = None,
+        data: Sequence[NDArray] | None,
+        label: Sequence[NDArray] | None = None,
         pad: int | None = None,
-        index: Any = None,
-        bucket_key: Any = None,
-        provide_data: Any = None,
-        provide_label: Any = None,
+        index: ArrayLike | None = None,
+        bucket_key: Hashable | None = None,
+        provide_data: Sequence[tuple[str, Sequence[Int]]] | None = None,
+        provide_label: Sequence[tuple[str, Sequence[Int]]] | None = None,
     ) -> None:
         for name, arrays in (("data", data), ("label", label)):
             require(isinstance(arrays, list | tuple | None), f"{name} must be a list of NDArrays, even of one.")
@@ -73,10 +85,10 @@ class DataIter:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> DataBatch:
         return self.next()
 
-    def next(self) -> Any:
+    def next(self) -> DataBatch:
         """Return the next ``DataBatch``, or raise StopIteration."""
         if not self.iter_next():
             raise StopIteration
@@ -104,7 +116,7 @@ class DataIter:
 class Holding(DataIter):
     """An iterator that makes whole batches, in ``_advance``."""
 
-    current_batch: Any = None
+    current_batch: DataBatch | MaybeNone = None
 
     def _advance(self) -> Any:
         """Return the next batch, or None."""
@@ -136,7 +148,7 @@ class Holding(DataIter):
 class Relaying(Holding):
     """Hands batches on as they are, with their bucket keys."""
 
-    def next(self) -> Any:
+    def next(self) -> DataBatch:
         """Return the next ``DataBatch``, or raise StopIteration."""
         if not self.iter_next():
             raise StopIteration

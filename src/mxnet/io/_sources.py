@@ -151,7 +151,9 @@ def iterator(name: str, source: type[Source], **fixed: Any) -> Callable[..., MXD
 
     make.__name__ = make.__qualname__ = name
     make.__module__ = "mxnet.io"
-    make.__doc__, make.__signature__ = source.__doc__, inspect.signature(source)  # type: ignore[attr-defined]
+    *names, _ = inspect.signature(make).parameters.values()
+    signature = inspect.Signature([*inspect.signature(source).parameters.values(), *names])
+    make.__doc__, make.__signature__ = source.__doc__, signature  # type: ignore[attr-defined]
     return entry_point(make)
 
 

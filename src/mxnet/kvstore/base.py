@@ -1,15 +1,28 @@
 """What a store must do for a trainer, and how stores are found by name."""
 
-from typing import Any, ClassVar, TypeVar
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 from mxnet import registry
+from mxnet._frontend.types import Path
 from mxnet.base import _as_list
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import one_of
 from reglue.core.errors import MXNetError, MXNetTypeError, entry_point, suggestion
+
+if TYPE_CHECKING:
+    from mxnet.optimizer import Optimizer
+
+if TYPE_CHECKING:
+    from mxnet.kvstore.kvstore import KVStore
 
 __all__ = ["KVStoreBase", "TestStore", "create"]
 
 K = TypeVar("K", bound=type)
+Keys = int | str | Sequence[int] | Sequence[str]
+Values = NDArray | Sequence[NDArray | Sequence[NDArray]]  # for each key, an array or one for each device
 _LOCAL = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 DISTRIBUTED = ("dist_sync", "dist_device_sync", "nccl", "horovod", "dist", "dist_sync_device")
 
@@ -26,47 +39,47 @@ class KVStoreBase:
         registry.enter(KVStoreBase.kv_registry, "kvstore", klass, klass.__name__)
         return klass
 
-    def _lacks(self, what: str) -> Any:
+    def _lacks(self, what: str) -> NoReturn:
         raise NotImplementedError(f"{self.__class__.__name__} does not provide {what}.")
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         """Copy the first worker's ``value`` into each array of ``out``."""
         self._lacks("broadcast")
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         """Sum the arrays of ``value`` into each array of ``out``, or else back into ``value``."""
         self._lacks("pushpull")
 
-    def is_capable(self, capability: str) -> Any:
+    def is_capable(self, capability: str) -> bool:
         """Say whether the store has a capability. The only one is ``OPTIMIZER``."""
-        return self._lacks("is_capable")
+        self._lacks("is_capable")
 
-    def set_optimizer(self, optimizer: Any) -> None:
+    def set_optimizer(self, optimizer: Optimizer) -> None:
         """Make the store treat what is pushed as gradients of what it holds."""
         self._lacks("set_optimizer")
 
-    def save_optimizer_states(self, fname: Any, dump_optimizer: bool = False) -> None:
+    def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
         """Write the optimizer's states, and with ``dump_optimizer`` its settings too."""
         self._lacks("save_optimizer_states")
 
-    def load_optimizer_states(self, fname: Any) -> None:
+    def load_optimizer_states(self, fname: Path) -> None:
         """Read what ``save_optimizer_states`` wrote."""
         self._lacks("load_optimizer_states")
 
     @property
-    def type(self) -> Any:
+    def type(self) -> str:
         """The name of this kind of store."""
-        return self._lacks("type")
+        self._lacks("type")
 
     @property
-    def rank(self) -> Any:
+    def rank(self) -> int:
         """The number of this worker, from 0."""
-        return self._lacks("rank")
+        self._lacks("rank")
 
     @property
-    def num_workers(self) -> Any:
+    def num_workers(self) -> int:
         """How many processes share the store."""
-        return self._lacks("num_workers")
+        self._lacks("num_workers")
 
 
 def total(arrays: Any) -> Any:
@@ -88,11 +101,11 @@ class TestStore(KVStoreBase):
     __test__ = False
     type, rank, num_workers = "teststore", 0, 1
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         """Copy ``value`` into each array of ``out``."""
         hand_out(value, out)
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         """Sum the arrays of ``value`` into each array of ``out``, or else back into ``value``."""
         hand_out(total(value), value if out is None else out)
 
@@ -104,7 +117,7 @@ class TestStore(KVStoreBase):
 
 
 @entry_point
-def create(name: str = "local") -> Any:
+def create(name: str = "local") -> KVStore:
     """Return a new store: ``local`` or ``device`` for one process, ``dist_sync`` for several, or a registered one."""
     # These derive from the class above.
     from mxnet.kvstore.distributed import DistributedStore
@@ -114,7 +127,7 @@ def create(name: str = "local") -> Any:
         raise MXNetTypeError(f"name must be a string, but it is {name!r}.")
     name, custom = name.lower(), KVStoreBase.kv_registry
     if name in custom:
-        return custom[name]()
+        return custom[name]()  # type: ignore[no-any-return]
     if name in DISTRIBUTED:
         return DistributedStore(name)
     if "async" in name:

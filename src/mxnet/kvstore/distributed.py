@@ -1,10 +1,12 @@
 """The store for several processes. There are no servers: each worker keeps a copy, and all apply the same sums."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 from mxnet import ndarray
-from mxnet.kvstore.base import hand_out
+from mxnet.kvstore.base import Keys, Values, hand_out
 from mxnet.kvstore.kvstore import KVStore
 from reglue.core import settings
 from reglue.core.errors import entry_point
@@ -59,7 +61,7 @@ class DistributedStore(KVStore):
         return [each if each.stype == "default" else self._add_up_rows(each) for each in arrays]
 
     @entry_point
-    def init(self, key: Any, value: Any) -> None:
+    def init(self, key: Keys, value: Values) -> None:
         """Give new keys the first values of worker 0."""
         super().init(key, value)
         with switched(recording=False):
@@ -70,7 +72,7 @@ class DistributedStore(KVStore):
         return self._add_up([each.copy() if each is arrays[0] else each for each, arrays in zip(sums, pushed.values())])
 
     @entry_point
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         """``push``, then ``pull`` into ``out``, or else back into ``value``."""
         if out is not None or self._updater is not None:
             super().pushpull(key, value, out)

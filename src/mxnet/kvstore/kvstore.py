@@ -1,17 +1,22 @@
 """The store for the devices of one process."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.base import _as_list
-from mxnet.kvstore.base import KVStoreBase, hand_out, total
+from mxnet.kvstore.base import Keys, KVStoreBase, Values, hand_out, total
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.optimizer import get_updater
 from reglue.core.checks import one_of, require
 from reglue.core.errors import entry_point
 from reglue.core.modes import switched
 from reglue.formats import files
+
+if TYPE_CHECKING:
+    from mxnet.optimizer import Optimizer
 
 __all__ = ["KVStore"]
 
@@ -64,7 +69,7 @@ class KVStore(KVStoreBase):
         return grouped
 
     @entry_point
-    def init(self, key: Any, value: Any) -> None:
+    def init(self, key: Keys, value: Values) -> None:
         """Give new keys their first values."""
         with switched(recording=False):
             for each, arrays in self._by_key(key, value, new=True).items():
@@ -78,7 +83,7 @@ class KVStore(KVStoreBase):
             self._store[key] = self._store[key].copyto(array)
 
     @entry_point
-    def push(self, key: Any, value: Any, priority: int = 0) -> None:
+    def push(self, key: Keys, value: Values, priority: int = 0) -> None:
         """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient."""
         with switched(recording=False):
             pushed = self._by_key(key, value)
@@ -106,18 +111,21 @@ class KVStore(KVStoreBase):
         return sent
 
     @entry_point
-    def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
+    def pull(self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copy each key's value into its arrays in ``out``. With ``ignore_sparse``, sparse ones are left alone."""
         with switched(recording=False):
             for each, arrays in self._by_key(key, out).items():
                 hand_out(self._store[each], [a for a in arrays if a.stype == "default" or not ignore_sparse])
 
     @entry_point
-    def row_sparse_pull(self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None) -> None:
+    def row_sparse_pull(
+        self, key: Keys, out: Values | None = None, priority: int = 0, row_ids: Values | None = None
+    ) -> None:
         """Give each row_sparse array in ``out`` the rows that its ``row_ids`` name. One array of ids serves for all."""
         require(row_ids is not None, "row_sparse_pull needs row_ids.")
-        targets, listed = self._by_key(key, out), isinstance(key, list | tuple)
-        wanted = self._by_key(key, [row_ids] * len(key) if listed and isinstance(row_ids, NDArray) else row_ids)
+        if isinstance(key, list | tuple) and isinstance(row_ids, NDArray):
+            row_ids = [row_ids] * len(key)
+        targets, wanted = self._by_key(key, out), self._by_key(key, row_ids)
         with switched(recording=False):
             for each, arrays in targets.items():
                 ids, stored = wanted[each], self._store[each]
@@ -127,12 +135,12 @@ class KVStore(KVStoreBase):
                 for rows, takers in zip(ids, [arrays] if len(ids) == 1 else arrays):
                     hand_out(stored.retain(rows.as_in_context(stored.context)), takers)
 
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+    def pushpull(self, key: Keys, value: Values, out: Values | None = None, priority: int = 0) -> None:
         """``push``, then ``pull`` into ``out``, or else back into ``value``."""
         self.push(key, value)
         self.pull(key, value if out is None else out, ignore_sparse=out is not None)
 
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         """``init``, then ``pull`` into ``out``."""
         self.init(key, value)
         self.pull(key, out)
@@ -148,7 +156,7 @@ class KVStore(KVStoreBase):
         require(threshold > 0, f"threshold must be above 0, but it is {threshold}.")
         self._threshold = threshold
 
-    def set_optimizer(self, optimizer: Any) -> None:
+    def set_optimizer(self, optimizer: Optimizer) -> None:
         """Treat what is pushed as gradients of what is stored."""
         self._set_updater(get_updater(optimizer))
 

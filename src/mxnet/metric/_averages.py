@@ -1,11 +1,24 @@
 """Metrics that are a sum over a count."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
 
-from mxnet.metric._base import EvalMetric, Names, Values, _listed, alias, check_label_shapes, pairs, register, values_of
+from mxnet.metric._base import (
+    Arrays,
+    EvalMetric,
+    Names,
+    Values,
+    _listed,
+    alias,
+    check_label_shapes,
+    pairs,
+    register,
+    values_of,
+)
 from reglue.core.checks import require
 
 
@@ -14,7 +27,7 @@ class _Average(EvalMetric):
         vars(self).update(settings)
         super().__init__(name, output_names, label_names, has_global_stats=True, **settings)
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Take in a batch: an array or a list of them for each side."""
         for label, pred in pairs(labels, preds):
             self._add_to_sums(*self._measure_pair(label, pred))
@@ -161,7 +174,7 @@ class Loss(_Average):
     def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def update(self, _: Any, preds: Any) -> None:
+    def update(self, _: object, preds: Arrays) -> None:
         """Take in losses. There is no use for labels."""
         for losses in map(values_of, _listed(preds)):
             self._add_to_sums(losses.sum(), losses.size)

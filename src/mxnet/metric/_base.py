@@ -1,7 +1,9 @@
 """What all metrics share, and the two that are built from other things."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -12,6 +14,9 @@ from reglue.core.errors import MXNetValueError
 
 Names = Sequence[str] | None
 Values = numpy.ndarray[Any, Any]
+Arrays = NDArray | Values | Sequence[NDArray | Values]
+# What ``create`` takes.
+MetricLike: TypeAlias = "str | EvalMetric | Callable[[Values, Values], Any] | dict[str, Any] | Sequence[MetricLike]"
 
 
 def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> tuple[Any, Any]:
@@ -57,11 +62,11 @@ class EvalMetric:
         names = {"name": self.name, "output_names": self.output_names, "label_names": self.label_names}
         return {**self._kwargs, "metric": type(self).__name__, **names}
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Take in a batch: an array or a list of them for each side."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, labels, preds).")
 
-    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+    def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
         """Take in a batch whose arrays have names."""
         sides = (label, self.label_names), (pred, self.output_names)
         self.update(*([arrays[name] for name in (arrays if names is None else names)] for arrays, names in sides))
@@ -97,11 +102,11 @@ class EvalMetric:
             return self.get()
         return self.name, self._value_of_sums(self.global_sum_metric, self.global_num_inst)
 
-    def get_name_value(self) -> list[tuple[Any, Any]]:
+    def get_name_value(self) -> list[tuple[str, Any]]:
         """Return what ``get`` does, as a list of pairs."""
         return _paired(*self.get())
 
-    def get_global_name_value(self) -> list[tuple[Any, Any]]:
+    def get_global_name_value(self) -> list[tuple[str, Any]]:
         """Return what ``get_global`` does, as a list of pairs."""
         return _paired(*self.get_global()) if self._has_global_stats else self.get_name_value()
 
@@ -114,11 +119,13 @@ register = registry.get_register_func(EvalMetric, "metric")
 alias = registry.get_alias_func(EvalMetric, "metric")
 
 
-def create(metric: Any, *args: Any, **kwargs: Any) -> Any:
+def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
     """Make a metric from a name, a function of label and prediction, a config, or a list of any of these."""
     if isinstance(metric, list):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
-    make = CustomMetric if callable(metric) else registry.get_create_func(EvalMetric, "metric")
+    make: Callable[..., EvalMetric] = (
+        CustomMetric if callable(metric) else registry.get_create_func(EvalMetric, "metric")
+    )
     return make(metric, *args, **kwargs)
 
 
@@ -128,26 +135,30 @@ class CompositeEvalMetric(EvalMetric):
     """Several metrics, fed together."""
 
     def __init__(
-        self, metrics: Any = None, name: str = "composite", output_names: Names = None, label_names: Names = None
+        self,
+        metrics: Sequence[MetricLike] | None = None,
+        name: str = "composite",
+        output_names: Names = None,
+        label_names: Names = None,
     ) -> None:
-        self.metrics: list[Any] = []
+        self.metrics: list[EvalMetric] = []
         super().__init__(name, output_names, label_names, has_global_stats=True)
         self.metrics = [create(each) for each in metrics or ()]
 
-    def add(self, metric: Any) -> None:
+    def add(self, metric: MetricLike) -> None:
         """Add anything that ``create`` accepts."""
         self.metrics.append(create(metric))
 
-    def get_metric(self, index: int) -> Any:
+    def get_metric(self, index: int) -> EvalMetric:
         """Return one of the metrics."""
         return self.metrics[index]
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Give a batch to each metric."""
         for metric in self.metrics:
             metric.update(labels, preds)
 
-    def update_dict(self, labels: Mapping[str, Any], preds: Mapping[str, Any]) -> None:
+    def update_dict(self, labels: Mapping[str, NDArray], preds: Mapping[str, NDArray]) -> None:
         """Give each metric the arrays that this one's names select."""
         sides = (labels, self.label_names), (preds, self.output_names)
         chosen = [{key: arrays[key] for key in arrays if names is None or key in names} for arrays, names in sides]
@@ -198,7 +209,7 @@ class CustomMetric(EvalMetric):
         super().__init__(name, output_names, label_names, has_global_stats=True)
         self._feval, self._allow_extra_outputs = feval, allow_extra_outputs
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Call the function on each label and its prediction."""
         if self._allow_extra_outputs:
             count = min(len(_listed(labels)), len(_listed(preds)))
@@ -212,6 +223,6 @@ class CustomMetric(EvalMetric):
         raise NotImplementedError("A CustomMetric holds a function, which cannot be written as a config.")
 
 
-def np(numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False) -> Any:
+def np(numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False) -> CustomMetric:
     """Make a ``CustomMetric``."""
     return CustomMetric(numpy_feval, name, allow_extra_outputs)

@@ -1,5 +1,7 @@
 """Metrics that are computed from a table of counts or of moments."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.metric._base import EvalMetric, Names, Values, alias, check_label_shapes, pairs, register, values_of
+from mxnet.metric._base import Arrays, EvalMetric, Names, Values, alias, check_label_shapes, pairs, register, values_of
 from reglue.core.checks import one_of, require
 
 
@@ -30,7 +32,7 @@ class _Tabulated(EvalMetric):
         super().reset_local()
         self._local = None
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Take in a batch: an array or a list of them for each side."""
         table = None
         for label, pred in pairs(labels, preds):
@@ -94,7 +96,7 @@ _FIGURES: dict[str, Callable[[Values], float]] = {
 class _BinaryFigures:
     """The counts behind a ``micro`` average. Each of ``_FIGURES`` is an attribute, and again after ``global_``."""
 
-    def __init__(self, metric: "_Binary") -> None:
+    def __init__(self, metric: _Binary) -> None:
         self._metric = metric
 
     def _counts(self, use_global: bool) -> Values:
@@ -195,7 +197,7 @@ class PearsonCorrelation(_Tabulated):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         """Take in a batch. Each output counts as a batch of its own."""
         for label, pred in pairs(labels, preds):
             super().update(*check_label_shapes(label, pred, shape=True))

@@ -1,27 +1,53 @@
 """The interface of modules, and the loops that are built on it."""
 
+from __future__ import annotations
+
 import itertools
 import logging
 import time
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mxnet import metric
 from mxnet import ndarray as nd
+from mxnet._frontend.types import GradReqs, MaybeNone, NumpyArray
 from mxnet.base import _as_list as _as_list
 from mxnet.callback import BatchEndParam, as_numbers
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
 from mxnet.module._logging import HasLogger
 from mxnet.module._parts import _multiple_callbacks
+from mxnet.module._types import (
+    Batch,
+    BatchCallbacks,
+    Batches,
+    BothParams,
+    EpochCallbacks,
+    Initialize,
+    InputShapes,
+    Log,
+    Outputs,
+    Params,
+    RowIds,
+    Settings,
+    Store,
+)
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _checkpoints
 from reglue.core.checks import require
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.metric._base import MetricLike
+    from mxnet.module.module import Module
+    from mxnet.monitor import Monitor
+    from mxnet.optimizer import Optimizer
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["BaseModule"]
 
@@ -35,7 +61,7 @@ _STAGES = {
 class BaseModule(HasLogger):
     """A model that is bound to shapes, given parameters, given an optimizer, and then run batch by batch."""
 
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Log = logging) -> None:
         self.logger = logger
         self.binded = self.params_initialized = self.optimizer_initialized = False
         self.for_training = self.inputs_need_grad = False
@@ -54,7 +80,7 @@ class BaseModule(HasLogger):
 
     # Loops
 
-    def forward_backward(self, data_batch: Any) -> None:
+    def forward_backward(self, data_batch: Batch | Sequence[Batch]) -> None:
         """Run ``forward`` for training, then ``backward``."""
         self.forward(data_batch, is_train=True)
         self.backward()
@@ -77,15 +103,15 @@ class BaseModule(HasLogger):
     @entry_point
     def score(
         self,
-        eval_data: Any,
-        eval_metric: Any,
+        eval_data: Batches,
+        eval_metric: MetricLike,
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
-        score_end_callback: Any = None,
+        batch_end_callback: BatchCallbacks | None = None,
+        score_end_callback: BatchCallbacks | None = None,
         reset: bool = True,
         epoch: int = 0,
-        sparse_row_id_fn: Any = None,
-    ) -> Any:
+        sparse_row_id_fn: RowIds | None = None,
+    ) -> list[tuple[str, Any]]:
         """Evaluate on up to ``num_batch`` batches. Returns pairs of a metric's name and value."""
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
@@ -97,8 +123,12 @@ class BaseModule(HasLogger):
         return eval_metric.get_name_value()
 
     def iter_predict(
-        self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
-    ) -> Iterator[tuple[list[Any], int, Any]]:
+        self,
+        eval_data: Batches,
+        num_batch: int | None = None,
+        reset: bool = True,
+        sparse_row_id_fn: RowIds | None = None,
+    ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """Yield the outputs without their padding, the number of the batch, and the batch."""
         for number, batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
             yield [output[: len(output) - (batch.pad or 0)].copy() for output in self.get_outputs()], number, batch
@@ -106,12 +136,12 @@ class BaseModule(HasLogger):
     @entry_point
     def predict(
         self,
-        eval_data: Any,
+        eval_data: Batches | NDArray | NumpyArray,
         num_batch: int | None = None,
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
-        sparse_row_id_fn: Any = None,
+        sparse_row_id_fn: RowIds | None = None,
     ) -> Any:
         """Return the outputs for an array or an iterator: joined over the batches, or as a list for each batch."""
         if isinstance(eval_data, NDArray | np.ndarray):
@@ -127,32 +157,33 @@ class BaseModule(HasLogger):
     @entry_point
     def fit(
         self,
-        train_data: Any,
-        eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        train_data: Batches,
+        eval_data: Batches | None = None,
+        eval_metric: MetricLike = "acc",
+        epoch_end_callback: EpochCallbacks | None = None,
+        batch_end_callback: BatchCallbacks | None = None,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
+        eval_end_callback: BatchCallbacks | None = None,
+        eval_batch_end_callback: BatchCallbacks | None = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_rebind: bool = False,
         force_init: bool = False,
         begin_epoch: int = 0,
         num_epoch: int | None = None,
-        validation_metric: Any = None,
-        monitor: Any = None,
-        sparse_row_id_fn: Any = None,
+        validation_metric: MetricLike | None = None,
+        monitor: Monitor | None = None,
+        sparse_row_id_fn: RowIds | None = None,
     ) -> None:
         """Set the module up, and train from ``begin_epoch`` to ``num_epoch``, scoring ``eval_data`` after each."""
         require(num_epoch is not None, "fit needs num_epoch.")
         if force_rebind or not self.binded:
-            self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
+            shapes = train_data.provide_data, train_data.provide_label  # type: ignore[attr-defined]
+            self.bind(*shapes, for_training=True, force_rebind=force_rebind)
         if force_init or not self.params_initialized or arg_params or aux_params:
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)
@@ -229,8 +260,8 @@ class BaseModule(HasLogger):
 
     def set_params(
         self,
-        arg_params: Any,
-        aux_params: Any,
+        arg_params: Params | None,
+        aux_params: Params | None,
         allow_missing: bool = False,
         force_init: bool = True,
         allow_extra: bool = False,
@@ -248,21 +279,23 @@ class BaseModule(HasLogger):
         """Read what ``save_params`` wrote."""
         self.set_params(*_checkpoints.read(fname))
 
-    def get_states(self, merge_multi_context: bool = True) -> Any:
+    def get_states(self, merge_multi_context: bool = True) -> Outputs:
         """Return the arrays that are carried from batch to batch."""
         return []
 
-    def set_states(self, states: Any = None, value: Any = None) -> None:
+    def set_states(
+        self, states: Sequence[NDArray | Sequence[NDArray]] | None = None, value: float | None = None
+    ) -> None:
         """Set the states to the arrays ``states``, or fill them with ``value``."""
         require(not states and not value, f"A {type(self).__name__} has no states.")
 
-    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+    def prepare(self, data_batch: Batch | Sequence[Batch], sparse_row_id_fn: RowIds | None = None) -> None:
         """Get ready for a batch. ``sparse_row_id_fn`` names the rows of row-sparse parameters that it needs."""
         if sparse_row_id_fn is not None:
             warnings.warn("sparse_row_id_fn is not called, as every row of every parameter is at hand.", stacklevel=2)
 
     @property
-    def symbol(self) -> Any:
+    def symbol(self) -> Symbol | MaybeNone:
         """The graph, if there is one."""
         return self._symbol
 
@@ -295,22 +328,22 @@ class BaseModule(HasLogger):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Make the arrays for these inputs, with gradients if ``for_training``."""
         raise NotImplementedError
 
     def init_params(
         self,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -320,23 +353,23 @@ class BaseModule(HasLogger):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
         """Set the optimizer up. By default it divides gradients by the batch size."""
         raise NotImplementedError
 
-    def get_params(self) -> Any:
+    def get_params(self) -> BothParams:
         """Return the arguments and the auxiliary states, by name."""
         raise NotImplementedError
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch | Sequence[Batch], is_train: bool | None = None) -> None:
         """Compute the outputs for a batch."""
         raise NotImplementedError
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute the gradients of the last forward."""
         raise NotImplementedError
 
@@ -344,18 +377,20 @@ class BaseModule(HasLogger):
         """Apply the gradients."""
         raise NotImplementedError
 
-    def get_outputs(self, merge_multi_context: bool = True) -> Any:
+    def get_outputs(self, merge_multi_context: bool = True) -> Outputs:
         """Return the outputs, joined over the contexts or as a list for each."""
         raise NotImplementedError
 
-    def get_input_grads(self, merge_multi_context: bool = True) -> Any:
+    def get_input_grads(self, merge_multi_context: bool = True) -> Outputs:
         """Return the gradients of the data, joined over the contexts or as a list for each."""
         raise NotImplementedError
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(
+        self, eval_metric: EvalMetric, labels: Sequence[NDArray] | Sequence[Sequence[NDArray]], pre_sliced: bool = False
+    ) -> None:
         """Give the metric the last outputs. With ``pre_sliced``, there is a list of labels for each context."""
         raise NotImplementedError
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Have ``mon`` watch the executors."""
         raise NotImplementedError

@@ -1,22 +1,42 @@
 """A module with a graph for each length of input."""
 
+from __future__ import annotations
+
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
+from mxnet._frontend.types import Contexts, GradReqs
 from mxnet.base import _as_list
 from mxnet.initializer import Uniform
+from mxnet.module._types import (
+    BothParams,
+    GroupContexts,
+    Initialize,
+    InputShapes,
+    Log,
+    Params,
+    RowIds,
+    Settings,
+    Store,
+)
 from mxnet.module.base_module import BaseModule
 from mxnet.module.module import Module
 from mxnet.name import NameManager
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _checkpoints
-from reglue.core.checks import require
+from reglue.core.checks import Refused, require
 from reglue.core.devices import CPU
 from reglue.formats.files import Path
+
+if TYPE_CHECKING:
+    from mxnet.monitor import Monitor
+    from mxnet.optimizer import Optimizer
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["BucketingModule"]
 
@@ -39,14 +59,14 @@ class BucketingModule(BaseModule):
     def __init__(
         self,
         sym_gen: Callable[[Any], Any],
-        default_bucket_key: Any = None,
-        logger: Any = logging,
-        context: Any = CPU,
-        work_load_list: Any = None,
-        fixed_param_names: Any = None,
-        state_names: Any = None,
-        group2ctxs: Any = None,
-        compression_params: Any = None,
+        default_bucket_key: Hashable | None = None,
+        logger: Log = logging,
+        context: Contexts = CPU,
+        work_load_list: Sequence[float] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+        group2ctxs: GroupContexts | None = None,
+        compression_params: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(logger)
         require(default_bucket_key is not None, "BucketingModule needs a default_bucket_key.")
@@ -87,30 +107,31 @@ class BucketingModule(BaseModule):
     def _default(self) -> Module:
         return self._buckets[self._default_bucket_key]
 
-    data_names = _of_current("data_names")
-    output_names = _of_current("output_names")
-    data_shapes = _of_current("data_shapes")
-    label_shapes = _of_current("label_shapes")
-    output_shapes = _of_current("output_shapes")
-    symbol = _of_current("symbol")
-    backward = _of_current("backward")
-    get_outputs = _of_current("get_outputs")
-    get_input_grads = _of_current("get_input_grads")
-    get_states = _of_current("get_states")
-    set_states = _of_current("set_states")
-    update_metric = _of_current("update_metric")
+    if not TYPE_CHECKING:  # which sees those of the base class
+        data_names = _of_current("data_names")
+        output_names = _of_current("output_names")
+        data_shapes = _of_current("data_shapes")
+        label_shapes = _of_current("label_shapes")
+        output_shapes = _of_current("output_shapes")
+        symbol = _of_current("symbol")
+        backward = _of_current("backward")
+        get_outputs = _of_current("get_outputs")
+        get_input_grads = _of_current("get_input_grads")
+        get_states = _of_current("get_states")
+        set_states = _of_current("set_states")
+        update_metric = _of_current("update_metric")
     save_optimizer_states = _of_current("save_optimizer_states")
     load_optimizer_states = _of_current("load_optimizer_states")
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Bind the default bucket. The others are bound as batches for them come."""
         if self._is_repeat("binded", force_rebind, "force_rebind"):
@@ -122,7 +143,9 @@ class BucketingModule(BaseModule):
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         self._curr_bucket_key, self.binded = self._default_bucket_key, True
 
-    def switch_bucket(self, bucket_key: Any, data_shapes: Any, label_shapes: Any = None) -> None:
+    def switch_bucket(
+        self, bucket_key: Hashable, data_shapes: InputShapes, label_shapes: InputShapes | None = None
+    ) -> None:
         """Make a bucket the current one, and bind it to these shapes if it is new."""
         self._needs(1)
         module = self._buckets.get(bucket_key) or self._make(bucket_key)
@@ -137,9 +160,9 @@ class BucketingModule(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -150,8 +173,8 @@ class BucketingModule(BaseModule):
 
     def set_params(
         self,
-        arg_params: Any,
-        aux_params: Any,
+        arg_params: Params | None,
+        aux_params: Params | None,
         allow_missing: bool = False,
         force_init: bool = True,
         allow_extra: bool = False,
@@ -160,15 +183,15 @@ class BucketingModule(BaseModule):
         self._default.set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
         self.params_initialized = True
 
-    def get_params(self) -> Any:
+    def get_params(self) -> BothParams:
         """Return the arguments and the auxiliary states, by name and on the CPU."""
         return self._default.get_params()
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
         """Set up one optimizer for all the buckets."""
@@ -177,7 +200,7 @@ class BucketingModule(BaseModule):
             module.borrow_optimizer(self._default)
         self.optimizer_initialized = True
 
-    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+    def prepare(self, data_batch: Any, sparse_row_id_fn: RowIds | None = None) -> None:
         """Bind the batch's bucket, without making it the current one."""
         current = self._curr_bucket_key
         self.switch_bucket(data_batch.bucket_key, data_batch.provide_data, data_batch.provide_label)
@@ -194,7 +217,7 @@ class BucketingModule(BaseModule):
         self._curr_module.update()
         self._params_dirty = True
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Have ``mon`` watch every bucket, present and future."""
         self._needs(1)
         self._monitor = mon
@@ -211,7 +234,13 @@ class BucketingModule(BaseModule):
         nd.save(f"{os.fspath(prefix)}.buckets", keys)
 
     @staticmethod
-    def load(prefix: Path, epoch: int, sym_gen: Any = None, default_bucket_key: Any = None, **kwargs: Any) -> Any:
+    def load(
+        prefix: Path,
+        epoch: int,
+        sym_gen: Callable[[Any], Any] | None = None,
+        default_bucket_key: Hashable | None = None,
+        **kwargs: Any,
+    ) -> BucketingModule:
         """Make a module from what ``save_checkpoint`` wrote."""
         keys = nd.load(f"{os.fspath(prefix)}.buckets")[0].asnumpy().tolist()
         symbols = {key: sym.load(f"{os.fspath(prefix)}-{key}-symbol.json") for key in keys}
@@ -221,19 +250,18 @@ class BucketingModule(BaseModule):
 
     @staticmethod
     def load_dict(
-        sym_dict: Mapping[Any, Any] | None = None,
-        sym_gen: Any = None,
-        default_bucket_key: Any = None,
-        arg_params: Any = None,
-        aux_params: Any = None,
+        sym_dict: Mapping[Any, Symbol] | None = None,
+        sym_gen: Callable[[Any], Any] | None = None,
+        default_bucket_key: Hashable | None = None,
+        arg_params: dict[str, NDArray] | None = None,
+        aux_params: dict[str, NDArray] | None = None,
         **kwargs: Any,
-    ) -> Any:
+    ) -> BucketingModule:
         """Make a module from a symbol for each key, and the parameters."""
-        require(
-            None not in (sym_dict, sym_gen, arg_params, aux_params), "The symbols, sym_gen and both dicts are needed."
-        )
+        if sym_dict is None or sym_gen is None or arg_params is None or aux_params is None:
+            raise Refused("The symbols, sym_gen and both dicts are needed.")
         loaded = BucketingModule(sym_gen, default_bucket_key, **kwargs)
-        loaded._buckets.update({key: loaded._make(key, symbol) for key, symbol in (sym_dict or {}).items()})
+        loaded._buckets.update({key: loaded._make(key, symbol) for key, symbol in sym_dict.items()})
         loaded._default._arg_params, loaded._default._aux_params = arg_params, aux_params
         loaded.params_initialized = loaded._default.params_initialized = True
         return loaded

@@ -1,23 +1,46 @@
 """The module for one symbol."""
 
+from __future__ import annotations
+
 import logging
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mxnet import optimizer as optimizers
+from mxnet._frontend.types import Contexts, GradReqs
 from mxnet.base import _as_list
 from mxnet.initializer import InitDesc, Uniform
 from mxnet.io._batches import DataDesc
 from mxnet.kvstore import KVStore, _choice
 from mxnet.module import _parts
+from mxnet.module._types import (
+    Batch,
+    BothParams,
+    GroupContexts,
+    Initialize,
+    InputShapes,
+    Log,
+    Outputs,
+    Params,
+    RowIds,
+    Settings,
+    Store,
+)
 from mxnet.module.base_module import BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _checkpoints
 from reglue.core.checks import one_of, require
 from reglue.core.devices import CPU
 from reglue.core.errors import entry_point, suggestion
 from reglue.formats.files import Path
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.monitor import Monitor
+    from mxnet.optimizer import Optimizer
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["Module"]
 
@@ -33,16 +56,16 @@ class Module(BaseModule):
     @entry_point
     def __init__(
         self,
-        symbol: Any,
+        symbol: Symbol,
         data_names: Names = ("data",),
         label_names: Names = ("softmax_label",),
-        logger: Any = logging,
-        context: Any = CPU,
+        logger: Log = logging,
+        context: Contexts = CPU,
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Names = None,
         state_names: Names = None,
-        group2ctxs: Any = None,
-        compression_params: Any = None,
+        group2ctxs: GroupContexts | None = None,
+        compression_params: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(logger)
         self._symbol, self._context = symbol, list(_as_list(context))
@@ -72,7 +95,7 @@ class Module(BaseModule):
         self._label_shapes: Any = None
 
     @staticmethod
-    def load(prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> "Module":
+    def load(prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
         """Make a module from a checkpoint. The optimizer's states are read by ``init_optimizer``."""
         symbol, args, aux = _checkpoints.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
@@ -113,13 +136,13 @@ class Module(BaseModule):
     @entry_point
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Make the arrays for these inputs. The parameters and optimizer of ``shared_module`` are used if given."""
         if self._is_repeat("binded", force_rebind, "force_rebind"):
@@ -160,16 +183,16 @@ class Module(BaseModule):
         self.binded = True
 
     @entry_point
-    def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
+    def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes | None = None) -> None:
         """Change the shapes of the inputs."""
         self._group_at(1).reshape(*self._describe_inputs(data_shapes, label_shapes))
 
     @entry_point
     def init_params(
         self,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -193,7 +216,7 @@ class Module(BaseModule):
         attrs = self._symbol.attr_dict()
         for own, given in sides:
             for name in sorted(own):
-                if name in (given or ()):
+                if given is not None and name in given:
                     given[name].copyto(own[name])
                 elif initializer is not None:
                     initializer(InitDesc(name, attrs.get(name)), own[name])
@@ -202,8 +225,8 @@ class Module(BaseModule):
     @entry_point
     def set_params(
         self,
-        arg_params: Any,
-        aux_params: Any,
+        arg_params: Params | None,
+        aux_params: Params | None,
         allow_missing: bool = False,
         force_init: bool = True,
         allow_extra: bool = False,
@@ -233,7 +256,7 @@ class Module(BaseModule):
         return [name for name, array in self._arg_params.items() if self._update_on_kvstore and array._is_sparse]
 
     @entry_point
-    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+    def prepare(self, data_batch: Batch | Sequence[Batch], sparse_row_id_fn: RowIds | None = None) -> None:
         """Fetch from the store the rows that ``sparse_row_id_fn(data_batch)`` gives for each row_sparse parameter."""
         group = self._group_at(1)
         if sparse_row_id_fn is None or not self._update_on_kvstore:
@@ -247,7 +270,7 @@ class Module(BaseModule):
             else:
                 warnings.warn(f"{name} is not row_sparse, so every row of it is at hand already.", stacklevel=3)
 
-    def get_params(self) -> Any:
+    def get_params(self) -> BothParams:
         """Return the arguments and the auxiliary states, by name and on the CPU."""
         require(self.params_initialized, "The module has no parameters yet. Call init_params or set_params first.")
         if self._params_dirty:
@@ -257,9 +280,9 @@ class Module(BaseModule):
     @entry_point
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
         """Set the optimizer up. By default it divides gradients by the batch size."""
@@ -271,16 +294,18 @@ class Module(BaseModule):
         rescale = 1 / (group.batch_size * (store.num_workers if _choice.is_distributed(store) else 1))
         copies = 1 if in_store else len(self._context)
         names = dict(enumerate(name for name in self._param_names for _ in range(copies)))
-        if isinstance(given := optimizer, str):
+        if isinstance(optimizer, str):
             settings = {"rescale_grad": rescale, "sym": self._symbol, "param_idx2name": names, **dict(optimizer_params)}
-            optimizer = optimizers.create(optimizer, **settings)
-        elif dict(optimizer_params) not in ({}, {"learning_rate": 0.01}):
-            warnings.warn("optimizer_params go with an optimizer's name. An instance ignores them.", stacklevel=3)
-        if not isinstance(given, str) and optimizer.rescale_grad != rescale:
-            problem = f"The optimizer's rescale_grad is {optimizer.rescale_grad}, not 1 / batch size = {rescale}."
-            warnings.warn(problem, stacklevel=3)
-        optimizer.idx2name = optimizer.idx2name or names
-        self._use_optimizer(optimizer, store, in_store)
+            instance = optimizers.create(optimizer, **settings)
+        else:
+            instance = optimizer
+            if dict(optimizer_params) not in ({}, {"learning_rate": 0.01}):
+                warnings.warn("optimizer_params go with an optimizer's name. An instance ignores them.", stacklevel=3)
+            if instance.rescale_grad != rescale:
+                problem = f"The optimizer's rescale_grad is {instance.rescale_grad}, not 1 / batch size = {rescale}."
+                warnings.warn(problem, stacklevel=3)
+        instance.idx2name = instance.idx2name or names
+        self._use_optimizer(instance, store, in_store)
 
     def _use_optimizer(self, optimizer: Any, store: Any, in_store: bool) -> None:
         group = self._exec_group
@@ -297,7 +322,7 @@ class Module(BaseModule):
             self.load_optimizer_states(self._preload_opt_states)
             self._preload_opt_states = None
 
-    def borrow_optimizer(self, shared_module: "Module") -> None:
+    def borrow_optimizer(self, shared_module: Module) -> None:
         """Use the optimizer of another module, with its states."""
         require(shared_module.optimizer_initialized, "The other module has no optimizer yet.")
         for field in ("_optimizer", "_kvstore", "_update_on_kvstore", "_updater", "optimizer_initialized"):
@@ -318,10 +343,10 @@ class Module(BaseModule):
     # Running
 
     @entry_point
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch | Sequence[Batch], is_train: bool | None = None) -> None:
         """Compute the outputs for a batch of any shape, or for a list of one batch for each context."""
         group = self._group_at(2)
-        parts = data_batch if isinstance(data_batch, list) else [data_batch]
+        parts: list[Any] = data_batch if isinstance(data_batch, list) else [data_batch]
         data = _resized(group.data_shapes, [part.data for part in parts])
         require(len(data) == len(group.data_shapes), f"The batch must have an array for each of {group.data_names}.")
         if data != group.data_shapes:
@@ -336,7 +361,7 @@ class Module(BaseModule):
         ]
 
     @entry_point
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute the gradients of the last forward."""
         self._group_at(2).backward(out_grads)
 
@@ -352,27 +377,31 @@ class Module(BaseModule):
         else:
             _parts._update_params(*arrays, self._updater, len(self._context), self._kvstore, self._param_names)
 
-    def get_outputs(self, merge_multi_context: bool = True) -> Any:
+    def get_outputs(self, merge_multi_context: bool = True) -> Outputs:
         """Return the outputs, joined over the contexts or as a list for each."""
         return self._group_at(2).get_outputs(merge_multi_context)
 
-    def get_input_grads(self, merge_multi_context: bool = True) -> Any:
+    def get_input_grads(self, merge_multi_context: bool = True) -> Outputs:
         """Return the gradients of the data, joined over the contexts or as a list for each."""
         return self._group_at(2).get_input_grads(merge_multi_context)
 
-    def get_states(self, merge_multi_context: bool = True) -> Any:
+    def get_states(self, merge_multi_context: bool = True) -> Outputs:
         """Return the arrays of ``state_names``, joined over the contexts or as a list for each."""
         return self._group_at(2).get_states(merge_multi_context)
 
-    def set_states(self, states: Any = None, value: Any = None) -> None:
+    def set_states(
+        self, states: Sequence[NDArray | Sequence[NDArray]] | None = None, value: float | None = None
+    ) -> None:
         """Set the states to the arrays ``states``, or fill them with ``value``."""
         self._group_at(2).set_states(states, value)
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(
+        self, eval_metric: EvalMetric, labels: Sequence[NDArray] | Sequence[Sequence[NDArray]], pre_sliced: bool = False
+    ) -> None:
         """Give the metric the last outputs. With ``pre_sliced``, there is a list of labels for each context."""
         self._group_at(1).update_metric(eval_metric, labels, pre_sliced)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Have ``mon`` watch the executors."""
         self._group_at(1).install_monitor(mon)
 

@@ -1,13 +1,23 @@
 """Modules that are written in Python."""
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import GradReqs
 from mxnet.initializer import Uniform
+from mxnet.module._types import BothParams, Initialize, InputShapes, Log, Outputs, Params, Settings, Store
 from mxnet.module.base_module import BaseModule
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.module.module import Module
+    from mxnet.optimizer import Optimizer
 
 __all__ = ["PythonLossModule", "PythonModule"]
 
@@ -15,7 +25,13 @@ __all__ = ["PythonLossModule", "PythonModule"]
 class PythonModule(BaseModule):
     """The base of modules without parameters. A subclass writes the passes and ``_compute_output_shapes``."""
 
-    def __init__(self, data_names: Any, label_names: Any, output_names: Any, logger: Any = logging) -> None:
+    def __init__(
+        self,
+        data_names: Sequence[str],
+        label_names: Sequence[str] | None,
+        output_names: Sequence[str],
+        logger: Log = logging,
+    ) -> None:
         super().__init__(logger)
         self._data_names, self._label_names = list(data_names), list(label_names or ())
         self._output_names = output_names
@@ -34,13 +50,13 @@ class PythonModule(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Note the shapes of the inputs, and work out those of the outputs."""
         if self._is_repeat("binded", force_rebind, "force_rebind"):
@@ -58,9 +74,9 @@ class PythonModule(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -68,15 +84,15 @@ class PythonModule(BaseModule):
         """There are no parameters to fill."""
         self.params_initialized = True
 
-    def get_params(self) -> Any:
+    def get_params(self) -> BothParams:
         """Return two empty dicts."""
         return {}, {}
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
         """There are no parameters to optimize."""
@@ -85,7 +101,7 @@ class PythonModule(BaseModule):
     def update(self) -> None:
         """There are no parameters to update."""
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         """Give the metric the outputs, if the module takes labels."""
         if self._label_shapes is not None:
             require(not pre_sliced, "A PythonModule runs on one context, so its labels cannot be sliced.")
@@ -98,9 +114,9 @@ class PythonLossModule(PythonModule):
     def __init__(
         self,
         name: str = "pyloss",
-        data_names: Any = ("data",),
-        label_names: Any = ("softmax_label",),
-        logger: Any = logging,
+        data_names: Sequence[str] = ("data",),
+        label_names: Sequence[str] = ("softmax_label",),
+        logger: Log = logging,
         grad_func: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         require(len(data_names) == len(label_names) == 1, "A PythonLossModule takes one input and one label.")
@@ -119,7 +135,7 @@ class PythonLossModule(PythonModule):
         if self.for_training if is_train is None else is_train:
             self._labels = data_batch.label[0]
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute the gradient of the scores."""
         require(out_grads is None and self.for_training, "A loss is bound for training, and takes no out_grads.")
         self._backward_impl()
@@ -129,10 +145,10 @@ class PythonLossModule(PythonModule):
             raise NotImplementedError("Give PythonLossModule a grad_func, or override _backward_impl.")
         self._scores_grad = nd.array(self._grad_func(self._scores, self._labels))
 
-    def get_outputs(self, merge_multi_context: bool = True) -> Any:
+    def get_outputs(self, merge_multi_context: bool = True) -> Outputs:
         """Return the scores."""
         return [self._scores if merge_multi_context else [self._scores]]
 
-    def get_input_grads(self, merge_multi_context: bool = True) -> Any:
+    def get_input_grads(self, merge_multi_context: bool = True) -> Outputs:
         """Return the gradient of the scores."""
         return [self._scores_grad if merge_multi_context else [self._scores_grad]]

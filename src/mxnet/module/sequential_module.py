@@ -1,13 +1,25 @@
 """Modules in a chain."""
 
+from __future__ import annotations
+
 import copy
 import logging
 from collections import Counter
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
+from mxnet._frontend.types import GradReqs
 from mxnet.initializer import Uniform
+from mxnet.module._types import Batch, BothParams, Initialize, InputShapes, Log, Outputs, Params, Settings, Store
 from mxnet.module.base_module import BaseModule
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import one_of, require
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.module.module import Module
+    from mxnet.monitor import Monitor
+    from mxnet.optimizer import Optimizer
 
 __all__ = ["SequentialModule"]
 
@@ -18,13 +30,13 @@ class SequentialModule(BaseModule):
     META_TAKE_LABELS = "take_labels"
     META_AUTO_WIRING = "auto_wiring"
 
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Log = logging) -> None:
         super().__init__(logger)
         self._modules: list[Any] = []
         self._metas: list[dict[str, Any]] = []
         self._label_shapes: Any = None
 
-    def add(self, module: Any, **kwargs: Any) -> Self:
+    def add(self, module: BaseModule, **kwargs: Any) -> Self:
         """Append a module. With ``take_labels`` it gets the labels; with ``auto_wiring`` its inputs go by position."""
         for key in kwargs:
             one_of("A keyword of add", key, (self.META_TAKE_LABELS, self.META_AUTO_WIRING))
@@ -46,13 +58,13 @@ class SequentialModule(BaseModule):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Bind each module to the shapes that the one before gives."""
         if self._is_repeat("binded", force_rebind, "force_rebind"):
@@ -70,9 +82,9 @@ class SequentialModule(BaseModule):
 
     def init_params(
         self,
-        initializer: Any = Uniform(0.01),
-        arg_params: Any = None,
-        aux_params: Any = None,
+        initializer: Initialize | None = Uniform(0.01),
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -89,17 +101,18 @@ class SequentialModule(BaseModule):
         require(not repeated, f"Several modules have parameters named {repeated}.")
         self.params_initialized = True
 
-    def get_params(self) -> Any:
+    def get_params(self) -> BothParams:
         """Return the arguments and the auxiliary states of all the modules."""
         self._needs(2)
         sides = zip(*(module.get_params() for module in self._modules))
-        return tuple({name: array for values in side for name, array in values.items()} for side in sides)
+        args, aux = ({name: array for values in side for name, array in values.items()} for side in sides)
+        return args, aux
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = (("learning_rate", 0.01),),
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
         """Give each module an optimizer."""
@@ -108,17 +121,17 @@ class SequentialModule(BaseModule):
             module.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
         self.optimizer_initialized = True
 
-    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: Batch | Sequence[Batch], is_train: bool | None = None) -> None:
         """Run the modules in order."""
         self._needs(2)
-        batch = copy.copy(data_batch)
+        batch: Any = copy.copy(data_batch)
         for module, meta in zip(self._modules, self._metas):
             for field in ("label", "provide_label"):
                 setattr(batch, field, getattr(data_batch, field, None) if meta.get(self.META_TAKE_LABELS) else None)
             module.forward(batch, is_train)
             batch.data, batch.provide_data = module.get_outputs(), None
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Pass gradients back through the modules."""
         for module in reversed(self._modules[1:]):
             module.backward(out_grads)
@@ -130,20 +143,22 @@ class SequentialModule(BaseModule):
         for module in self._modules:
             module.update()
 
-    def get_outputs(self, merge_multi_context: bool = True) -> Any:
+    def get_outputs(self, merge_multi_context: bool = True) -> Outputs:
         """Return the last module's outputs."""
         return self._modules[-1].get_outputs(merge_multi_context)
 
-    def get_input_grads(self, merge_multi_context: bool = True) -> Any:
+    def get_input_grads(self, merge_multi_context: bool = True) -> Outputs:
         """Return the gradients of the first module's data."""
         return self._modules[0].get_input_grads(merge_multi_context)
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(
+        self, eval_metric: EvalMetric, labels: Sequence[NDArray] | Sequence[Sequence[NDArray]], pre_sliced: bool = False
+    ) -> None:
         """Give the metric the outputs of each module that takes labels."""
         for module in self._labelled():
             module.update_metric(eval_metric, labels, pre_sliced)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Have ``mon`` watch every module."""
         for module in self._modules:
             module.install_monitor(mon)

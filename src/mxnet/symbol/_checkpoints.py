@@ -1,18 +1,24 @@
 """Checkpoints: a graph in ``<prefix>-symbol.json``, and its values in ``<prefix>-<epoch>.params``."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.ndarray import utils
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import load
 from reglue.core.checks import require
 from reglue.core.devices import CPU
 from reglue.core.errors import entry_point
 from reglue.formats.files import Path
 
-Arrays = dict[str, Any]
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
+
+Arrays = dict[str, NDArray]
 
 
 def numbered(prefix: Path, epoch: int, extension: str = "params") -> str:
@@ -36,9 +42,9 @@ def read(path: Path) -> tuple[Arrays, Arrays]:
 def save_checkpoint(
     prefix: Path,
     epoch: int,
-    symbol: Any,
-    arg_params: Mapping[str, Any],
-    aux_params: Mapping[str, Any],
+    symbol: Symbol | None,
+    arg_params: Mapping[str, NDArray],
+    aux_params: Mapping[str, NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
     """Write the values, and the graph unless ``symbol`` is None."""
@@ -55,6 +61,6 @@ def load_params(prefix: Path, epoch: int) -> tuple[Arrays, Arrays]:
 
 
 @entry_point
-def load_checkpoint(prefix: Path, epoch: int) -> tuple[Any, Arrays, Arrays]:
+def load_checkpoint(prefix: Path, epoch: int) -> tuple[Symbol, Arrays, Arrays]:
     """Return a checkpoint's symbol, arguments and auxiliary states."""
     return load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from mxnet._frontend.types import Dims, DType, Int, MaybeNone
+from mxnet._frontend.types import Dims, DType, GradReqs, Int, MaybeNone
 from mxnet.executor import Executor, bind, simple_bind
 from mxnet.ndarray.ndarray import _STORAGE_TYPE_STR_TO_ID as STORAGE_CODES
 from mxnet.ndarray.ndarray import NDArray
@@ -37,7 +37,6 @@ T = TypeVar("T")
 # For the arguments, the outputs and the auxiliary states.
 Inferred = tuple[list[T] | MaybeNone, list[T] | MaybeNone, list[T] | MaybeNone]
 Arrays = Sequence[NDArray] | Mapping[str, NDArray]
-GradReqs = str | Sequence[str] | Mapping[str, str]
 
 
 class Symbol(Traced):
