@@ -64,7 +64,16 @@ activation_gradient.into = activation_gradient.specializes(
     rule_holds=lambda attrs, inputs: attrs.act_type == "softrelu",  # a plan spells the others as operators of their own
 )
 def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> Tensor:
-    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
+    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        act_type: "relu", "sigmoid", "tanh", "softrelu" or "softsign".
+
+    Example:
+        >>> nd.Activation(nd.array([-1, 2]), act_type="relu").asnumpy().tolist()
+        [0.0, 2.0]
+    """
     function = _ACTIVATIONS[act_type]
     result: Tensor = function(data) if data.is_floating_point() else function(data.double()).to(data.dtype)
     return result
@@ -114,8 +123,18 @@ def leaky_relu(
 ) -> Tensor:
     """Apply a rectifier that lets negative values through.
 
-    ``leaky`` scales them by ``slope`` and ``prelu`` by the learned ``gamma``. ``rrelu`` draws each factor between the
-    bounds in training, and uses their mean otherwise. ``elu`` gives ``slope * (exp(x) - 1)``.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: Only for "prelu": the learned factors, one for each channel on axis 1, or one for all.
+        act_type: "leaky" scales negative values by ``slope``, "prelu" by ``gamma``, and "rrelu" by random factors.
+            "elu" makes them ``slope * (exp(x) - 1)``. "selu" and "gelu" are those functions.
+        slope: For "leaky" and "elu".
+        lower_bound: For "rrelu", the lowest factor to draw in training. Prediction uses the mean of the bounds.
+        upper_bound: The highest such factor.
+
+    Example:
+        >>> nd.LeakyReLU(nd.array([-4, 2]), slope=0.5).asnumpy().tolist()
+        [-2.0, 2.0]
     """
     if act_type == "leaky":
         return F.leaky_relu(data, slope)

@@ -80,6 +80,23 @@ def _neutral_shape(shapes: Shapes, attrs: Attrs) -> Shape | None:
     return rules.broadcast_shape(shapes, attrs)
 
 
+_REFERENCE = """
+
+Args:
+    lhs: The left operand.
+    rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+
+Example:
+    >>> nd.{}(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+    {}"""
+_EXAMPLES = {
+    "broadcast_add": [[5.0, 6.0], [9.0, 10.0]],
+    "broadcast_sub": [[3.0, 2.0], [7.0, 6.0]],
+    "broadcast_mul": [[4.0, 8.0], [8.0, 16.0]],
+    "broadcast_div": [[4.0, 2.0], [8.0, 4.0]],
+}
+
+
 def _declare(
     key: str,
     function: Binary,
@@ -107,6 +124,8 @@ def _declare(
 
     def add(names: Sequence[str], kernel: Any, shape: rules.ShapeRule, operands: str, note: str, **more: Any) -> Op:
         doc = f"Compute ``{formula.format(*operands.split())}`` {note}."
+        if names[0] in _EXAMPLES:
+            doc += _REFERENCE.format(names[0], _EXAMPLES[names[0]])
         return op(names[0], aliases=names[1:], shape=shape, doc=doc, **facts, **more)(kernel)
 
     neutral = f"_python_{key}"
@@ -236,7 +255,17 @@ for _name in ("and", "or", "xor"):
 
 @op("add_n", aliases=["ElementWiseSum", "_sparse_ElementWiseSum", "_sparse_add_n"], shape=rules.same_shape)
 def add_n(*args: Tensor, num_args: int) -> Tensor:
-    """Add any number of arrays of one shape."""
+    """Add any number of arrays of one shape.
+
+    Args:
+        *args: The arrays, as separate arguments.
+        num_args: Their number, which is filled in from the call.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> nd.add_n(x, x, x).asnumpy().tolist()
+        [3.0, 6.0]
+    """
     return sum(args[1:], args[0])
 
 

@@ -74,8 +74,34 @@ def batch_norm(
 ) -> Tensor | list[Tensor]:
     """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    Training uses the batch's mean and biased variance and folds them into the moving ones; prediction uses those.
-    ``fix_gamma`` scales by 1 instead. ``output_mean_var`` adds the mean and the inverse standard deviation.
+    The result is ``(data - mean) / sqrt(variance + eps) * gamma + beta``, in the shape of ``data``. Training uses the
+    batch's mean and biased variance, and prediction uses the moving ones. Training also updates those in place: during
+    backward on a CPU, and during forward on a GPU.
+
+    Args:
+        data: The input.
+        gamma: The scale. This and the next three have the shape (channels,).
+        beta: The shift.
+        moving_mean: The running mean. In a graph it is an auxiliary state.
+        moving_var: The running variance, which is one too.
+        eps: Added to the variance.
+        momentum: The share of a moving statistic that an update keeps.
+        fix_gamma: Scale by 1 instead of ``gamma``, whose gradient is then 0. Note that this is the default.
+        use_global_stats: Use the moving statistics in training too, and leave them as they are.
+        output_mean_var: Also return the mean and the inverse standard deviation that were used.
+        axis: The axis of the channels.
+        cudnn_off: Do not use cuDNN with the moving statistics.
+        min_calib_range: The lowest output that calibration found. Only the quantized form reads it.
+        max_calib_range: The highest one.
+
+    Example:
+        >>> x, ones, zeros = nd.array([[1], [3]]), nd.ones(1), nd.zeros(1)
+        >>> with autograd.train_mode():
+        ...     y = nd.BatchNorm(x, ones, zeros, zeros.copy(), ones.copy())
+        >>> y.asnumpy().round(2).tolist()
+        [[-1.0], [1.0]]
+        >>> sym.BatchNorm(sym.var("x"), name="bn").list_auxiliary_states()
+        ['bn_moving_mean', 'bn_moving_var']
     """
     shape = data.shape
     if data.dim() == 1:

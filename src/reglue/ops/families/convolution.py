@@ -110,8 +110,29 @@ def convolution(
 ) -> Tensor:
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``.
 
-    ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
-    On a CPU, a large one takes whichever method is the fastest, unless ``cudnn_off``.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size + 2 * pad - dilate *
+    (kernel - 1) - 1) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (num_filter, channels / num_group, *kernel), with its channels last if those of ``layout`` are.
+        bias: Of shape (num_filter,).
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The step from one window to the next, by default 1 on each axis.
+        dilate: The distance between the elements of a window, by default 1.
+        pad: The zeros to add on both sides of each axis, by default none.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: On a CPU, use torch's plain method, where a large convolution would take whichever is the fastest.
+        layout: "NCW", "NCHW" or "NCDHW", which is the default, or "NWC", "NHWC" or "NDHWC" for channels last.
+
+    Example:
+        >>> images, weight = nd.ones((2, 3, 8, 8)), nd.ones((16, 3, 3, 3))
+        >>> nd.Convolution(images, weight, kernel=(3, 3), stride=(2, 2), num_filter=16, no_bias=True).shape
+        (2, 16, 3, 3)
     """
     data, weight = _for_torch(data, weight, Window.of(kernel, stride, dilate, pad), num_group, layout)
     return to_layout(_CONVOLVE[len(kernel)](data, weight, bias, stride or 1, pad or 0, dilate or 1, num_group), layout)
@@ -179,9 +200,33 @@ def deconvolution(
     cudnn_off: bool = False,
     layout: Layout | None = None,
 ) -> Tensor:
-    """Apply the transpose of a convolution. ``weight`` is ``(channels, num_filter / num_group, *kernel)``.
+    """Apply the transpose of a convolution, which enlarges its input.
 
-    ``adj`` lengthens each output axis at its far end. ``target_shape`` chooses ``pad`` and ``adj`` to give that size.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size - 1) * stride - 2 *
+    pad + dilate * (kernel - 1) + 1 + adj``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (channels, num_filter / num_group, *kernel).
+        bias: Of shape (num_filter,). It is only taken with ``no_bias=False``.
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The distance in the output between neighbours of the input, by default 1.
+        dilate: The distance between the elements of a filter, by default 1.
+        pad: How much to cut off both sides of each output axis.
+        adj: How much to add to the far end of each output axis.
+        target_shape: The spatial sizes of the output. If given, it decides ``pad`` and ``adj``.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out. Unlike in ``Convolution``, this is the default.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: Likewise.
+        layout: As for ``Convolution``.
+
+    Example:
+        >>> images, weight = nd.ones((1, 3, 8, 8)), nd.ones((3, 5, 4, 4))
+        >>> nd.Deconvolution(images, weight, kernel=(4, 4), stride=(2, 2), pad=(1, 1), num_filter=5).shape
+        (1, 5, 16, 16)
     """
     window = Window.of(kernel, stride, dilate, pad)
     data, weight = _for_torch(data, weight, window, num_group, layout)

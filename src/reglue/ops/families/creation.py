@@ -136,13 +136,29 @@ def eye(
 
 @op("zeros_like", aliases=["_sparse_zeros_like"], shape=rules.same_shape, differentiable=False)
 def zeros_like(data: Tensor) -> Tensor:
-    """Return zeros with the shape and dtype of ``data``."""
+    """Return zeros with the shape and dtype of ``data``.
+
+    Args:
+        data: An array whose values are not used.
+
+    Example:
+        >>> nd.zeros_like(nd.array([5, 6], dtype="int32")).asnumpy().tolist()
+        [0, 0]
+    """
     return torch.zeros_like(data)
 
 
 @op("ones_like", shape=rules.same_shape, differentiable=False)
 def ones_like(data: Tensor) -> Tensor:
-    """Return ones with the shape and dtype of ``data``."""
+    """Return ones with the shape and dtype of ``data``.
+
+    Args:
+        data: An array whose values are not used.
+
+    Example:
+        >>> nd.ones_like(nd.array([5, 6], dtype="int32")).asnumpy().tolist()
+        [1, 1]
+    """
     return torch.ones_like(data)
 
 

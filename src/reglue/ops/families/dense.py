@@ -32,7 +32,25 @@ def fully_connected(
     no_bias: bool = False,
     flatten: bool = True,
 ) -> Tensor:
-    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
+    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features.
+
+    (batch, ...) becomes (batch, num_hidden). Without ``flatten``, (..., features) becomes (..., num_hidden).
+
+    Args:
+        data: The input.
+        weight: Of shape (num_hidden, features).
+        bias: Of shape (num_hidden,).
+        num_hidden: The number of outputs for each example.
+        no_bias: Leave ``bias`` out.
+        flatten: Whether to merge all axes after the first. If not, only the last axis holds features.
+
+    Example:
+        >>> x, weight = nd.array([[1, 2]]), nd.array([[1, 0], [0, 1], [1, 1]])
+        >>> nd.FullyConnected(x, weight, nd.ones(3), num_hidden=3).asnumpy().tolist()
+        [[2.0, 3.0, 4.0]]
+        >>> sym.FullyConnected(sym.var("x"), num_hidden=3, name="fc").list_arguments()
+        ['x', 'fc_weight', 'fc_bias']
+    """
     if flatten and data.dim() != 2:
         data = data.reshape(len(data), weight.shape[1])
     return F.linear(data, weight, bias if bias is None or bias.dim() == 1 else bias.reshape(-1))

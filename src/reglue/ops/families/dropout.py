@@ -39,7 +39,25 @@ def dropout(
     cudnn_off: bool | None = False,
     run: Run,
 ) -> Tensor:
-    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``."""
+    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``.
+
+    The elements that stay are divided by ``1 - p``, so that the mean stays the same. Prediction changes nothing.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        p: The chance that an element becomes 0.
+        mode: "training", or "always" to drop in prediction too.
+        axes: The axes along which elements are dropped together.
+        cudnn_off: Has no effect. It is kept for old programs and files.
+
+    Example:
+        >>> with autograd.train_mode():
+        ...     y = nd.Dropout(nd.ones(100), p=0.5)
+        >>> sorted(set(y.asnumpy().tolist()))
+        [0.0, 2.0]
+        >>> nd.Dropout(nd.ones(2)).asnumpy().tolist()
+        [1.0, 1.0]
+    """
     if p == 0 or not (run.training or mode == "always"):
         return data
     shared = {rules.axis_in(axis, data.dim()) for axis in axes}

@@ -39,7 +39,21 @@ def embedding(
     dtype: torch.dtype = torch.float32,
     sparse_grad: bool = False,
 ) -> Tensor:
-    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
+    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row.
+
+    Args:
+        data: Indices of any shape and dtype. The result has this shape, followed by ``output_dim``.
+        weight: The table, of shape (input_dim, output_dim).
+        input_dim: The number of rows, such as the size of a vocabulary.
+        output_dim: The length of a row.
+        dtype: The type that inference gives ``weight``, if nothing else decides it.
+        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+
+    Example:
+        >>> table = nd.array([[0, 0], [1, 10], [2, 20]])
+        >>> nd.Embedding(nd.array([2, 1]), table, input_dim=3, output_dim=2).asnumpy().tolist()
+        [[2.0, 20.0], [1.0, 10.0]]
+    """
     # A variable's buffer takes the gradient row by row, which saves making and copying a whole table of zeros.
     by_rows = weight.requires_grad and weight.is_leaf and can_take_rows(weight)
     by_rows = by_rows and (sparse_grad or is_mostly_untouched(data.numel(), input_dim, output_dim))

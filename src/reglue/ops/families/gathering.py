@@ -30,7 +30,21 @@ def positions(indices: Tensor, size: int, mode: str, axis: int = 0) -> Tensor:
 
 @op("take", aliases=["_npi_take"], dtype=rules.dtype_of("a"), no_gradient=["indices"])
 def take(a: Tensor, indices: Tensor, *, axis: int = 0, mode: Literal["clip", "raise", "wrap"] = "clip") -> Tensor:
-    """Replace ``axis`` by the axes of ``indices``, each of which picks one slice. ``mode`` handles those outside."""
+    """Replace ``axis`` by the axes of ``indices``, each of which picks one slice. ``mode`` handles those outside.
+
+    Args:
+        a: The array to take from.
+        indices: Positions along ``axis``, of any shape and dtype.
+        axis: The axis to select on.
+        mode: For a position outside, "clip" takes the nearest one, so that -1 is the first; "wrap" counts round; and
+            "raise" refuses it.
+
+    Example:
+        >>> nd.take(nd.array([[1, 2], [3, 4], [5, 6]]), nd.array([2, 0])).asnumpy().tolist()
+        [[5.0, 6.0], [1.0, 2.0]]
+        >>> nd.take(nd.array([1, 2, 3]), nd.array([-1, 3]), mode="wrap").asnumpy().tolist()
+        [3.0, 1.0]
+    """
     axis %= a.dim()
     taken = a.index_select(axis, positions(indices, a.shape[axis], mode, axis).reshape(-1))
     return taken.reshape(a.shape[:axis] + indices.shape + a.shape[axis + 1 :])
@@ -47,7 +61,21 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 def pick(
     data: Tensor, index: Tensor, *, axis: int = -1, keepdims: bool = False, mode: Literal["clip", "wrap"] = "clip"
 ) -> Tensor:
-    """Take one element along ``axis`` for each position on the other axes."""
+    """Take one element along ``axis`` for each position on the other axes.
+
+    For a matrix, ``result[i]`` is ``data[i, index[i]]``.
+
+    Args:
+        data: The array to pick from.
+        index: Positions along ``axis``, in the shape of ``data`` without that axis, or with size 1 there.
+        axis: The axis to pick along.
+        keepdims: Keep that axis, with size 1.
+        mode: For a position outside, "clip" takes the nearest one, and "wrap" counts round.
+
+    Example:
+        >>> nd.pick(nd.array([[1, 2], [3, 4]]), nd.array([1, 0])).asnumpy().tolist()
+        [2.0, 3.0]
+    """
     shape = list(data.shape)
     size, shape[axis] = shape[axis], 1
     picked = data.gather(axis, positions(index, size, mode).reshape(shape))
@@ -139,7 +167,19 @@ def one_hot(
     off_value: float = 0.0,
     dtype: torch.dtype = torch.float32,
 ) -> Tensor:
-    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range."""
+    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range.
+
+    Args:
+        indices: Class numbers, of any shape and dtype.
+        depth: The number of classes.
+        on_value: The value at the index.
+        off_value: The value everywhere else.
+        dtype: The type of the result.
+
+    Example:
+        >>> nd.one_hot(nd.array([2, -1]), depth=3).asnumpy().tolist()
+        [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
+    """
     hot = indices.long().unsqueeze(-1) == torch.arange(depth, device=indices.device)
     if on_value == 1 and off_value == 0:
         return hot.to(dtype)
@@ -183,7 +223,17 @@ def _gathered_shape(whole: Shape, indices: Shape) -> Shape:
     no_gradient=["indices"],
 )
 def gather_nd(data: Tensor, indices: Tensor) -> Tensor:
-    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end."""
+    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end.
+
+    Args:
+        data: The array to take from.
+        indices: Of shape (m, *places), with a row of positions for each of the first m axes of ``data``. The result has
+            the shape ``places``, followed by the other axes of ``data``.
+
+    Example:
+        >>> nd.gather_nd(nd.array([[1, 2], [3, 4]]), nd.array([[1, 0], [1, 1]])).asnumpy().tolist()
+        [4.0, 2.0]
+    """
     return data[tuple(positions(row, data.shape[axis], "signed", axis) for axis, row in enumerate(indices))]
 
 
@@ -265,7 +315,18 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("where", aliases=["_sparse_where"], dtype=rules.dtype_of("x", "y"), no_gradient=["condition"])
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows."""
+    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows.
+
+    Args:
+        condition: In the shape of ``x``, or a vector with an element for each of its rows.
+        x: The values for true.
+        y: The values for false, in the same shape. Nothing is broadcast.
+
+    Example:
+        >>> x = nd.array([-1, 2])
+        >>> nd.where(x > 0, x, nd.zeros_like(x)).asnumpy().tolist()
+        [0.0, 2.0]
+    """
     chosen = condition.bool()
     return torch.where(chosen if chosen.dim() == x.dim() else chosen.reshape(-1, *[1] * (x.dim() - 1)), x, y)
 

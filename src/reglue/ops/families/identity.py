@@ -27,7 +27,20 @@ def copy_to(data: Tensor) -> Tensor:
 
 @op("BlockGrad", aliases=["stop_gradient", "_sparse_stop_gradient"], shape=rules.same_shape, differentiable=False)
 def block_gradient(data: Tensor) -> Tensor:
-    """Return ``data``, and send a gradient of zero back to it."""
+    """Return ``data``, and send a gradient of zero back to it.
+
+    Args:
+        data: The input.
+
+    Example:
+        >>> x = nd.array([3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = x * nd.BlockGrad(x)
+        >>> y.backward()
+        >>> x.grad.asnumpy().tolist()
+        [3.0]
+    """
     return data
 
 
@@ -51,7 +64,16 @@ def identity_like(lhs: Tensor, rhs: Tensor) -> Tensor:
 
 @op("Cast", aliases=["cast", "_npi_cast", "_npx_cast"], shape=rules.same_shape, dtype=rules.dtype_attribute)
 def cast(data: Tensor, *, dtype: torch.dtype) -> Tensor:
-    """Convert every element to ``dtype``. Conversion to an integer truncates."""
+    """Convert every element to ``dtype``. Conversion to an integer truncates.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        dtype: A name such as "int32", or a NumPy type.
+
+    Example:
+        >>> nd.cast(nd.array([1.9, -1.9]), dtype="int32").asnumpy().tolist()
+        [1, -1]
+    """
     return data.to(dtype)
 
 

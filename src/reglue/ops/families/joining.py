@@ -39,7 +39,19 @@ def concat_shape(shapes: Shapes, attrs: Attrs, name: str = "dim") -> Shape:
 
 @op("Concat", aliases=["concat", "_sparse_concat"], shape=concat_shape, fresh=True)
 def concat(*data: Tensor, num_args: Positive, dim: int = 1) -> Tensor:
-    """Join arrays along the axis ``dim``."""
+    """Join arrays along the axis ``dim``.
+
+    Args:
+        *data: The arrays, as separate arguments. Their sizes must agree on all other axes.
+        num_args: The number of arrays, which is filled in from the call.
+        dim: The axis to join along. Note that the default is 1.
+
+    Example:
+        >>> nd.concat(nd.zeros((2, 3)), nd.zeros((2, 4))).shape
+        (2, 7)
+        >>> nd.concat(nd.array([1]), nd.array([2, 3]), dim=0).asnumpy().tolist()
+        [1.0, 2.0, 3.0]
+    """
     return torch.cat(data, dim)
 
 
@@ -73,7 +85,17 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("stack", fresh=True)
 def stack(*data: Tensor, axis: int = 0, num_args: Positive) -> Tensor:
-    """Join arrays of one shape along a new axis."""
+    """Join arrays of one shape along a new axis.
+
+    Args:
+        *data: The arrays, as separate arguments.
+        axis: The place of the new axis in the result.
+        num_args: The number of arrays, which is filled in from the call.
+
+    Example:
+        >>> nd.stack(nd.array([1, 2]), nd.array([3, 4]), axis=1).asnumpy().tolist()
+        [[1.0, 3.0], [2.0, 4.0]]
+    """
     return torch.stack(data, axis)
 
 
@@ -104,7 +126,22 @@ def _part_shapes(data: Shape, axis: int, sizes: Sequence[int], squeeze_axis: boo
 
 @op("SliceChannel", aliases=["split"], outputs=lambda attrs: attrs.num_outputs, splits=True)
 def split(data: Tensor, *, num_outputs: Positive, axis: int = 1, squeeze_axis: bool = False) -> Sequence[Tensor]:
-    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis."""
+    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis.
+
+    The result is a list of arrays, or one symbol with several outputs. A single part comes back as an array.
+
+    Args:
+        data: The input.
+        num_outputs: The number of parts, which must divide the size of ``axis``.
+        axis: The axis to cut. Note that the default is 1.
+        squeeze_axis: Remove that axis from the parts.
+
+    Example:
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=3)]
+        [(2, 2), (2, 2), (2, 2)]
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=2, axis=0, squeeze_axis=True)]
+        [(6,), (6,)]
+    """
     if squeeze_axis:
         return data.unbind(axis)
     return data.split_with_sizes([data.shape[axis] // num_outputs] * num_outputs, axis)

@@ -40,10 +40,32 @@ def softmax_output(
 ) -> Tensor:
     """Output the softmax of ``data``, and send back the gradient of its cross-entropy with ``label``.
 
-    The classes lie along axis 1 with ``multi_output``, along the last axis with ``preserve_shape``, and otherwise fill
-    each sample. ``label`` holds class numbers, or probabilities if it has the shape of ``data``. ``normalization``
-    divides the gradient by the batch size, or by the number of labels other than ``ignore_label``. The gradient that
-    arrives at the output counts only with ``out_grad``.
+    That gradient is the probabilities less the one-hot labels. The loss itself is never computed.
+
+    Args:
+        data: Scores of shape (batch, classes). Further axes are merged into the classes, unless ``multi_output`` or
+            ``preserve_shape`` is set. The result has the same shape.
+        label: The number of each right class, or probabilities in the shape of ``data``.
+        grad_scale: A factor for the gradient.
+        ignore_label: With ``use_ignore``, the label whose examples get no gradient.
+        multi_output: The classes are on axis 1, and there is a label for each position on the later axes. The gradient
+            is divided by the number of those positions, unless ``normalization`` is "valid".
+        use_ignore: Whether ``ignore_label`` applies.
+        preserve_shape: The classes are on the last axis.
+        normalization: "null", "batch" to divide the gradient by the batch size, or "valid" to divide it by the number
+            of labels other than ``ignore_label``.
+        out_grad: Multiply by the gradient that arrives at the output, which is otherwise not used.
+        smooth_alpha: The probability to take from the right class and spread over the others. It does not apply with
+            ``multi_output``.
+
+    Example:
+        >>> scores = nd.zeros((1, 4))
+        >>> scores.attach_grad()
+        >>> with autograd.record():
+        ...     probabilities = nd.SoftmaxOutput(scores, nd.array([1]))
+        >>> probabilities.backward()
+        >>> scores.grad.asnumpy().tolist()
+        [[0.25, -0.75, 0.25, 0.25]]
     """
     scores = data.detach()
     if multi_output or preserve_shape:
@@ -114,6 +136,17 @@ def _regression_shape(shapes: Shapes, attrs: Attrs) -> Shape:
 
 
 def _regression(name: str, predict: Callable[[Tensor], Tensor], slope: Callable[[Tensor], Tensor], doc: str) -> None:
+    doc += f"""
+
+Args:
+    data: The predictions, of shape (batch, ...), which the result keeps.
+    label: The targets, with as many elements.
+    grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+
+Example:
+    >>> sym.{name}(sym.var("data"), name="out").infer_shape(data=(8, 3))
+    ([(8, 3), (8, 3)], [(8, 3)], [])"""
+
     @op(name, aliases=[f"_sparse_{name}"], doc=doc, shape=_regression_shape, **_LABELLED)
     def kernel(data: Tensor, label: Tensor, *, grad_scale: float = 1.0) -> Tensor:
         output = predict(data.detach())
@@ -174,7 +207,20 @@ def make_scaled_loss(
 ) -> Tensor:
     """Output ``data``, and treat it as the loss: send back ``grad_scale`` for each element.
 
-    ``normalization`` divides that by the number of rows, or by the number of elements above ``valid_thresh``.
+    Args:
+        data: The losses, of any shape.
+        grad_scale: The gradient of each element.
+        valid_thresh: For "valid", the value above which an element counts.
+        normalization: "null", "batch" to divide by the number of rows, or "valid" to divide by the number of elements
+            that count.
+
+    Example:
+        >>> x = sym.var("x")
+        >>> executor = sym.MakeLoss(x * x, grad_scale=0.5).simple_bind(mx.cpu(), x=(2,))
+        >>> _ = executor.forward(is_train=True, x=nd.array([1, 3]))
+        >>> executor.backward()
+        >>> executor.grad_dict["x"].asnumpy().tolist()
+        [1.0, 3.0]
     """
     loss = data.detach()
 

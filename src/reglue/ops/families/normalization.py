@@ -38,7 +38,17 @@ def layer_norm(
 ) -> Tensor | list[Tensor]:
     """Give ``data`` zero mean and unit variance along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    ``output_mean_var`` adds the mean and the standard deviation.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: The scale, a vector with the size of ``axis``.
+        beta: The shift, of the same shape.
+        axis: The axis to normalize along.
+        eps: Added to the variance.
+        output_mean_var: Also return the mean and the standard deviation, with size 1 on ``axis``.
+
+    Example:
+        >>> nd.LayerNorm(nd.array([[0, 10]]), nd.ones(2), nd.zeros(2)).asnumpy().round(3).tolist()
+        [[-1.0, 1.0]]
     """
     if axis == -1 and not output_mean_var:
         return torch.layer_norm(data, gamma.shape, gamma, beta, eps)
@@ -59,7 +69,18 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
 
 @op("InstanceNorm", widen="half")
 def instance_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, eps: float = 1e-3) -> Tensor:
-    """Normalize each channel of each sample over its positions, then scale by ``gamma`` and shift by ``beta``."""
+    """Normalize each channel of each sample over its positions, then scale by ``gamma`` and shift by ``beta``.
+
+    Args:
+        data: Of shape (batch, channels, *sizes), which the result keeps.
+        gamma: The scale, of shape (channels,).
+        beta: The shift, of shape (channels,).
+        eps: Added to the variance.
+
+    Example:
+        >>> nd.InstanceNorm(nd.array([[[0, 10]]]), nd.ones(1), nd.zeros(1)).asnumpy().round(3).tolist()
+        [[[-1.0, 1.0]]]
+    """
     return torch.group_norm(data, len(gamma), gamma, beta, eps)
 
 
@@ -107,7 +128,17 @@ def _(shapes: Shapes, attrs: Attrs) -> list[Shape]:
 def l2_normalization(
     data: Tensor, *, eps: float = 1e-10, mode: Literal["instance", "channel", "spatial"] = "instance"
 ) -> Tensor:
-    """Divide by ``sqrt(sum(data ** 2) + eps)``, summed over a sample, across its channels, or over its positions."""
+    """Divide by ``sqrt(sum(data ** 2) + eps)``, summed over a sample, across its channels, or over its positions.
+
+    Args:
+        data: Of shape (batch, channels, ...), which the result keeps.
+        eps: Added to the sum of the squares.
+        mode: "instance" sums over all axes but the first, "channel" over axis 1, and "spatial" over those after it.
+
+    Example:
+        >>> print(nd.L2Normalization(nd.array([[3, 4]])).asnumpy())
+        [[0.6 0.8]]
+    """
     axes = (1,) if mode == "channel" else tuple(range(1 if mode == "instance" else 2, data.dim()))
     squares = data.square()
     return data * ((squares.sum(axes, keepdim=True) if axes else squares) + eps).rsqrt()

@@ -37,7 +37,17 @@ def as_positions(indices: Tensor, size: int, dtype: torch.dtype) -> Tensor:
 
 @op("sort", aliases=["_npi_sort"], shape=_sorted_shape, output_names=["output0"])
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
-    """Return the elements in order along ``axis``."""
+    """Return the elements in order along ``axis``.
+
+    Args:
+        data: The input.
+        axis: The axis to sort along, or None for all the elements.
+        is_ascend: Whether the smallest comes first.
+
+    Example:
+        >>> nd.sort(nd.array([2, 3, 1]), is_ascend=False).asnumpy().tolist()
+        [3.0, 2.0, 1.0]
+    """
     data, axis = _along(data, axis)
     return data.sort(stable=True, dim=axis, descending=not is_ascend).values
 
@@ -46,7 +56,18 @@ def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tens
 def argsort(
     data: Tensor, *, axis: int | None = -1, is_ascend: bool = True, dtype: torch.dtype = torch.float32
 ) -> Tensor:
-    """Return the positions that put the elements in order along ``axis``."""
+    """Return the positions that put the elements in order along ``axis``.
+
+    Args:
+        data: The input. Equal elements keep their order.
+        axis: The axis to sort along, or None for all the elements.
+        is_ascend: Whether the smallest comes first.
+        dtype: The type of the positions.
+
+    Example:
+        >>> nd.argsort(nd.array([20, 30, 10])).asnumpy().tolist()
+        [2.0, 0.0, 1.0]
+    """
     data, axis = _along(data, axis)
     return as_positions(data.argsort(stable=True, dim=axis, descending=not is_ascend), data.shape[axis], dtype)
 
@@ -83,7 +104,21 @@ def topk(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """Find the ``k`` largest elements along ``axis``, or the smallest; all of them if ``k`` is below 1.
 
-    The result is their positions, their values, both (values first), or a mask that is 1 where they are.
+    They come in order, and ``axis`` gets the size ``k``.
+
+    Args:
+        data: The input.
+        axis: The axis to search along, or None for the flattened array.
+        k: How many to find.
+        ret_typ: "indices" for their positions, "value" for themselves, "both" for a list of values and positions, or
+            "mask" for an array like ``data`` with 1 in their places.
+        is_ascend: Find the smallest.
+        dtype: The type of the positions.
+
+    Example:
+        >>> values, positions = nd.topk(nd.array([10, 30, 20]), k=2, ret_typ="both")
+        >>> values.asnumpy().tolist(), positions.asnumpy().tolist()
+        ([30.0, 20.0], [1.0, 2.0])
     """
     lines, axis = _along(data, axis)
     values, indices = _best(lines, k if k > 0 else lines.shape[axis], axis, not is_ascend)

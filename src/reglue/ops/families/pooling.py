@@ -61,8 +61,29 @@ def pooling(
 ) -> Tensor:
     """Reduce each window to its maximum, mean, sum or ``p_value``-norm. ``stride`` defaults to 1.
 
-    ``"valid"`` drops a last window that does not fit, ``"full"`` keeps it, and ``"same"`` gives
-    ``ceil(size / stride)`` windows. With ``global_pool`` there is one window, the whole image.
+    (batch, channels, *sizes) becomes (batch, channels, *sizes'), for 1, 2 or 3 spatial axes. By default each size
+    becomes ``(size + 2 * pad - kernel) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        kernel: The size of a window, with one number for each spatial axis.
+        pool_type: "max", "avg", "sum" or "lp".
+        global_pool: Use one window that covers the whole image, so that each size becomes 1.
+        cudnn_off: Has no effect on the result. It is kept for old programs and files.
+        pooling_convention: "valid" drops a last window that does not fit, "full" keeps it, and "same" gives ``ceil(size
+            / stride)`` windows.
+        stride: The step from one window to the next.
+        pad: The padding on both sides of each axis. It never wins a maximum, and is 0 in a sum.
+        p_value: The power for "lp".
+        count_include_pad: Whether "avg" counts the padding in its divisor. None means that it does.
+        layout: As for ``Convolution``.
+
+    Example:
+        >>> image = nd.arange(16).reshape(1, 1, 4, 4)
+        >>> nd.Pooling(image, kernel=(2, 2), stride=(2, 2)).asnumpy().tolist()
+        [[[[5.0, 7.0], [13.0, 15.0]]]]
+        >>> nd.Pooling(image, pool_type="avg", global_pool=True).asnumpy().tolist()
+        [[[[7.5]]]]
     """
     data = to_channels_first(data, layout)
     power = (p_value or 1) if pool_type == "lp" else 1

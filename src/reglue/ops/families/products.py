@@ -89,7 +89,20 @@ def dot(
 ) -> Tensor:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
 
-    ``forward_stype`` chooses the storage type of the result.
+    (n, k) and (k, m) give the matrix product (n, m). Further axes are kept, so (a, b, k) and (k, c, d) give (a, b, c,
+    d). Two vectors give the shape (1,).
+
+    Args:
+        lhs: The left operand, dense or sparse.
+        rhs: The right operand.
+        transpose_a: Sum over the first axis of ``lhs`` instead.
+        transpose_b: Sum over the last axis of ``rhs`` instead.
+        forward_stype: The storage type of the result. By default it follows from those of the operands.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.dot(x, x, transpose_b=True).asnumpy().tolist()
+        [[5.0, 11.0], [11.0, 25.0]]
     """
     if lhs.dim() == rhs.dim() == 2:
         return product(torch.mm, lhs.t() if transpose_a else lhs, rhs.t() if transpose_b else rhs)
@@ -128,7 +141,19 @@ def batch_dot(
     transpose_b: bool = False,
     forward_stype: StorageType | None = None,
 ) -> Tensor:
-    """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
+    """Multiply the matrices on the last two axes, pair by pair.
+
+    Args:
+        lhs: Of shape (..., n, k).
+        rhs: Of shape (..., k, m), with the same leading axes. The result is (..., n, m).
+        transpose_a: Swap the last two axes of ``lhs`` first.
+        transpose_b: Swap those of ``rhs`` first.
+        forward_stype: None or "default", since the result is dense.
+
+    Example:
+        >>> nd.batch_dot(nd.ones((8, 2, 3)), nd.ones((8, 5, 3)), transpose_b=True).shape
+        (8, 2, 5)
+    """
     return product(torch.matmul, lhs.mT if transpose_a else lhs, rhs.mT if transpose_b else rhs)
 
 

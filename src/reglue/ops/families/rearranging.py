@@ -29,7 +29,16 @@ def _permuted(shapes: Shapes, order_for_rank: Callable[[int], Shape]) -> Shape:
 
 @op("transpose")
 def transpose(data: Tensor, *, axes: Shape = ()) -> Tensor:
-    """Put the axes in the order ``axes``, by default in reverse."""
+    """Put the axes in the order ``axes``, by default in reverse.
+
+    Args:
+        data: The input.
+        axes: For each axis of the result, the axis of ``data`` that it comes from.
+
+    Example:
+        >>> nd.transpose(nd.zeros((2, 3, 4)), axes=(2, 0, 1)).shape
+        (4, 2, 3)
+    """
     return data.permute(axes or tuple(reversed(range(data.dim()))))
 
 
@@ -53,7 +62,17 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("SwapAxis", aliases=["swapaxes", "_npi_swapaxes"])
 def swap_axes(data: Tensor, *, dim1: int = 0, dim2: int = 0) -> Tensor:
-    """Exchange two axes."""
+    """Exchange two axes.
+
+    Args:
+        data: The input.
+        dim1: One axis.
+        dim2: The other.
+
+    Example:
+        >>> nd.swapaxes(nd.zeros((2, 3, 4)), 0, 1).shape
+        (3, 2, 4)
+    """
     return data.transpose(dim1, dim2)
 
 
@@ -68,7 +87,16 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("reverse", aliases=["flip"])
 def reverse(data: Tensor, *, axis: Shape) -> Tensor:
-    """Reverse the order of the elements along each of ``axis``."""
+    """Reverse the order of the elements along each of ``axis``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        axis: An axis or several.
+
+    Example:
+        >>> nd.flip(nd.array([[1, 2], [3, 4]]), axis=1).asnumpy().tolist()
+        [[2.0, 1.0], [4.0, 3.0]]
+    """
     return data.flip(axis)
 
 
@@ -82,7 +110,16 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
 
 @op("tile", aliases=["_npi_tile"])
 def tile(data: Tensor, *, reps: tuple[Count, ...]) -> Tensor:
-    """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right."""
+    """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right.
+
+    Args:
+        data: The input.
+        reps: The number of copies along each axis. If there are more than axes, axes are added in front.
+
+    Example:
+        >>> nd.tile(nd.array([1, 2]), reps=(2, 2)).asnumpy().tolist()
+        [[1.0, 2.0, 1.0, 2.0], [1.0, 2.0, 1.0, 2.0]]
+    """
     return data.tile(reps)
 
 
@@ -97,7 +134,17 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("repeat", aliases=["_np_repeat"])
 def repeat(data: Tensor, *, repeats: Count, axis: int | None = None) -> Tensor:
-    """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array."""
+    """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array.
+
+    Args:
+        data: The input.
+        repeats: How often each element comes.
+        axis: The axis that grows. With None, the result is a vector.
+
+    Example:
+        >>> nd.repeat(nd.array([[1, 2]]), repeats=2, axis=1).asnumpy().tolist()
+        [[1.0, 1.0, 2.0, 2.0]]
+    """
     return data.repeat_interleave(repeats, axis)
 
 
@@ -118,7 +165,18 @@ def pad(
     pad_width: Shape,
     constant_value: float = 0.0,
 ) -> Tensor:
-    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
+    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn.
+
+    Args:
+        data: The input. "edge" and "reflect" take images or volumes, and leave their first two axes alone.
+        mode: "constant" adds ``constant_value``, "edge" repeats the border, and "reflect" mirrors at it.
+        pad_width: Two counts for each axis.
+        constant_value: The filling for "constant".
+
+    Example:
+        >>> nd.pad(nd.array([[[[1, 2, 3]]]]), mode="reflect", pad_width=(0, 0, 0, 0, 0, 0, 2, 0)).asnumpy().tolist()
+        [[[[3.0, 2.0, 1.0, 2.0, 3.0]]]]
+    """
     widths = [pad_width[2 * axis + side] for axis in reversed(range(data.dim())) for side in (0, 1)]
     if mode == "constant":
         return torch.nn.functional.pad(data, widths, value=constant_value)
@@ -216,7 +274,16 @@ def _broadcast_to_shape(source: Shape, shape: Shape) -> Shape:
 
 @op("broadcast_to", shape=lambda shapes, attrs: _broadcast_to_shape(shapes.ranked("data"), attrs.shape))
 def broadcast_to(data: Tensor, *, shape: Shape = ()) -> Tensor:
-    """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size."""
+    """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size.
+
+    Args:
+        data: The input.
+        shape: The shape of the result.
+
+    Example:
+        >>> nd.broadcast_to(nd.array([[1], [2]]), shape=(0, 2)).asnumpy().tolist()
+        [[1.0, 1.0], [2.0, 2.0]]
+    """
     return data.expand(_broadcast_to_shape(tuple(data.shape), shape))
 
 

@@ -108,9 +108,34 @@ def rnn(
 ) -> Tensor | list[Tensor]:
     """Run a stack of recurrent layers over ``data`` of shape (steps, batch, features).
 
-    ``parameters`` holds the weights of every layer and direction, then their biases. The states are
-    (layers * directions, batch, size). ``p`` is the dropout between layers. Beyond a sample's ``sequence_length`` its
-    output is zero and its states stand still. An LSTM can project its output, and clip its memory at each step.
+    The output is (steps, batch, directions * size), where size is ``projection_size`` if given, or else ``state_size``.
+
+    Args:
+        data: The sequences.
+        parameters: One vector. For each layer and direction in turn it has the input weights, then the recurrent ones.
+            The biases follow in the same order. ``sym.RNN(...).infer_shape`` gives its length.
+        state: The first hidden state, of shape (num_layers * directions, batch, size).
+        state_cell: Only for an LSTM: the first memory, of shape (num_layers * directions, batch, state_size).
+        sequence_length: With ``use_sequence_length``, the steps of each example, of shape (batch,). Beyond them its
+            output is zero and its states stand still.
+        state_size: The number of hidden units.
+        num_layers: How many layers to stack.
+        bidirectional: Run each layer in both directions, and join the two outputs.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        p: The dropout between layers, in training.
+        state_outputs: Also return the last hidden state, and for an LSTM the last memory.
+        projection_size: For an LSTM, project the hidden state to this size.
+        lstm_state_clip_min: With the next one, the range to clip an LSTM's memory to at each step.
+        lstm_state_clip_max: The top of that range.
+        lstm_state_clip_nan: Whether clipping also replaces NaN.
+        use_sequence_length: Whether ``sequence_length`` is given.
+
+    Example:
+        >>> x, state = nd.ones((5, 2, 3)), nd.zeros((1, 2, 4))
+        >>> parameters = nd.zeros(3 * 4 * (3 + 4 + 2))  # three gates, each with two weights and two biases
+        >>> output, last = nd.RNN(x, parameters, state, mode="gru", state_size=4, num_layers=1, state_outputs=True)
+        >>> output.shape, last.shape
+        ((5, 2, 4), (1, 2, 4))
     """
     network = Network(mode, state_size, num_layers, 1 + bidirectional, projection_size)
     weights = network.unpack(parameters, data.shape[2])

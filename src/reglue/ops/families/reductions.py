@@ -46,11 +46,28 @@ def _reduction_shape(shapes: Shapes, attrs: Attrs) -> Shape:
     return reduced_shape(data, reduced_axes(len(data), attrs.axis, getattr(attrs, "exclude", False)), attrs.keepdims)
 
 
+_REFERENCE = """
+
+Args:
+    data: The input.
+    axis: An axis or several. Over all of them, the result has the shape (1,).
+    keepdims: Keep those axes, with size 1.
+    exclude: Reduce the axes that ``axis`` does not name.
+
+Example:
+    >>> x = nd.array([[1, 2], [3, 4]])
+    >>> nd.{0}(x).asnumpy().tolist(), nd.{0}(x, axis=1).asnumpy().tolist()
+    ([{1:.1f}], [{2:.1f}, {3:.1f}])"""
+_EXAMPLES = {"sum": (10, 3, 7), "mean": (2.5, 1.5, 3.5), "prod": (24, 2, 12), "max": (4, 2, 4), "min": (1, 1, 3)}
+
+
 def _declare(name: str, reducer: Reducer, result: str, *aliases: str, **facts: Any) -> None:
     def kernel(data: Tensor, *, axis: Shape | None = None, keepdims: bool = False, exclude: bool = False) -> Tensor:
         return _reduce(reducer, data, reduced_axes(data.dim(), axis, exclude), keepdims)
 
     doc = f"Return {result} over ``axis``, by default over all axes. With ``exclude``, over all the other axes."
+    if name in _EXAMPLES:
+        doc += _REFERENCE.format(name, *_EXAMPLES[name])
     record = op(name, aliases=aliases, shape=_reduction_shape, doc=doc, **facts)(kernel)
 
     @record.specializes
@@ -143,7 +160,19 @@ def norm(
     out_dtype: torch.dtype | None = None,
     keepdims: bool = False,
 ) -> Tensor:
-    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
+    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them.
+
+    Args:
+        data: The input.
+        ord: 1 for the sum of the magnitudes, or 2 for the root of the sum of the squares.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        out_dtype: The type of the result, by default that of ``data``.
+        keepdims: Keep those axes, with size 1.
+
+    Example:
+        >>> nd.norm(nd.array([[3, 4], [0, 1]]), axis=1).asnumpy().tolist()
+        [5.0, 1.0]
+    """
 
     def reducer(values: Tensor, axes: Shape, keep: bool) -> Any:
         return torch.linalg.vector_norm(values, ord, axes, keep)
@@ -191,7 +220,16 @@ def _declare_position(name: Literal["argmax", "argmin"], which: str) -> None:
         found: Tensor = find(data, axis, keepdims).to(data.dtype)
         return found if found.dim() or keepdims else found.reshape(1)
 
-    doc = f"Return the position of the first {which} element along ``axis``, in the dtype of ``data``."
+    doc = f"""Return the position of the first {which} element along ``axis``, in the dtype of ``data``.
+
+Args:
+    data: The input.
+    axis: The axis to search along, or None for the flattened array.
+    keepdims: Keep that axis, with size 1.
+
+Example:
+    >>> nd.{name}(nd.array([[5, 9, 1], [9, 1, 5]]), axis=1).asnumpy().tolist()
+    {[1.0, 0.0] if name == "argmax" else [2.0, 1.0]}"""
     op(name, shape=_position_shape, differentiable=False, doc=doc)(kernel)
 
 

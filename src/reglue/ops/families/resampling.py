@@ -33,8 +33,20 @@ def upsampling(
 ) -> Tensor:
     """Enlarge images ``scale`` times.
 
-    ``"nearest"`` repeats pixels. It brings further inputs to the same size, and joins or adds them. ``"bilinear"``
-    takes the data and a weight, and applies a deconvolution to each of the ``num_filter`` channels.
+    Args:
+        *data: Images of shape (batch, channels, height, width). "nearest" takes one or more, and brings all to the size
+            that the first gets. "bilinear" takes one, and then a weight of shape (channels, 1, k, k), where k is ``2 *
+            scale - scale % 2``.
+        scale: The factor for the height and the width.
+        num_filter: For "bilinear", the number of channels.
+        sample_type: "nearest" repeats pixels, and "bilinear" applies a deconvolution to each channel.
+        multi_input_mode: For several inputs, "concat" joins their channels, and "sum" adds them.
+        num_args: The number of inputs, which is filled in from the call.
+        workspace: Has no effect, since torch manages the scratch memory.
+
+    Example:
+        >>> nd.UpSampling(nd.array([[[[1, 2]]]]), scale=2, sample_type="nearest").asnumpy().tolist()
+        [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
     """
     if sample_type == "bilinear":
         return torch.conv_transpose2d(data[0], data[1], stride=scale, padding=scale // 2, groups=len(data[1]))

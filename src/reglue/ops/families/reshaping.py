@@ -93,10 +93,31 @@ def _codes(shape: Shape, target_shape: Shape, keep_highest: bool) -> Shape:
 def reshape(
     data: Tensor, *, shape: Shape = (), reverse: bool = False, target_shape: Shape = (), keep_highest: bool = False
 ) -> Tensor:
-    """Give ``data`` a new shape, which may use these codes.
+    """Give ``data`` a new shape, in which 0 and negative numbers are codes.
 
-    0 keeps an axis, -1 takes whatever is left, -2 keeps all remaining axes, -3 merges two axes, and -4 splits one
-    into the two sizes that follow. With ``reverse``, codes and axes are paired from the right.
+    The items of ``shape`` are paired with the axes of ``data`` from the left. A positive item is a size, and:
+
+    - 0 keeps the size of its axis.
+    - -1 takes whatever size is left. There may be one.
+    - -2 keeps all the remaining axes.
+    - -3 merges two axes.
+    - -4 splits one axis into the two sizes that follow, one of which may be -1.
+
+    This function makes a copy, and the method ``NDArray.reshape`` makes a view.
+
+    Args:
+        data: The input.
+        shape: The sizes and codes.
+        reverse: Pair the items with the axes from the right.
+        target_shape: The old form of ``shape``, in which 0 takes whatever size is left.
+        keep_highest: With ``target_shape``, keep the first axis whatever the first item is.
+
+    Example:
+        >>> x = nd.zeros((2, 3, 4))
+        >>> [nd.reshape(x, shape).shape for shape in [(0, -1), (-3, -2), (0, 0, -4, 2, -1)]]
+        [(2, 12), (6, 4), (2, 3, 2, 2)]
+        >>> nd.reshape(x, (-1, 0), reverse=True).shape
+        (6, 4)
     """
     return data.reshape(reshaped(tuple(data.shape), _codes(shape, target_shape, keep_highest), reverse))
 
@@ -158,7 +179,15 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("Flatten", aliases=["flatten", "_npx_batch_flatten"])
 def flatten(data: Tensor) -> Tensor:
-    """Merge every axis after the first."""
+    """Merge every axis after the first.
+
+    Args:
+        data: Of shape (batch, ...). The result is a matrix.
+
+    Example:
+        >>> nd.flatten(nd.zeros((2, 3, 4))).shape
+        (2, 12)
+    """
     return data.flatten(1) if data.dim() > 1 else data.reshape(-1, 1)
 
 
@@ -170,7 +199,16 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("expand_dims", aliases=["_npi_expand_dims"])
 def expand_dims(data: Tensor, *, axis: int) -> Tensor:
-    """Insert an axis of size 1 at ``axis``."""
+    """Insert an axis of size 1 at ``axis``.
+
+    Args:
+        data: The input.
+        axis: The place of the new axis in the result. -1 puts it last.
+
+    Example:
+        >>> nd.expand_dims(nd.zeros((2, 3)), axis=1).shape
+        (2, 1, 3)
+    """
     return data.unsqueeze(axis)
 
 
@@ -196,7 +234,17 @@ def squeezed(shape: Shape, axis: Shape | None) -> Shape:
 @fixed_shape
 @op("squeeze")
 def squeeze(data: Tensor, *, axis: Shape | None = None) -> Tensor:
-    """Remove the given axes of size 1, or all of them. One axis always stays."""
+    """Remove the given axes of size 1, or all of them. One axis always stays.
+
+    Args:
+        data: The input.
+        axis: An axis or several, each of which must have size 1.
+
+    Example:
+        >>> x = nd.zeros((1, 3, 1))
+        >>> nd.squeeze(x).shape, nd.squeeze(x, axis=0).shape
+        ((3,), (3, 1))
+    """
     return data.reshape(squeezed(tuple(data.shape), axis) or (1,))
 
 

@@ -65,7 +65,19 @@ def sequence_mask(
     value: float = 0.0,
     axis: int = 0,
 ) -> Tensor:
-    """Set the steps beyond each sequence's length to ``value``."""
+    """Set the steps beyond each sequence's length to ``value``.
+
+    Args:
+        data: Of shape (steps, batch, ...), which the result keeps.
+        sequence_length: The steps of each example, of shape (batch,).
+        use_sequence_length: Whether ``sequence_length`` is given. If not, the result is ``data``.
+        value: What to put in the other steps.
+        axis: The axis of the steps: 0, or 1 for (batch, steps, ...).
+
+    Example:
+        >>> nd.SequenceMask(nd.ones((2, 3)), nd.array([1, 2]), use_sequence_length=True, axis=1).asnumpy().tolist()
+        [[1.0, 0.0, 0.0], [1.0, 1.0, 0.0]]
+    """
     if sequence_length is None:
         return data
     beyond = torch.arange(data.shape[axis], device=data.device)[:, None] >= sequence_length.long()
@@ -78,7 +90,19 @@ def sequence_mask(
 def sequence_last(
     data: Tensor, sequence_length: Tensor | None = None, *, use_sequence_length: bool = False, axis: int = 0
 ) -> Tensor:
-    """Take the last step of each sequence."""
+    """Take the last step of each sequence.
+
+    Args:
+        data: Of shape (steps, batch, ...). The result is (batch, ...).
+        sequence_length: The steps of each example, of shape (batch,).
+        use_sequence_length: Whether ``sequence_length`` is given. If not, every sequence has all the steps.
+        axis: The axis of the steps: 0, or 1 for (batch, steps, ...).
+
+    Example:
+        >>> x = nd.array([[1, 2, 3], [4, 5, 6]])
+        >>> nd.SequenceLast(x, nd.array([1, 3]), use_sequence_length=True, axis=1).asnumpy().tolist()
+        [1.0, 6.0]
+    """
     if sequence_length is None:
         return data.select(axis, -1)
     last = (checked_lengths(sequence_length, data.shape[axis]) - 1).clamp_min(0)

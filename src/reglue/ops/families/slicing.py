@@ -35,7 +35,19 @@ def _box_shape(shapes: Shapes, attrs: Attrs) -> Shape:
 
 @op("slice", aliases=["crop", "_npi_slice", "_npx_slice", "_sparse_slice"], shape=_box_shape)
 def slice_box(data: Tensor, *, begin: Bounds, end: Bounds, step: Bounds = ()) -> Tensor:
-    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
+    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``.
+
+    Args:
+        data: The input. The axes that the bounds do not reach stay whole.
+        begin: The first position on each axis. Here and in ``end``, None is open, and a negative number counts from the
+            end.
+        end: The position to stop before.
+        step: The step on each axis, by default 1.
+
+    Example:
+        >>> nd.slice(nd.arange(12).reshape(3, 4), begin=(1, None), end=(None, None), step=(1, 2)).asnumpy().tolist()
+        [[4.0, 6.0], [8.0, 10.0]]
+    """
     result: Tensor = subscript.index(data, key=_key(begin, end, step), scalars=True)
     return result
 
@@ -78,7 +90,18 @@ def _(shapes: Shapes, attrs: Attrs) -> Shape | None:
 
 @op("slice_axis")
 def slice_axis(data: Tensor, *, axis: int, begin: int, end: int | None) -> Tensor:
-    """Keep the positions from ``begin`` up to ``end`` along one axis."""
+    """Keep the positions from ``begin`` up to ``end`` along one axis.
+
+    Args:
+        data: The input.
+        axis: The axis to cut.
+        begin: The first position. A negative one counts from the end.
+        end: The position to stop before, or None for the end.
+
+    Example:
+        >>> nd.slice_axis(nd.array([[1, 2, 3]]), axis=1, begin=-2, end=None).asnumpy().tolist()
+        [[2.0, 3.0]]
+    """
     return data[(slice(None),) * (axis % data.dim()) + (slice(begin, end),)]
 
 
@@ -114,7 +137,17 @@ def _like_shape(data: Shape, like: Shape, axes: Shape) -> Shape:
     no_gradient=["shape_like"],
 )
 def slice_like(data: Tensor, shape_like: Tensor, *, axes: Shape = ()) -> Tensor:
-    """Keep the start of each of ``axes``, by default of all axes, so that it has the size it has in ``shape_like``."""
+    """Keep the start of each of ``axes``, by default of all axes, so that it has the size it has in ``shape_like``.
+
+    Args:
+        data: The input.
+        shape_like: An array of which only the shape is used.
+        axes: The axes to cut.
+
+    Example:
+        >>> nd.slice_like(nd.zeros((4, 5)), nd.zeros((2, 3)), axes=(1,)).shape
+        (4, 3)
+    """
     return data[tuple(map(slice, _like_shape(tuple(data.shape), tuple(shape_like.shape), axes)))]
 
 

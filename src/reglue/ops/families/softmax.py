@@ -61,7 +61,20 @@ def softmax(
 ) -> Tensor:
     """Turn ``data / temperature`` into probabilities along ``axis``.
 
-    With ``use_length``, only the first ``length`` entries of each row take part, and the others are 0.
+    Args:
+        data: The scores, whose shape the result keeps.
+        length: With ``use_length``, how many entries of each row take part. The others become 0. It has the shape of
+            ``data`` without ``axis``.
+        axis: The axis along which the result adds up to 1.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Whether ``length`` is given.
+
+    Example:
+        >>> nd.softmax(nd.ones((1, 4))).asnumpy().tolist()
+        [[0.25, 0.25, 0.25, 0.25]]
+        >>> nd.softmax(nd.ones((1, 4)), nd.array([2], dtype="int32"), use_length=True).asnumpy().tolist()
+        [[0.5, 0.5, 0.0, 0.0]]
     """
     logits = _logits(data, temperature, dtype)
     if length is None:
@@ -83,7 +96,19 @@ def log_softmax(
     dtype: torch.dtype | None = None,
     use_length: bool | None = False,
 ) -> Tensor:
-    """Compute the logarithm of ``softmax`` without losing small probabilities."""
+    """Compute the logarithm of ``softmax`` without losing small probabilities.
+
+    Args:
+        data: The scores, whose shape the result keeps.
+        axis: The axis of the classes.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Must be False, as only ``softmax`` takes lengths.
+
+    Example:
+        >>> nd.log_softmax(nd.array([0, 1000])).asnumpy().tolist()
+        [-1000.0, 0.0]
+    """
     result = torch.log_softmax(_logits(data, temperature, dtype), axis)
     return result if dtype is None else result.to(dtype)
 

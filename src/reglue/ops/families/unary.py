@@ -138,7 +138,17 @@ _declare_gradient("tanh", _by_output("tanh"), torch.tanh, torch.tanh_)
 
 @op("clip", aliases=["_npi_clip", "_sparse_clip"], shape=rules.same_shape, elementwise=True, fresh=True)
 def clip(data: Tensor, *, a_min: float, a_max: float) -> Tensor:
-    """Limit each element to the range from ``a_min`` to ``a_max``."""
+    """Limit each element to the range from ``a_min`` to ``a_max``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        a_min: The lowest value.
+        a_max: The highest value.
+
+    Example:
+        >>> nd.clip(nd.array([-5, 1, 5]), 0, 2).asnumpy().tolist()
+        [0.0, 1.0, 2.0]
+    """
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
     low, high = max(a_min, limits.min), min(a_max, limits.max)
     if data.is_floating_point():  # a bound that the type cannot hold leaves that side open
@@ -154,7 +164,16 @@ def hard_sigmoid(data: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tens
 
 @op("smooth_l1", aliases=["_npx_smooth_l1"], shape=rules.same_shape, widen="integers")
 def smooth_l1(data: Tensor, *, scalar: float = 1.0) -> Tensor:
-    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
+    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it.
+
+    Args:
+        data: The errors, whose shape the result keeps.
+        scalar: Near 0 the result is ``(scalar * data) ** 2 / 2``, and further out ``|data| - 0.5 / scalar**2``.
+
+    Example:
+        >>> nd.smooth_l1(nd.array([0.5, -3]), scalar=1).asnumpy().tolist()
+        [0.125, 2.5]
+    """
     if not (curvature := scalar * scalar):
         return data * data * 0
     return torch.nn.functional.smooth_l1_loss(data, torch.zeros_like(data), reduction="none", beta=1 / curvature)
