@@ -39,34 +39,83 @@ Arrays = NDArray | Sequence[NDArray]
 
 
 def record(train_mode: bool = True) -> tape.ModeScope:
-    """Within this scope, operations are kept so that they can be differentiated."""
+    """Within this scope, operations are kept so that they can be differentiated.
+
+    Only what is computed from a variable is kept: an array with ``attach_grad``, or a parameter. The scope applies to
+    this thread alone.
+
+    Args:
+        train_mode: Whether Dropout, BatchNorm and their like behave as in training.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = x**3
+        >>> y.backward()
+        >>> x.grad.asnumpy().tolist()
+        [3.0, 12.0]
+    """
     return tape.ModeScope(recording=True, training=train_mode)
 
 
 def pause(train_mode: bool = False) -> tape.ModeScope:
-    """Within this scope, nothing is recorded."""
+    """Within this scope, nothing is recorded, even inside ``record``.
+
+    Args:
+        train_mode: Whether Dropout, BatchNorm and their like behave as in training.
+
+    Example:
+        >>> with autograd.record(), autograd.pause():
+        ...     print(autograd.is_recording(), autograd.is_training())
+        False False
+    """
     return tape.ModeScope(recording=False, training=train_mode)
 
 
 def train_mode() -> tape.ModeScope:
-    """Within this scope, Dropout, BatchNorm and their like behave as in training."""
+    """Within this scope, Dropout, BatchNorm and their like behave as in training.
+
+    Example:
+        >>> with autograd.train_mode():
+        ...     print(autograd.is_recording(), autograd.is_training())
+        False True
+    """
     return tape.ModeScope(recording=None, training=True)
 
 
 def predict_mode() -> tape.ModeScope:
-    """Within this scope, Dropout, BatchNorm and their like behave as in prediction."""
+    """Within this scope, Dropout, BatchNorm and their like behave as in prediction.
+
+    Example:
+        >>> with autograd.record(), autograd.predict_mode():
+        ...     print(autograd.is_recording(), autograd.is_training())
+        True False
+    """
     return tape.ModeScope(recording=None, training=False)
 
 
 def is_recording() -> bool:
-    """Return whether this thread is recording."""
+    """Return whether this thread is recording.
+
+    Example:
+        >>> with autograd.record():
+        ...     print(autograd.is_recording())
+        True
+    """
     if state.trace is not None:
         state.trace.read_mode("recording")
     return state.recording
 
 
 def is_training() -> bool:
-    """Return whether this thread is in training mode."""
+    """Return whether this thread is in training mode.
+
+    Example:
+        >>> with autograd.record(train_mode=False):
+        ...     print(autograd.is_training())
+        False
+    """
     if state.trace is not None:
         state.trace.read_mode("training")
     return state.training
@@ -102,7 +151,22 @@ def _arrays(given: Any, optional: bool = False) -> list[Any]:
 
 @entry_point
 def mark_variables(variables: Arrays, gradients: Arrays, grad_reqs: str | Sequence[str] = "write") -> None:
-    """Make arrays variables, whose gradients will go to the given arrays."""
+    """Make arrays variables, whose gradients will go to the given arrays.
+
+    Args:
+        variables: An array, or a list of them.
+        gradients: For each, an array of the same shape.
+        grad_reqs: "write", "add" or "null", for all of them or as a list.
+
+    Example:
+        >>> x, gradient = nd.array([3]), nd.array([100])
+        >>> autograd.mark_variables(x, gradient, "add")
+        >>> with autograd.record():
+        ...     y = x * x
+        >>> y.backward()
+        >>> gradient.asnumpy().tolist()
+        [106.0]
+    """
     variables, gradients = _arrays(variables), _arrays(gradients)
     requests = [grad_reqs] * len(variables) if isinstance(grad_reqs, str) else grad_reqs
     for variable, gradient, request in zip(variables, gradients, requests, strict=True):
@@ -116,7 +180,23 @@ def backward(
     retain_graph: bool = False,
     train_mode: bool = True,
 ) -> None:
-    """Compute the gradient of the sum of ``heads``, each weighted by its head gradient, for every variable."""
+    """Compute the gradient of the sum of ``heads``, each weighted by its head gradient, for every variable.
+
+    Args:
+        heads: A recorded array or a list of them, such as the loss on each device.
+        head_grads: For each head, weights in its shape, or None for ones.
+        retain_graph: Keep what was recorded, so that ``backward`` can be called again.
+        train_mode: What ``is_training()`` says to custom gradients during the pass.
+
+    Example:
+        >>> x = nd.array([3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     losses = [x * x, 10 * x]
+        >>> autograd.backward(losses)
+        >>> x.grad.asnumpy().tolist()
+        [16.0]
+    """
     tape.backward(_arrays(heads), None if head_grads is None else _arrays(head_grads, True), retain_graph, train_mode)
 
 
@@ -129,7 +209,25 @@ def grad(
     create_graph: bool = False,
     train_mode: bool = True,
 ) -> list[NDArray]:
-    """Return the gradients for ``variables`` as a list of new arrays. With ``create_graph`` they are recorded too."""
+    """Return the gradients for ``variables`` as a list of new arrays. Their ``grad`` stays as it is.
+
+    Args:
+        heads: A recorded array, or a list of them.
+        variables: An array with ``attach_grad``, or a list of them.
+        head_grads: For each head, weights in its shape, or None for ones.
+        retain_graph: Keep what was recorded, so that it can be used again. By default this is ``create_graph``.
+        create_graph: Record the gradients too, so that they can be differentiated in turn.
+        train_mode: What ``is_training()`` says to custom gradients during the pass.
+
+    Example:
+        >>> x = nd.array([2])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     (slope,) = autograd.grad(x**3, [x], create_graph=True)
+        >>> slope.backward()
+        >>> slope.asnumpy().tolist(), x.grad.asnumpy().tolist()
+        ([12.0], [12.0])
+    """
     weights = None if head_grads is None else _arrays(head_grads, True)
     retain = create_graph if retain_graph is None else retain_graph
     found: list[Any] = tape.gradients(_arrays(heads), _arrays(variables), weights, retain, create_graph, train_mode)
@@ -143,7 +241,23 @@ def get_symbol(x: NDArray) -> Symbol:
 
 
 class Function:
-    """A computation with its own gradient. Define ``forward`` and ``backward``; call each instance once."""
+    """A computation with its own gradient. Define ``forward`` and ``backward``; call each instance once.
+
+    Example:
+        >>> class StraightThrough(autograd.Function):
+        ...     def forward(self, x):
+        ...         return x.round()
+        ...
+        ...     def backward(self, gradient):
+        ...         return gradient
+        >>> x = nd.array([0.7])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = 5 * StraightThrough()(x)
+        >>> y.backward()
+        >>> y.asnumpy().tolist(), x.grad.asnumpy().tolist()
+        ([5.0], [5.0])
+    """
 
     _used = False
     saved_tensors: tuple[Any, ...] = ()

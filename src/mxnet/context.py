@@ -12,7 +12,15 @@ Context.__module__ = __name__  # pickles and GluonTS's files name the class, and
 
 
 def cpu(device_id: int = 0) -> Context:
-    """Return a CPU context. All of them use the same cores, but each holds its own copy of a parameter."""
+    """Return a CPU context. All of them use the same cores, but each holds its own copy of a parameter.
+
+    Args:
+        device_id: Any number. Several let a program for several GPUs be tried on a CPU.
+
+    Example:
+        >>> mx.cpu(), mx.cpu(1) == mx.cpu(0)
+        (cpu(0), False)
+    """
     return Context("cpu", device_id)
 
 
@@ -22,7 +30,15 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """Return the context of a CUDA device."""
+    """Return the context of a CUDA device. A missing one is only noticed when an array is put there.
+
+    Args:
+        device_id: The number of the device, below ``mx.context.num_gpus()``.
+
+    Example:
+        >>> mx.gpu(1).device_id
+        1
+    """
     return Context("gpu", device_id)
 
 

@@ -19,7 +19,22 @@ __all__ = ["seed"]
 
 @entry_point
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
-    """Restart the random numbers of every context, each differently, or those of ``ctx`` alone."""
+    """Restart the random numbers of every context, each differently, or those of ``ctx`` alone.
+
+    The numbers are not those that MXNet drew for the same seed. Python's ``random`` and NumPy have their own seeds, and
+    the shuffling of ``NDArrayIter`` and the augmenters of ``mx.image`` draw from those.
+
+    Args:
+        seed_state: Any integer.
+        ctx: A context, or "all".
+
+    Example:
+        >>> mx.random.seed(7)
+        >>> first = nd.random.uniform().asscalar()
+        >>> mx.random.seed(7)
+        >>> bool(nd.random.uniform().asscalar() == first)
+        True
+    """
     if not isinstance(seed_state, int | np.integer):
         raise MXNetValueError(f"seed_state must be an integer, but it is {seed_state!r}.")
     leave_trace("seeds the random numbers")

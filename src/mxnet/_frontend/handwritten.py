@@ -99,11 +99,32 @@ class Common(Namespace[A]):
         stype: str | None = None,
         **kwargs: Any,
     ) -> A:
-        """Return an array of zeros, float32 by default."""
+        """Return an array of zeros, float32 by default.
+
+        Args:
+            shape: The size of each axis, or one number for a vector.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+            stype: "csr" or "row_sparse" for a sparse array.
+
+        Example:
+            >>> nd.zeros((1, 2)).asnumpy().tolist()
+            [[0.0, 0.0]]
+        """
         return self._create("_zeros", ctx, dtype, stype, shape=shape, **kwargs)
 
     def ones(self, shape: Shape, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> A:
-        """Return an array of ones, float32 by default."""
+        """Return an array of ones, float32 by default.
+
+        Args:
+            shape: The size of each axis, or one number for a vector.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+
+        Example:
+            >>> nd.ones(2, dtype="int32").asnumpy().tolist()
+            [1, 1]
+        """
         return self._create("_ones", ctx, dtype, shape=shape, **kwargs)
 
     def full(
@@ -115,13 +136,37 @@ class Common(Namespace[A]):
         out: A | None = None,
         **kwargs: Any,
     ) -> A:
-        """Return an array in which every element is ``val``."""
+        """Return an array in which every element is ``val``.
+
+        Args:
+            shape: The size of each axis, or one number for a vector.
+            val: The number to fill it with.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+            out: An array to write the result to.
+
+        Example:
+            >>> nd.full((1, 2), 7).asnumpy().tolist()
+            [[7.0, 7.0]]
+        """
         return self._create("_full", ctx, dtype, shape=shape, value=val, out=out, **kwargs)
 
     def eye(
         self, N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any
     ) -> A:
-        """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
+        """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``.
+
+        Args:
+            N: The number of rows.
+            M: The number of columns, or 0 for a square.
+            k: 0 for the main diagonal, and more for one above it.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+
+        Example:
+            >>> nd.eye(2, 3, k=1).asnumpy().tolist()
+            [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+        """
         return self._create("_eye", ctx, dtype, N=N, M=M, k=k, **kwargs)
 
     def arange(
@@ -135,7 +180,21 @@ class Common(Namespace[A]):
         dtype: DType | None = None,
         **kwargs: Any,
     ) -> A:
-        """Count from ``start`` up to ``stop``, giving each value ``repeat`` times."""
+        """Count from ``start`` up to ``stop``, giving each value ``repeat`` times.
+
+        Args:
+            start: The first value. Without ``stop``, this is the end, and the count starts at 0.
+            stop: The end, which is left out.
+            step: The distance between values.
+            repeat: How often each value comes.
+            infer_range: For a symbol without ``stop``, take the length from how the result is used.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+
+        Example:
+            >>> nd.arange(3).asnumpy().tolist(), nd.arange(2, 6, 2, repeat=2).asnumpy().tolist()
+            ([0.0, 1.0, 2.0], [2.0, 2.0, 4.0, 4.0])
+        """
         attrs: dict[str, Any] = {
             "start": start,
             "stop": stop,
@@ -155,7 +214,20 @@ class Common(Namespace[A]):
         dtype: DType | None = None,
         **kwargs: Any,
     ) -> A:
-        """Return ``num`` evenly spaced values from ``start`` to ``stop``."""
+        """Return ``num`` evenly spaced values from ``start`` to ``stop``.
+
+        Args:
+            start: The first value.
+            stop: The end.
+            num: The number of values.
+            endpoint: Whether ``stop`` is the last of them.
+            ctx: Where to put it, by default on the current context.
+            dtype: The type of the elements, by default float32.
+
+        Example:
+            >>> nd.linspace(0, 1, 3).asnumpy().tolist()
+            [0.0, 0.5, 1.0]
+        """
         return self._create("_linspace", ctx, dtype, start=start, stop=stop, num=num, endpoint=endpoint, **kwargs)
 
     def split_v2(self, ary: A, indices_or_sections: Shape, axis: int = 0, squeeze_axis: bool = False) -> Any:

@@ -152,7 +152,17 @@ class Methods(Fluent):
 
     @entry_point
     def reshape(self, *shape: Shape, **kwargs: Any) -> Self:
-        """Return a view with another shape, which may use the codes of the ``reshape`` operator."""
+        """Return a view with another shape, which may use the codes of ``nd.reshape``, such as -1 and 0.
+
+        Args:
+            *shape: The sizes, as a tuple or as separate arguments. The keywords ``shape`` and ``reverse`` are taken
+                too.
+
+        Example:
+            >>> x = nd.zeros((2, 3, 4))
+            >>> x.reshape(6, 4).shape, x.reshape((0, -1)).shape
+            ((6, 4), (2, 12))
+        """
         if shape and isinstance(shape[0], list | tuple):
             kwargs.update(zip(("shape", "reverse"), (tuple(shape[0]), *shape[1:])))
         elif shape:
@@ -163,22 +173,57 @@ class Methods(Fluent):
 
     @entry_point
     def flatten(self, inplace: bool = False, **kwargs: Any) -> Self:
-        """Merge every axis after the first. The result is a copy, or with ``inplace`` a view."""
+        """Merge every axis after the first, which gives a matrix.
+
+        Args:
+            inplace: Return a view instead of a copy.
+
+        Example:
+            >>> nd.zeros((2, 3, 4)).flatten().shape
+            (2, 12)
+        """
         return self._apply("flatten", view=inplace, **kwargs)
 
     @entry_point
     def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Self:
-        """Insert an axis of size 1. The result is a copy, or with ``inplace`` a view."""
+        """Insert an axis of size 1.
+
+        Args:
+            axis: The place of the new axis in the result. -1 puts it last.
+            inplace: Return a view instead of a copy.
+
+        Example:
+            >>> nd.zeros((2, 3)).expand_dims(0).shape
+            (1, 2, 3)
+        """
         return self._apply("expand_dims", view=inplace, axis=axis, **kwargs)
 
     @entry_point
     def squeeze(self, axis: Axes = None, inplace: bool = False, **kwargs: Any) -> Self:
-        """Remove axes of size 1. The result is a copy, or with ``inplace`` a view."""
+        """Remove axes of size 1.
+
+        Args:
+            axis: An axis or several, by default all that have size 1.
+            inplace: Return a view instead of a copy.
+
+        Example:
+            >>> nd.zeros((1, 3, 1)).squeeze(-1).shape
+            (1, 3)
+        """
         return self._apply("squeeze", view=inplace, axis=axis, **kwargs)
 
     @entry_point
     def astype(self, dtype: DType, copy: bool = True, **kwargs: Any) -> Self:
-        """Convert to ``dtype``. Without ``copy``, an array that has that type already is returned itself."""
+        """Convert the elements to another type. Conversion to an integer truncates.
+
+        Args:
+            dtype: A name such as "int32", or a NumPy type.
+            copy: If False, an array that has that type already is returned itself.
+
+        Example:
+            >>> nd.array([1.9, -1.9]).astype("int32").asnumpy().tolist()
+            [1, -1]
+        """
         if not copy and self._has_dtype(dtype):
             return self
         return self._apply("cast", dtype=dtype, **kwargs)

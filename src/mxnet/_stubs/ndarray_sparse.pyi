@@ -8,17 +8,107 @@ from mxnet._frontend.types import DType, Flag, Int, Scalar, Shape
 from mxnet.ndarray.ndarray import NDArray
 
 def ElementWiseSum(*args: NDArray, num_args: Int = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Add any number of arrays of one shape."""
+    """Add any number of arrays of one shape.
+
+    Args:
+        *args: The arrays, as separate arguments.
+        num_args: Their number, which is filled in from the call.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> nd.add_n(x, x, x).asnumpy().tolist()
+        [3.0, 6.0]
+    """
 def Embedding(data: NDArray, weight: NDArray, input_dim: Int = ..., output_dim: Int = ..., dtype: DType = ..., sparse_grad: Flag = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
+    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row.
+
+    Args:
+        data: Indices of any shape and dtype. The result has this shape, followed by ``output_dim``.
+        weight: The table, of shape (input_dim, output_dim).
+        input_dim: The number of rows, such as the size of a vocabulary.
+        output_dim: The length of a row.
+        dtype: The type that inference gives ``weight``, if nothing else decides it.
+        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> table = nd.array([[0, 0], [1, 10], [2, 20]])
+        >>> nd.Embedding(nd.array([2, 1]), table, input_dim=3, output_dim=2).asnumpy().tolist()
+        [[2.0, 20.0], [1.0, 10.0]]
+    """
 def FullyConnected(data: NDArray, weight: NDArray, bias: NDArray | None = None, num_hidden: Int = ..., no_bias: Flag = False, flatten: Flag = True, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
+    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features.
+
+    (batch, ...) becomes (batch, num_hidden). Without ``flatten``, (..., features) becomes (..., num_hidden).
+
+    Args:
+        data: The input.
+        weight: Of shape (num_hidden, features).
+        bias: Of shape (num_hidden,).
+        num_hidden: The number of outputs for each example.
+        no_bias: Leave ``bias`` out.
+        flatten: Whether to merge all axes after the first. If not, only the last axis holds features.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, weight = nd.array([[1, 2]]), nd.array([[1, 0], [0, 1], [1, 1]])
+        >>> nd.FullyConnected(x, weight, nd.ones(3), num_hidden=3).asnumpy().tolist()
+        [[2.0, 3.0, 4.0]]
+        >>> sym.FullyConnected(sym.var("x"), num_hidden=3, name="fc").list_arguments()
+        ['x', 'fc_weight', 'fc_bias']
+    """
 def LinearRegressionOutput(data: NDArray, label: NDArray, grad_scale: Scalar = 1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Output ``data``, and train it by half its mean squared error per row."""
+    """Output ``data``, and train it by half its mean squared error per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.LinearRegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def LogisticRegressionOutput(data: NDArray, label: NDArray, grad_scale: Scalar = 1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row."""
+    """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.LogisticRegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def MAERegressionOutput(data: NDArray, label: NDArray, grad_scale: Scalar = 1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Output ``data``, and train it by its mean absolute error per row."""
+    """Output ``data``, and train it by its mean absolute error per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.MAERegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def abs(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its magnitude."""
 def adagrad_update(weight: NDArray, grad: NDArray, history: NDArray, lr: Scalar = ..., epsilon: Scalar = 1e-07, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -26,7 +116,20 @@ def adagrad_update(weight: NDArray, grad: NDArray, history: NDArray, lr: Scalar 
 def adam_update(weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
 def add_n(*args: NDArray, num_args: Int = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Add any number of arrays of one shape."""
+    """Add any number of arrays of one shape.
+
+    Args:
+        *args: The arrays, as separate arguments.
+        num_args: Their number, which is filled in from the call.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> nd.add_n(x, x, x).asnumpy().tolist()
+        [3.0, 6.0]
+    """
 def arccos(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its inverse cosine."""
 def arccosh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -40,17 +143,89 @@ def arctan(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: 
 def arctanh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its inverse hyperbolic tangent."""
 def broadcast_add(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs + rhs`` with broadcasting."""
+    """Compute ``lhs + rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_add(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[5.0, 6.0], [9.0, 10.0]]
+    """
 def broadcast_div(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs / rhs`` with broadcasting."""
+    """Compute ``lhs / rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_div(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[4.0, 2.0], [8.0, 4.0]]
+    """
 def broadcast_minus(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs - rhs`` with broadcasting."""
+    """Compute ``lhs - rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_sub(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[3.0, 2.0], [7.0, 6.0]]
+    """
 def broadcast_mul(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs * rhs`` with broadcasting."""
+    """Compute ``lhs * rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_mul(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[4.0, 8.0], [8.0, 16.0]]
+    """
 def broadcast_plus(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs + rhs`` with broadcasting."""
+    """Compute ``lhs + rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_add(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[5.0, 6.0], [9.0, 10.0]]
+    """
 def broadcast_sub(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Compute ``lhs - rhs`` with broadcasting."""
+    """Compute ``lhs - rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_sub(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[3.0, 2.0], [7.0, 6.0]]
+    """
 def cast_storage(data: NDArray, stype: Literal['csr', 'default', 'row_sparse'] | str = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Any:
     """Return a copy of ``data`` with the storage type ``stype``."""
 def cbrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -58,9 +233,37 @@ def cbrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: st
 def ceil(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the next integer upwards."""
 def clip(data: NDArray, a_min: Scalar = ..., a_max: Scalar = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Limit each element to the range from ``a_min`` to ``a_max``."""
+    """Limit each element to the range from ``a_min`` to ``a_max``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        a_min: The lowest value.
+        a_max: The highest value.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.clip(nd.array([-5, 1, 5]), 0, 2).asnumpy().tolist()
+        [0.0, 1.0, 2.0]
+    """
 def concat(*data: NDArray, num_args: Int = ..., dim: Int = 1, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Join arrays along the axis ``dim``."""
+    """Join arrays along the axis ``dim``.
+
+    Args:
+        *data: The arrays, as separate arguments. Their sizes must agree on all other axes.
+        num_args: The number of arrays, which is filled in from the call.
+        dim: The axis to join along. Note that the default is 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.concat(nd.zeros((2, 3)), nd.zeros((2, 4))).shape
+        (2, 7)
+        >>> nd.concat(nd.array([1]), nd.array([2, 3]), dim=0).asnumpy().tolist()
+        [1.0, 2.0, 3.0]
+    """
 def cos(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its cosine."""
 def cosh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -70,7 +273,23 @@ def degrees(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name:
 def dot(lhs: NDArray, rhs: NDArray, transpose_a: Flag = False, transpose_b: Flag = False, forward_stype: Literal['csr', 'default', 'row_sparse'] | str | None = None, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
 
-    ``forward_stype`` chooses the storage type of the result.
+    (n, k) and (k, m) give the matrix product (n, m). Further axes are kept, so (a, b, k) and (k, c, d) give (a, b, c,
+    d). Two vectors give the shape (1,).
+
+    Args:
+        lhs: The left operand, dense or sparse.
+        rhs: The right operand.
+        transpose_a: Sum over the first axis of ``lhs`` instead.
+        transpose_b: Sum over the last axis of ``rhs`` instead.
+        forward_stype: The storage type of the result. By default it follows from those of the operands.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.dot(x, x, transpose_b=True).asnumpy().tolist()
+        [[5.0, 11.0], [11.0, 25.0]]
     """
 def elemwise_add(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Compute ``lhs + rhs`` for arrays of one shape."""
@@ -105,11 +324,41 @@ def log2(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: st
 def make_loss(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Output ``data``, and treat it as the loss: send back 1 for each element."""
 def mean(data: NDArray, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.mean(x).asnumpy().tolist(), nd.mean(x, axis=1).asnumpy().tolist()
+        ([2.5], [1.5, 3.5])
+    """
 def negative(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its negative."""
 def norm(data: NDArray, ord: Int = 2, axis: Shape | None = None, out_dtype: DType | None = None, keepdims: Flag = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
+    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them.
+
+    Args:
+        data: The input.
+        ord: 1 for the sum of the magnitudes, or 2 for the root of the sum of the squares.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        out_dtype: The type of the result, by default that of ``data``.
+        keepdims: Keep those axes, with size 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.norm(nd.array([[3, 4], [0, 1]]), axis=1).asnumpy().tolist()
+        [5.0, 1.0]
+    """
 def radians(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the angle in radians."""
 def relu(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -135,15 +384,61 @@ def sin(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str
 def sinh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its hyperbolic sine."""
 def slice(data: NDArray, begin: Sequence[Int | None] | Int | None = ..., end: Sequence[Int | None] | Int | None = ..., step: Sequence[Int | None] | Int | None = (), out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
+    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``.
+
+    Args:
+        data: The input. The axes that the bounds do not reach stay whole.
+        begin: The first position on each axis. Here and in ``end``, None is open, and a negative number counts from the
+            end.
+        end: The position to stop before.
+        step: The step on each axis, by default 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice(nd.arange(12).reshape(3, 4), begin=(1, None), end=(None, None), step=(1, 2)).asnumpy().tolist()
+        [[4.0, 6.0], [8.0, 10.0]]
+    """
 def sqrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its square root."""
 def square(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its square."""
 def stop_gradient(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return ``data``, and send a gradient of zero back to it."""
+    """Return ``data``, and send a gradient of zero back to it.
+
+    Args:
+        data: The input.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = x * nd.BlockGrad(x)
+        >>> y.backward()
+        >>> x.grad.asnumpy().tolist()
+        [3.0]
+    """
 def sum(data: NDArray, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.sum(x).asnumpy().tolist(), nd.sum(x, axis=1).asnumpy().tolist()
+        ([10.0], [3.0, 7.0])
+    """
 def tan(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its tangent."""
 def tanh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -151,6 +446,31 @@ def tanh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: st
 def trunc(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the next integer towards 0."""
 def where(condition: NDArray, x: NDArray, y: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows."""
+    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows.
+
+    Args:
+        condition: In the shape of ``x``, or a vector with an element for each of its rows.
+        x: The values for true.
+        y: The values for false, in the same shape. Nothing is broadcast.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([-1, 2])
+        >>> nd.where(x > 0, x, nd.zeros_like(x)).asnumpy().tolist()
+        [0.0, 2.0]
+    """
 def zeros_like(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return zeros with the shape and dtype of ``data``."""
+    """Return zeros with the shape and dtype of ``data``.
+
+    Args:
+        data: An array whose values are not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.zeros_like(nd.array([5, 6], dtype="int32")).asnumpy().tolist()
+        [0, 0]
+    """

@@ -9,60 +9,275 @@ from mxnet.context import Context
 from mxnet.numpy._types import ndarray
 
 def activation(data: ArrayLike, act_type: Literal['relu', 'sigmoid', 'softrelu', 'softsign', 'tanh'] | str = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
+    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        act_type: "relu", "sigmoid", "tanh", "softrelu" or "softsign".
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.Activation(nd.array([-1, 2]), act_type="relu").asnumpy().tolist()
+        [0.0, 2.0]
+    """
 def arange_like(data: ArrayLike, start: Scalar = 0.0, step: Scalar = 1.0, repeat: Int = 1, ctx: Context | None = None, axis: Int | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Count from ``start`` over the elements of ``data``, or along one axis, giving each value ``repeat`` times."""
 def batch_dot(lhs: ArrayLike, rhs: ArrayLike, transpose_a: Flag = False, transpose_b: Flag = False, forward_stype: Literal['csr', 'default', 'row_sparse'] | str | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
+    """Multiply the matrices on the last two axes, pair by pair.
+
+    Args:
+        lhs: Of shape (..., n, k).
+        rhs: Of shape (..., k, m), with the same leading axes. The result is (..., n, m).
+        transpose_a: Swap the last two axes of ``lhs`` first.
+        transpose_b: Swap those of ``rhs`` first.
+        forward_stype: None or "default", since the result is dense.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.batch_dot(nd.ones((8, 2, 3)), nd.ones((8, 5, 3)), transpose_b=True).shape
+        (8, 2, 5)
+    """
 def batch_flatten(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Merge every axis after the first."""
+    """Merge every axis after the first.
+
+    Args:
+        data: Of shape (batch, ...). The result is a matrix.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.flatten(nd.zeros((2, 3, 4))).shape
+        (2, 12)
+    """
 @overload
 def batch_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, moving_mean: ArrayLike, moving_var: ArrayLike, eps: Scalar = 0.001, momentum: Scalar = 0.9, fix_gamma: Flag = True, use_global_stats: Flag = False, output_mean_var: Literal[False, 0] = False, axis: Int = 1, cudnn_off: Flag = False, min_calib_range: Scalar | None = None, max_calib_range: Scalar | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    Training uses the batch's mean and biased variance and folds them into the moving ones; prediction uses those.
-    ``fix_gamma`` scales by 1 instead. ``output_mean_var`` adds the mean and the inverse standard deviation.
+    The result is ``(data - mean) / sqrt(variance + eps) * gamma + beta``, in the shape of ``data``. Training uses the
+    batch's mean and biased variance, and prediction uses the moving ones. Training also updates those in place: during
+    backward on a CPU, and during forward on a GPU.
+
+    Args:
+        data: The input.
+        gamma: The scale. This and the next three have the shape (channels,).
+        beta: The shift.
+        moving_mean: The running mean. In a graph it is an auxiliary state.
+        moving_var: The running variance, which is one too.
+        eps: Added to the variance.
+        momentum: The share of a moving statistic that an update keeps.
+        fix_gamma: Scale by 1 instead of ``gamma``, whose gradient is then 0. Note that this is the default.
+        use_global_stats: Use the moving statistics in training too, and leave them as they are.
+        output_mean_var: Also return the mean and the inverse standard deviation that were used.
+        axis: The axis of the channels.
+        cudnn_off: Do not use cuDNN with the moving statistics.
+        min_calib_range: The lowest output that calibration found. Only the quantized form reads it.
+        max_calib_range: The highest one.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, ones, zeros = nd.array([[1], [3]]), nd.ones(1), nd.zeros(1)
+        >>> with autograd.train_mode():
+        ...     y = nd.BatchNorm(x, ones, zeros, zeros.copy(), ones.copy())
+        >>> y.asnumpy().round(2).tolist()
+        [[-1.0], [1.0]]
+        >>> sym.BatchNorm(sym.var("x"), name="bn").list_auxiliary_states()
+        ['bn_moving_mean', 'bn_moving_var']
     """
 @overload
 def batch_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, moving_mean: ArrayLike, moving_var: ArrayLike, eps: Scalar = 0.001, momentum: Scalar = 0.9, fix_gamma: Flag = True, use_global_stats: Flag = False, *, output_mean_var: Literal[True, 1], axis: Int = 1, cudnn_off: Flag = False, min_calib_range: Scalar | None = None, max_calib_range: Scalar | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> list[ndarray]: ...
 @overload
 def batch_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, moving_mean: ArrayLike, moving_var: ArrayLike, eps: Scalar = 0.001, momentum: Scalar = 0.9, fix_gamma: Flag = True, use_global_stats: Flag = False, output_mean_var: Flag = False, axis: Int = 1, cudnn_off: Flag = False, min_calib_range: Scalar | None = None, max_calib_range: Scalar | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Any: ...
 def cast(data: ArrayLike, dtype: DType = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Convert every element to ``dtype``. Conversion to an integer truncates."""
+    """Convert every element to ``dtype``. Conversion to an integer truncates.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        dtype: A name such as "int32", or a NumPy type.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.cast(nd.array([1.9, -1.9]), dtype="int32").asnumpy().tolist()
+        [1, -1]
+    """
 def constraint_check(input: ArrayLike, msg: str = 'Constraint violated.', out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Raise a ValueError with ``msg`` unless every element is true. Returns True, so that a graph can depend on it."""
 def convolution(data: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), num_filter: Int = ..., num_group: Int = 1, workspace: Int = 1024, no_bias: Flag = False, cudnn_tune: Literal['off', 'limited_workspace', 'fastest'] | str | None = None, cudnn_off: Flag = False, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``.
 
-    ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
-    On a CPU, a large one takes whichever method is the fastest, unless ``cudnn_off``.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size + 2 * pad - dilate *
+    (kernel - 1) - 1) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (num_filter, channels / num_group, *kernel), with its channels last if those of ``layout`` are.
+        bias: Of shape (num_filter,).
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The step from one window to the next, by default 1 on each axis.
+        dilate: The distance between the elements of a window, by default 1.
+        pad: The zeros to add on both sides of each axis, by default none.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: On a CPU, use torch's plain method, where a large convolution would take whichever is the fastest.
+        layout: "NCW", "NCHW" or "NCDHW", which is the default, or "NWC", "NHWC" or "NDHWC" for channels last.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> images, weight = nd.ones((2, 3, 8, 8)), nd.ones((16, 3, 3, 3))
+        >>> nd.Convolution(images, weight, kernel=(3, 3), stride=(2, 2), num_filter=16, no_bias=True).shape
+        (2, 16, 3, 3)
     """
 def deconvolution(data: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), adj: Shape = (), target_shape: Shape = (), num_filter: Int = ..., num_group: Int = 1, workspace: Int = 512, no_bias: Flag = True, cudnn_tune: Literal['off', 'limited_workspace', 'fastest'] | str | None = None, cudnn_off: Flag = False, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Apply the transpose of a convolution. ``weight`` is ``(channels, num_filter / num_group, *kernel)``.
+    """Apply the transpose of a convolution, which enlarges its input.
 
-    ``adj`` lengthens each output axis at its far end. ``target_shape`` chooses ``pad`` and ``adj`` to give that size.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size - 1) * stride - 2 *
+    pad + dilate * (kernel - 1) + 1 + adj``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (channels, num_filter / num_group, *kernel).
+        bias: Of shape (num_filter,). It is only taken with ``no_bias=False``.
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The distance in the output between neighbours of the input, by default 1.
+        dilate: The distance between the elements of a filter, by default 1.
+        pad: How much to cut off both sides of each output axis.
+        adj: How much to add to the far end of each output axis.
+        target_shape: The spatial sizes of the output. If given, it decides ``pad`` and ``adj``.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out. Unlike in ``Convolution``, this is the default.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: Likewise.
+        layout: As for ``Convolution``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> images, weight = nd.ones((1, 3, 8, 8)), nd.ones((3, 5, 4, 4))
+        >>> nd.Deconvolution(images, weight, kernel=(4, 4), stride=(2, 2), pad=(1, 1), num_filter=5).shape
+        (1, 5, 16, 16)
     """
 def dropout(data: ArrayLike, p: Scalar = 0.5, mode: Literal['training', 'always'] | str = 'training', axes: Shape = (), cudnn_off: Flag | None = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``."""
+    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``.
+
+    The elements that stay are divided by ``1 - p``, so that the mean stays the same. Prediction changes nothing.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        p: The chance that an element becomes 0.
+        mode: "training", or "always" to drop in prediction too.
+        axes: The axes along which elements are dropped together.
+        cudnn_off: Has no effect. It is kept for old programs and files.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> with autograd.train_mode():
+        ...     y = nd.Dropout(nd.ones(100), p=0.5)
+        >>> sorted(set(y.asnumpy().tolist()))
+        [0.0, 2.0]
+        >>> nd.Dropout(nd.ones(2)).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def embedding(data: ArrayLike, weight: ArrayLike, input_dim: Int = ..., output_dim: Int = ..., dtype: DType = ..., sparse_grad: Flag = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
+    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row.
+
+    Args:
+        data: Indices of any shape and dtype. The result has this shape, followed by ``output_dim``.
+        weight: The table, of shape (input_dim, output_dim).
+        input_dim: The number of rows, such as the size of a vocabulary.
+        output_dim: The length of a row.
+        dtype: The type that inference gives ``weight``, if nothing else decides it.
+        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> table = nd.array([[0, 0], [1, 10], [2, 20]])
+        >>> nd.Embedding(nd.array([2, 1]), table, input_dim=3, output_dim=2).asnumpy().tolist()
+        [[2.0, 20.0], [1.0, 10.0]]
+    """
 def erf(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, the error function."""
 def erfinv(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, the inverse of the error function."""
 def fully_connected(data: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, num_hidden: Int = ..., no_bias: Flag = False, flatten: Flag = True, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
+    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features.
+
+    (batch, ...) becomes (batch, num_hidden). Without ``flatten``, (..., features) becomes (..., num_hidden).
+
+    Args:
+        data: The input.
+        weight: Of shape (num_hidden, features).
+        bias: Of shape (num_hidden,).
+        num_hidden: The number of outputs for each example.
+        no_bias: Leave ``bias`` out.
+        flatten: Whether to merge all axes after the first. If not, only the last axis holds features.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, weight = nd.array([[1, 2]]), nd.array([[1, 0], [0, 1], [1, 1]])
+        >>> nd.FullyConnected(x, weight, nd.ones(3), num_hidden=3).asnumpy().tolist()
+        [[2.0, 3.0, 4.0]]
+        >>> sym.FullyConnected(sym.var("x"), num_hidden=3, name="fc").list_arguments()
+        ['x', 'fc_weight', 'fc_bias']
+    """
 def gamma(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, the gamma function."""
 def gammaln(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
 def gather_nd(data: ArrayLike, indices: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end."""
+    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end.
+
+    Args:
+        data: The array to take from.
+        indices: Of shape (m, *places), with a row of positions for each of the first m axes of ``data``. The result has
+            the shape ``places``, followed by the other axes of ``data``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.gather_nd(nd.array([[1, 2], [3, 4]]), nd.array([[1, 0], [1, 1]])).asnumpy().tolist()
+        [4.0, 2.0]
+    """
 @overload
 def layer_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, axis: Int = -1, eps: Scalar = 1e-05, output_mean_var: Literal[False, 0] = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Give ``data`` zero mean and unit variance along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    ``output_mean_var`` adds the mean and the standard deviation.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: The scale, a vector with the size of ``axis``.
+        beta: The shift, of the same shape.
+        axis: The axis to normalize along.
+        eps: Added to the variance.
+        output_mean_var: Also return the mean and the standard deviation, with size 1 on ``axis``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.LayerNorm(nd.array([[0, 10]]), nd.ones(2), nd.zeros(2)).asnumpy().round(3).tolist()
+        [[-1.0, 1.0]]
     """
 @overload
 def layer_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, axis: Int = -1, eps: Scalar = 1e-05, *, output_mean_var: Literal[True, 1], out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> list[ndarray]: ...
@@ -71,11 +286,39 @@ def layer_norm(data: ArrayLike, gamma: ArrayLike, beta: ArrayLike, axis: Int = -
 def leaky_relu(data: ArrayLike, gamma: ArrayLike | None = None, act_type: Literal['elu', 'gelu', 'leaky', 'prelu', 'rrelu', 'selu'] | str = 'leaky', slope: Scalar = 0.25, lower_bound: Scalar = 0.125, upper_bound: Scalar = 0.334, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Apply a rectifier that lets negative values through.
 
-    ``leaky`` scales them by ``slope`` and ``prelu`` by the learned ``gamma``. ``rrelu`` draws each factor between the
-    bounds in training, and uses their mean otherwise. ``elu`` gives ``slope * (exp(x) - 1)``.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: Only for "prelu": the learned factors, one for each channel on axis 1, or one for all.
+        act_type: "leaky" scales negative values by ``slope``, "prelu" by ``gamma``, and "rrelu" by random factors.
+            "elu" makes them ``slope * (exp(x) - 1)``. "selu" and "gelu" are those functions.
+        slope: For "leaky" and "elu".
+        lower_bound: For "rrelu", the lowest factor to draw in training. Prediction uses the mean of the bounds.
+        upper_bound: The highest such factor.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.LeakyReLU(nd.array([-4, 2]), slope=0.5).asnumpy().tolist()
+        [-2.0, 2.0]
     """
 def log_softmax(data: ArrayLike, axis: Int = -1, temperature: Scalar | None = None, dtype: DType | None = None, use_length: Flag | None = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Compute the logarithm of ``softmax`` without losing small probabilities."""
+    """Compute the logarithm of ``softmax`` without losing small probabilities.
+
+    Args:
+        data: The scores, whose shape the result keeps.
+        axis: The axis of the classes.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Must be False, as only ``softmax`` takes lengths.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.log_softmax(nd.array([0, 1000])).asnumpy().tolist()
+        [-1000.0, 0.0]
+    """
 def multibox_detection(cls_prob: ArrayLike, loc_pred: ArrayLike, anchor: ArrayLike, clip: Flag = True, threshold: Scalar = 0.01, background_id: Int = 0, nms_threshold: Scalar = 0.5, force_suppress: Flag = False, variances: Sequence[Scalar] | Scalar = ..., nms_topk: Int = -1, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return a row (class, score, left, top, right, bottom) for each anchor, best first. Class -1 marks no detection.
 
@@ -96,14 +339,70 @@ def multibox_target(anchor: ArrayLike, label: ArrayLike, cls_pred: ArrayLike, ov
 def nonzero(x: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return the coordinates of each element that is not 0, one row for each."""
 def one_hot(indices: ArrayLike, depth: Int = ..., on_value: Scalar = 1.0, off_value: Scalar = 0.0, dtype: DType = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range."""
+    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range.
+
+    Args:
+        indices: Class numbers, of any shape and dtype.
+        depth: The number of classes.
+        on_value: The value at the index.
+        off_value: The value everywhere else.
+        dtype: The type of the result.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.one_hot(nd.array([2, -1]), depth=3).asnumpy().tolist()
+        [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
+    """
 def pick(data: ArrayLike, index: ArrayLike, axis: Int = -1, keepdims: Flag = False, mode: Literal['clip', 'wrap'] | str = 'clip', out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Take one element along ``axis`` for each position on the other axes."""
+    """Take one element along ``axis`` for each position on the other axes.
+
+    For a matrix, ``result[i]`` is ``data[i, index[i]]``.
+
+    Args:
+        data: The array to pick from.
+        index: Positions along ``axis``, in the shape of ``data`` without that axis, or with size 1 there.
+        axis: The axis to pick along.
+        keepdims: Keep that axis, with size 1.
+        mode: For a position outside, "clip" takes the nearest one, and "wrap" counts round.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.pick(nd.array([[1, 2], [3, 4]]), nd.array([1, 0])).asnumpy().tolist()
+        [2.0, 3.0]
+    """
 def pooling(data: ArrayLike, kernel: Shape = (), pool_type: Literal['max', 'avg', 'sum', 'lp'] | str = 'max', global_pool: Flag = False, cudnn_off: Flag = False, pooling_convention: Literal['valid', 'full', 'same'] | str = 'valid', stride: Shape = (), pad: Shape = (), p_value: Int | None = None, count_include_pad: Flag | None = None, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Reduce each window to its maximum, mean, sum or ``p_value``-norm. ``stride`` defaults to 1.
 
-    ``"valid"`` drops a last window that does not fit, ``"full"`` keeps it, and ``"same"`` gives
-    ``ceil(size / stride)`` windows. With ``global_pool`` there is one window, the whole image.
+    (batch, channels, *sizes) becomes (batch, channels, *sizes'), for 1, 2 or 3 spatial axes. By default each size
+    becomes ``(size + 2 * pad - kernel) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        kernel: The size of a window, with one number for each spatial axis.
+        pool_type: "max", "avg", "sum" or "lp".
+        global_pool: Use one window that covers the whole image, so that each size becomes 1.
+        cudnn_off: Has no effect on the result. It is kept for old programs and files.
+        pooling_convention: "valid" drops a last window that does not fit, "full" keeps it, and "same" gives ``ceil(size
+            / stride)`` windows.
+        stride: The step from one window to the next.
+        pad: The padding on both sides of each axis. It never wins a maximum, and is 0 in a sum.
+        p_value: The power for "lp".
+        count_include_pad: Whether "avg" counts the padding in its divisor. None means that it does.
+        layout: As for ``Convolution``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> image = nd.arange(16).reshape(1, 1, 4, 4)
+        >>> nd.Pooling(image, kernel=(2, 2), stride=(2, 2)).asnumpy().tolist()
+        [[[[5.0, 7.0], [13.0, 15.0]]]]
+        >>> nd.Pooling(image, pool_type="avg", global_pool=True).asnumpy().tolist()
+        [[[[7.5]]]]
     """
 def relu(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, the larger of it and 0."""
@@ -119,9 +418,37 @@ def reshape_like(lhs: ArrayLike, rhs: ArrayLike, lhs_begin: Int | None = None, l
 def rnn(data: ArrayLike, parameters: ArrayLike, state: ArrayLike, state_cell: ArrayLike | None = None, sequence_length: ArrayLike | None = None, state_size: Int = ..., num_layers: Int = ..., bidirectional: Flag = False, mode: Literal['gru', 'lstm', 'rnn_relu', 'rnn_tanh'] | str = ..., p: Scalar = 0.0, state_outputs: Literal[False, 0] = False, projection_size: Int | None = None, lstm_state_clip_min: Scalar | None = None, lstm_state_clip_max: Scalar | None = None, lstm_state_clip_nan: Flag = False, use_sequence_length: Flag = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Run a stack of recurrent layers over ``data`` of shape (steps, batch, features).
 
-    ``parameters`` holds the weights of every layer and direction, then their biases. The states are
-    (layers * directions, batch, size). ``p`` is the dropout between layers. Beyond a sample's ``sequence_length`` its
-    output is zero and its states stand still. An LSTM can project its output, and clip its memory at each step.
+    The output is (steps, batch, directions * size), where size is ``projection_size`` if given, or else ``state_size``.
+
+    Args:
+        data: The sequences.
+        parameters: One vector. For each layer and direction in turn it has the input weights, then the recurrent ones.
+            The biases follow in the same order. ``sym.RNN(...).infer_shape`` gives its length.
+        state: The first hidden state, of shape (num_layers * directions, batch, size).
+        state_cell: Only for an LSTM: the first memory, of shape (num_layers * directions, batch, state_size).
+        sequence_length: With ``use_sequence_length``, the steps of each example, of shape (batch,). Beyond them its
+            output is zero and its states stand still.
+        state_size: The number of hidden units.
+        num_layers: How many layers to stack.
+        bidirectional: Run each layer in both directions, and join the two outputs.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        p: The dropout between layers, in training.
+        state_outputs: Also return the last hidden state, and for an LSTM the last memory.
+        projection_size: For an LSTM, project the hidden state to this size.
+        lstm_state_clip_min: With the next one, the range to clip an LSTM's memory to at each step.
+        lstm_state_clip_max: The top of that range.
+        lstm_state_clip_nan: Whether clipping also replaces NaN.
+        use_sequence_length: Whether ``sequence_length`` is given.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, state = nd.ones((5, 2, 3)), nd.zeros((1, 2, 4))
+        >>> parameters = nd.zeros(3 * 4 * (3 + 4 + 2))  # three gates, each with two weights and two biases
+        >>> output, last = nd.RNN(x, parameters, state, mode="gru", state_size=4, num_layers=1, state_outputs=True)
+        >>> output.shape, last.shape
+        ((5, 2, 4), (1, 2, 4))
     """
 @overload
 def rnn(data: ArrayLike, parameters: ArrayLike, state: ArrayLike, state_cell: ArrayLike | None = None, sequence_length: ArrayLike | None = None, state_size: Int = ..., num_layers: Int = ..., bidirectional: Flag = False, mode: Literal['gru', 'lstm', 'rnn_relu', 'rnn_tanh'] | str = ..., p: Scalar = 0.0, *, state_outputs: Literal[True, 1], projection_size: Int | None = None, lstm_state_clip_min: Scalar | None = None, lstm_state_clip_max: Scalar | None = None, lstm_state_clip_nan: Flag = False, use_sequence_length: Flag = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> list[ndarray]: ...
@@ -130,25 +457,100 @@ def rnn(data: ArrayLike, parameters: ArrayLike, state: ArrayLike, state_cell: Ar
 def roi_pooling(data: ArrayLike, rois: ArrayLike, pooled_size: Shape = ..., spatial_scale: Scalar = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Take the maximum in each bin of the regions ``(image, x1, y1, x2, y2)``, scaled and rounded to whole pixels."""
 def sequence_mask(data: ArrayLike, sequence_length: ArrayLike | None = None, use_sequence_length: Flag = False, value: Scalar = 0.0, axis: Int = 0, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Set the steps beyond each sequence's length to ``value``."""
+    """Set the steps beyond each sequence's length to ``value``.
+
+    Args:
+        data: Of shape (steps, batch, ...), which the result keeps.
+        sequence_length: The steps of each example, of shape (batch,).
+        use_sequence_length: Whether ``sequence_length`` is given. If not, the result is ``data``.
+        value: What to put in the other steps.
+        axis: The axis of the steps: 0, or 1 for (batch, steps, ...).
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.SequenceMask(nd.ones((2, 3)), nd.array([1, 2]), use_sequence_length=True, axis=1).asnumpy().tolist()
+        [[1.0, 0.0, 0.0], [1.0, 1.0, 0.0]]
+    """
 def shape_array(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return the shape of ``data`` as an int64 vector."""
 def sigmoid(data: ArrayLike, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Return, for each element, ``1 / (1 + exp(-x))``."""
 def slice(data: ArrayLike, begin: Sequence[Int | None] | Int | None = ..., end: Sequence[Int | None] | Int | None = ..., step: Sequence[Int | None] | Int | None = (), out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
+    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``.
+
+    Args:
+        data: The input. The axes that the bounds do not reach stay whole.
+        begin: The first position on each axis. Here and in ``end``, None is open, and a negative number counts from the
+            end.
+        end: The position to stop before.
+        step: The step on each axis, by default 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice(nd.arange(12).reshape(3, 4), begin=(1, None), end=(None, None), step=(1, 2)).asnumpy().tolist()
+        [[4.0, 6.0], [8.0, 10.0]]
+    """
 def smooth_l1(data: ArrayLike, scalar: Scalar = 1.0, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
-    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
+    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it.
+
+    Args:
+        data: The errors, whose shape the result keeps.
+        scalar: Near 0 the result is ``(scalar * data) ** 2 / 2``, and further out ``|data| - 0.5 / scalar**2``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.smooth_l1(nd.array([0.5, -3]), scalar=1).asnumpy().tolist()
+        [0.125, 2.5]
+    """
 def softmax(data: ArrayLike, length: ArrayLike | None = None, axis: Int = -1, temperature: Scalar | None = None, dtype: DType | None = None, use_length: Flag | None = False, out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Turn ``data / temperature`` into probabilities along ``axis``.
 
-    With ``use_length``, only the first ``length`` entries of each row take part, and the others are 0.
+    Args:
+        data: The scores, whose shape the result keeps.
+        length: With ``use_length``, how many entries of each row take part. The others become 0. It has the shape of
+            ``data`` without ``axis``.
+        axis: The axis along which the result adds up to 1.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Whether ``length`` is given.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.softmax(nd.ones((1, 4))).asnumpy().tolist()
+        [[0.25, 0.25, 0.25, 0.25]]
+        >>> nd.softmax(nd.ones((1, 4)), nd.array([2], dtype="int32"), use_length=True).asnumpy().tolist()
+        [[0.5, 0.5, 0.0, 0.0]]
     """
 @overload
 def topk(data: ArrayLike, axis: Int | None = -1, k: Int = 1, ret_typ: Literal['value', 'indices', 'mask'] = 'indices', is_ascend: Flag = False, dtype: DType = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> ndarray:
     """Find the ``k`` largest elements along ``axis``, or the smallest; all of them if ``k`` is below 1.
 
-    The result is their positions, their values, both (values first), or a mask that is 1 where they are.
+    They come in order, and ``axis`` gets the size ``k``.
+
+    Args:
+        data: The input.
+        axis: The axis to search along, or None for the flattened array.
+        k: How many to find.
+        ret_typ: "indices" for their positions, "value" for themselves, "both" for a list of values and positions, or
+            "mask" for an array like ``data`` with 1 in their places.
+        is_ascend: Find the smallest.
+        dtype: The type of the positions.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> values, positions = nd.topk(nd.array([10, 30, 20]), k=2, ret_typ="both")
+        >>> values.asnumpy().tolist(), positions.asnumpy().tolist()
+        ([30.0, 20.0], [1.0, 2.0])
     """
 @overload
 def topk(data: ArrayLike, axis: Int | None = -1, k: Int = 1, *, ret_typ: Literal['both'], is_ascend: Flag = False, dtype: DType = ..., out: ndarray | Sequence[ndarray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> list[ndarray]: ...

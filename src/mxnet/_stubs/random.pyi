@@ -8,14 +8,53 @@ from mxnet.context import Context
 from mxnet.ndarray.ndarray import NDArray
 
 def exponential(scale: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw from the exponential distribution with mean ``scale``."""
+    """Draw from the exponential distribution with mean ``scale``.
+
+    Args:
+        scale: The mean: a number, or an array of them.
+        shape: The shape of the result, by default (1,). With arrays as parameters, this many values are drawn for
+            each of their elements.
+        dtype: The type of the elements, by default float32.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> round(float(nd.random.exponential(4, shape=10000).mean()))
+        4
+    """
 def gamma(alpha: NDArray | Scalar = 1, beta: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw from the gamma distribution with shape parameter ``alpha`` and scale ``beta``."""
+    """Draw from the gamma distribution with shape parameter ``alpha`` and scale ``beta``.
+
+    Args:
+        alpha: The shape parameter. It and ``beta`` are numbers, or both are arrays of one shape.
+        beta: The scale, so that the mean is ``alpha * beta``.
+        shape: The shape of the result, by default (1,). With arrays as parameters, this many values are drawn for
+            each of their elements.
+        dtype: The type of the elements, by default float32.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> round(float(nd.random.gamma(2, 3, shape=10000).mean()))
+        6
+    """
 def generalized_negative_binomial(mu: NDArray | Scalar = 1, alpha: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
     """Draw counts with mean ``mu`` and variance ``mu + alpha * mu**2``."""
 @overload
 def multinomial(data: NDArray, shape: Shape = ..., get_prob: Literal[False, 0] = False, out: NDArray | None = None, dtype: DType = 'int32', **kwargs: Any) -> NDArray:
-    """Draw positions on the last axis, by its probabilities. ``get_prob`` adds the log-probability of each."""
+    """Draw positions on the last axis, by its probabilities. ``get_prob`` adds the log-probability of each.
+
+    Args:
+        data: Probabilities that add up to 1 along the last axis.
+        shape: How many to draw from each distribution. These axes take the place of the last one.
+        get_prob: Return a list of the positions and their log-probabilities, which have a gradient.
+        out: An array to write the result to.
+        dtype: The type of the positions.
+
+    Example:
+        >>> nd.random.multinomial(nd.array([[0, 1, 0], [0, 0, 1]]), shape=2).asnumpy().tolist()
+        [[1, 1], [2, 2]]
+    """
 @overload
 def multinomial(data: NDArray, shape: Shape = ..., *, get_prob: Literal[True, 1], out: NDArray | None = None, dtype: DType = 'int32', **kwargs: Any) -> list[NDArray]: ...
 @overload
@@ -23,14 +62,89 @@ def multinomial(data: NDArray, shape: Shape = ..., get_prob: bool = False, out: 
 def negative_binomial(k: NDArray | Scalar = 1, p: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
     """Draw the number of failures before ``k`` successes, each of probability ``p``."""
 def normal(loc: NDArray | Scalar = 0, scale: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
+    """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``.
+
+    Args:
+        loc: The mean. It and ``scale`` are numbers, or both are arrays of one shape.
+        scale: The standard deviation.
+        shape: The shape of the result, by default (1,). With arrays as parameters, this many values are drawn for
+            each of their elements.
+        dtype: The type of the elements, by default float32.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> x = nd.random.normal(5, 0.1, shape=1000)
+        >>> round(float(x.mean()))
+        5
+    """
 def poisson(lam: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw counts, as floats, from the Poisson distribution with mean ``lam``."""
+    """Draw counts, as floats, from the Poisson distribution with mean ``lam``.
+
+    Args:
+        lam: The mean: a number, or an array of them.
+        shape: The shape of the result, by default (1,). With arrays as parameters, this many values are drawn for
+            each of their elements.
+        dtype: The type of the elements, by default float32.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> round(float(nd.random.poisson(3, shape=10000).mean()))
+        3
+    """
 def randint(low: int, high: int, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw integers from ``low`` up to, but without, ``high``. They are int32 by default."""
+    """Draw integers from ``low`` up to, but without, ``high``. They are int32 by default.
+
+    Args:
+        low: The lowest integer.
+        high: One more than the highest.
+        shape: The shape of the result, by default (1,).
+        dtype: The integer type of the elements.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> sorted(set(nd.random.randint(1, 4, shape=100).asnumpy().tolist()))
+        [1, 2, 3]
+    """
 def randn(*shape: int, data: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """As ``normal``, with the shape as separate arguments, or else that of ``data``."""
+    """As ``normal``, with the shape as separate arguments, or else that of ``data``.
+
+    Args:
+        *shape: The size of each axis. The keywords of ``normal`` are taken too.
+        data: Without sizes, an array whose shape to take.
+
+    Example:
+        >>> nd.random.randn(2, 3, scale=0.1).shape
+        (2, 3)
+    """
 def shuffle(data: NDArray, **kwargs: Any) -> NDArray:
-    """Return the slices along the first axis in a random order."""
+    """Return the slices along the first axis in a random order.
+
+    Args:
+        data: The array, which stays as it is.
+
+    Example:
+        >>> sorted(nd.random.shuffle(nd.arange(3)).asnumpy().tolist())
+        [0.0, 1.0, 2.0]
+    """
 def uniform(low: NDArray | Scalar = 0, high: NDArray | Scalar = 1, shape: Shape = ..., dtype: DType = ..., ctx: Context | None = None, out: NDArray | None = None, **kwargs: Any) -> NDArray:
-    """Draw evenly from ``low`` up to, but without, ``high``."""
+    """Draw evenly from ``low`` up to, but without, ``high``.
+
+    Args:
+        low: The lower bound. Both bounds are numbers, or both are arrays of one shape.
+        high: The upper bound.
+        shape: The shape of the result, by default (1,). With arrays as parameters, this many values are drawn for
+            each of their elements.
+        dtype: The type of the elements, by default float32.
+        ctx: Where to put it, by default on the current context.
+        out: An array to fill, whose shape, dtype and context are then the defaults.
+
+    Example:
+        >>> x = nd.random.uniform(-1, 1, shape=(2, 3))
+        >>> x.shape, bool(x.abs().max() <= 1)
+        ((2, 3), True)
+        >>> nd.random.uniform(nd.zeros(4), nd.ones(4), shape=5).shape
+        (4, 5)
+    """

@@ -282,7 +282,21 @@ npx: Any  # F.npx is built at run time
 def add(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``add`` for each pair of elements. Either side may be a number."""
 def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat: int = 1, infer_range: bool | None = False, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
-    """Count from ``start`` up to ``stop``, giving each value ``repeat`` times."""
+    """Count from ``start`` up to ``stop``, giving each value ``repeat`` times.
+
+    Args:
+        start: The first value. Without ``stop``, this is the end, and the count starts at 0.
+        stop: The end, which is left out.
+        step: The distance between values.
+        repeat: How often each value comes.
+        infer_range: For a symbol without ``stop``, take the length from how the result is used.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+
+    Example:
+        >>> nd.arange(3).asnumpy().tolist(), nd.arange(2, 6, 2, repeat=2).asnumpy().tolist()
+        ([0.0, 1.0, 2.0], [2.0, 2.0, 4.0, 4.0])
+    """
 def concatenate(arrays: Sequence[Symbol], axis: int = 0, always_copy: bool = True) -> Symbol:
     """Join a list of arrays along ``axis``. Without ``always_copy``, a single one is returned itself."""
 def divide(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
@@ -290,9 +304,33 @@ def divide(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = Non
 def equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``equal`` for each pair of elements. Either side may be a number."""
 def eye(N: int, M: int = 0, k: int = 0, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
-    """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``."""
+    """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``.
+
+    Args:
+        N: The number of rows.
+        M: The number of columns, or 0 for a square.
+        k: 0 for the main diagonal, and more for one above it.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+
+    Example:
+        >>> nd.eye(2, 3, k=1).asnumpy().tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
 def full(shape: Shape, val: Scalar, ctx: Context | DType | None = None, dtype: DType | None = None, out: Symbol | None = None, **kwargs: Any) -> Symbol:
-    """Return an array in which every element is ``val``."""
+    """Return an array in which every element is ``val``.
+
+    Args:
+        shape: The size of each axis, or one number for a vector.
+        val: The number to fill it with.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+        out: An array to write the result to.
+
+    Example:
+        >>> nd.full((1, 2), 7).asnumpy().tolist()
+        [[7.0, 7.0]]
+    """
 def greater(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``greater`` for each pair of elements. Either side may be a number."""
 def greater_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
@@ -309,7 +347,20 @@ def lesser(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = Non
 def lesser_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``lesser_equal`` for each pair of elements. Either side may be a number."""
 def linspace(start: Scalar, stop: Scalar, num: int, endpoint: bool = True, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
-    """Return ``num`` evenly spaced values from ``start`` to ``stop``."""
+    """Return ``num`` evenly spaced values from ``start`` to ``stop``.
+
+    Args:
+        start: The first value.
+        stop: The end.
+        num: The number of values.
+        endpoint: Whether ``stop`` is the last of them.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+
+    Example:
+        >>> nd.linspace(0, 1, 3).asnumpy().tolist()
+        [0.0, 0.5, 1.0]
+    """
 def logical_and(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``logical_and`` for each pair of elements. Either side may be a number."""
 def logical_or(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
@@ -329,7 +380,17 @@ def multiply(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = N
 def not_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``not_equal`` for each pair of elements. Either side may be a number."""
 def ones(shape: Shape, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
-    """Return an array of ones, float32 by default."""
+    """Return an array of ones, float32 by default.
+
+    Args:
+        shape: The size of each axis, or one number for a vector.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+
+    Example:
+        >>> nd.ones(2, dtype="int32").asnumpy().tolist()
+        [1, 1]
+    """
 def pow(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``power`` for each pair of elements. Either side may be a number."""
 def power(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
@@ -341,4 +402,15 @@ def subtract(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = N
 def true_divide(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``div`` for each pair of elements. Either side may be a number."""
 def zeros(shape: Shape, ctx: Context | DType | None = None, dtype: DType | None = None, stype: str | None = None, **kwargs: Any) -> Symbol:
-    """Return an array of zeros, float32 by default."""
+    """Return an array of zeros, float32 by default.
+
+    Args:
+        shape: The size of each axis, or one number for a vector.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+        stype: "csr" or "row_sparse" for a sparse array.
+
+    Example:
+        >>> nd.zeros((1, 2)).asnumpy().tolist()
+        [[0.0, 0.0]]
+    """

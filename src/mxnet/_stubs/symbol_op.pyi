@@ -6,22 +6,80 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 from mxnet._frontend.types import DType, Flag, Int, NodeOptions, Scalar, Shape
 from mxnet.context import Context
+from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 
 def Activation(data: Symbol | None = None, act_type: Literal['relu', 'sigmoid', 'softrelu', 'softsign', 'tanh'] | str = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``."""
+    """Apply a function to each element. ``softrelu`` is ``log(1 + exp(x))``, and ``softsign`` is ``x / (1 + |x|)``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        act_type: "relu", "sigmoid", "tanh", "softrelu" or "softsign".
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.Activation(nd.array([-1, 2]), act_type="relu").asnumpy().tolist()
+        [0.0, 2.0]
+    """
 def BatchNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: Scalar = 0.001, momentum: Scalar = 0.9, fix_gamma: Flag = True, use_global_stats: Flag = False, output_mean_var: Flag = False, axis: Int = 1, cudnn_off: Flag = False, min_calib_range: Scalar | None = None, max_calib_range: Scalar | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Normalize each channel along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    Training uses the batch's mean and biased variance and folds them into the moving ones; prediction uses those.
-    ``fix_gamma`` scales by 1 instead. ``output_mean_var`` adds the mean and the inverse standard deviation.
+    The result is ``(data - mean) / sqrt(variance + eps) * gamma + beta``, in the shape of ``data``. Training uses the
+    batch's mean and biased variance, and prediction uses the moving ones. Training also updates those in place: during
+    backward on a CPU, and during forward on a GPU.
+
+    Args:
+        data: The input.
+        gamma: The scale. This and the next three have the shape (channels,).
+        beta: The shift.
+        moving_mean: The running mean. In a graph it is an auxiliary state.
+        moving_var: The running variance, which is one too.
+        eps: Added to the variance.
+        momentum: The share of a moving statistic that an update keeps.
+        fix_gamma: Scale by 1 instead of ``gamma``, whose gradient is then 0. Note that this is the default.
+        use_global_stats: Use the moving statistics in training too, and leave them as they are.
+        output_mean_var: Also return the mean and the inverse standard deviation that were used.
+        axis: The axis of the channels.
+        cudnn_off: Do not use cuDNN with the moving statistics.
+        min_calib_range: The lowest output that calibration found. Only the quantized form reads it.
+        max_calib_range: The highest one.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, ones, zeros = nd.array([[1], [3]]), nd.ones(1), nd.zeros(1)
+        >>> with autograd.train_mode():
+        ...     y = nd.BatchNorm(x, ones, zeros, zeros.copy(), ones.copy())
+        >>> y.asnumpy().round(2).tolist()
+        [[-1.0], [1.0]]
+        >>> sym.BatchNorm(sym.var("x"), name="bn").list_auxiliary_states()
+        ['bn_moving_mean', 'bn_moving_var']
     """
 def BatchNorm_v1(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: Scalar = 0.001, momentum: Scalar = 0.9, fix_gamma: Flag = True, use_global_stats: Flag = False, output_mean_var: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """The first version of ``BatchNorm``. Its axis is 1, and its third output is the variance."""
 def BilinearSampler(data: Symbol | None = None, grid: Symbol | None = None, cudnn_off: Flag | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Read ``data`` at the places (x, y) in the two channels of ``grid``. It spans -1 to 1, with zeros around."""
 def BlockGrad(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ``data``, and send a gradient of zero back to it."""
+    """Return ``data``, and send a gradient of zero back to it.
+
+    Args:
+        data: The input.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = x * nd.BlockGrad(x)
+        >>> y.backward()
+        >>> x.grad.asnumpy().tolist()
+        [3.0]
+    """
 def CTCLoss(data: Symbol | None = None, label: Symbol | None = None, data_lengths: Symbol | None = None, label_lengths: Symbol | None = None, use_data_lengths: Flag = False, use_label_lengths: Flag = False, blank_label: Literal['first', 'last'] | str = 'first', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes).
 
@@ -29,14 +87,65 @@ def CTCLoss(data: Symbol | None = None, label: Symbol | None = None, data_length
     not fit into its steps has a loss of 0.
     """
 def Cast(data: Symbol | None = None, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Convert every element to ``dtype``. Conversion to an integer truncates."""
+    """Convert every element to ``dtype``. Conversion to an integer truncates.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        dtype: A name such as "int32", or a NumPy type.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.cast(nd.array([1.9, -1.9]), dtype="int32").asnumpy().tolist()
+        [1, -1]
+    """
 def Concat(*data: Symbol, num_args: Int = ..., dim: Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
-    """Join arrays along the axis ``dim``."""
+    """Join arrays along the axis ``dim``.
+
+    Args:
+        *data: The arrays, as separate arguments. Their sizes must agree on all other axes.
+        num_args: The number of arrays, which is filled in from the call.
+        dim: The axis to join along. Note that the default is 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.concat(nd.zeros((2, 3)), nd.zeros((2, 4))).shape
+        (2, 7)
+        >>> nd.concat(nd.array([1]), nd.array([2, 3]), dim=0).asnumpy().tolist()
+        [1.0, 2.0, 3.0]
+    """
 def Convolution(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), num_filter: Int = ..., num_group: Int = 1, workspace: Int = 1024, no_bias: Flag = False, cudnn_tune: Literal['off', 'limited_workspace', 'fastest'] | str | None = None, cudnn_off: Flag = False, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Slide ``num_filter`` filters over 1, 2 or 3 spatial axes, and add ``bias``.
 
-    ``weight`` is ``(num_filter, channels / num_group, *kernel)``, with its channels last if those of ``layout`` are.
-    On a CPU, a large one takes whichever method is the fastest, unless ``cudnn_off``.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size + 2 * pad - dilate *
+    (kernel - 1) - 1) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (num_filter, channels / num_group, *kernel), with its channels last if those of ``layout`` are.
+        bias: Of shape (num_filter,).
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The step from one window to the next, by default 1 on each axis.
+        dilate: The distance between the elements of a window, by default 1.
+        pad: The zeros to add on both sides of each axis, by default none.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: On a CPU, use torch's plain method, where a large convolution would take whichever is the fastest.
+        layout: "NCW", "NCHW" or "NCDHW", which is the default, or "NWC", "NHWC" or "NDHWC" for channels last.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> images, weight = nd.ones((2, 3, 8, 8)), nd.ones((16, 3, 3, 3))
+        >>> nd.Convolution(images, weight, kernel=(3, 3), stride=(2, 2), num_filter=16, no_bias=True).shape
+        (2, 16, 3, 3)
     """
 def Convolution_v1(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), num_filter: Int = ..., num_group: Int = 1, workspace: Int = 1024, no_bias: Flag = False, cudnn_tune: Literal['off', 'limited_workspace', 'fastest'] | str | None = None, cudnn_off: Flag = False, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """The first version of ``Convolution``, which gives the same results."""
@@ -51,20 +160,130 @@ def Crop(*data: Symbol, num_args: Int = 1, offset: Shape = ..., h_w: Shape = ...
 def Custom(*data: Symbol, op_type: str = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
     """Run the operator that is registered as ``op_type``. Other keywords go to its ``CustomOpProp``, as strings."""
 def Deconvolution(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), adj: Shape = (), target_shape: Shape = (), num_filter: Int = ..., num_group: Int = 1, workspace: Int = 512, no_bias: Flag = True, cudnn_tune: Literal['off', 'limited_workspace', 'fastest'] | str | None = None, cudnn_off: Flag = False, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Apply the transpose of a convolution. ``weight`` is ``(channels, num_filter / num_group, *kernel)``.
+    """Apply the transpose of a convolution, which enlarges its input.
 
-    ``adj`` lengthens each output axis at its far end. ``target_shape`` chooses ``pad`` and ``adj`` to give that size.
+    (batch, channels, *sizes) becomes (batch, num_filter, *sizes'), where each size becomes ``(size - 1) * stride - 2 *
+    pad + dilate * (kernel - 1) + 1 + adj``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        weight: Of shape (channels, num_filter / num_group, *kernel).
+        bias: Of shape (num_filter,). It is only taken with ``no_bias=False``.
+        kernel: The size of a filter, with one number for each spatial axis.
+        stride: The distance in the output between neighbours of the input, by default 1.
+        dilate: The distance between the elements of a filter, by default 1.
+        pad: How much to cut off both sides of each output axis.
+        adj: How much to add to the far end of each output axis.
+        target_shape: The spatial sizes of the output. If given, it decides ``pad`` and ``adj``.
+        num_filter: The number of output channels.
+        num_group: Cut the channels into this many groups, each with its own filters.
+        workspace: Has no effect, since torch manages the scratch memory.
+        no_bias: Leave ``bias`` out. Unlike in ``Convolution``, this is the default.
+        cudnn_tune: Has no effect on the result. It is kept for old programs and files.
+        cudnn_off: Likewise.
+        layout: As for ``Convolution``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> images, weight = nd.ones((1, 3, 8, 8)), nd.ones((3, 5, 4, 4))
+        >>> nd.Deconvolution(images, weight, kernel=(4, 4), stride=(2, 2), pad=(1, 1), num_filter=5).shape
+        (1, 5, 16, 16)
     """
 def Dropout(data: Symbol | None = None, p: Scalar = 0.5, mode: Literal['training', 'always'] | str = 'training', axes: Shape = (), cudnn_off: Flag | None = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``."""
+    """Zero a fraction ``p`` of the elements in training, or always. One draw serves all along ``axes``.
+
+    The elements that stay are divided by ``1 - p``, so that the mean stays the same. Prediction changes nothing.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        p: The chance that an element becomes 0.
+        mode: "training", or "always" to drop in prediction too.
+        axes: The axes along which elements are dropped together.
+        cudnn_off: Has no effect. It is kept for old programs and files.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> with autograd.train_mode():
+        ...     y = nd.Dropout(nd.ones(100), p=0.5)
+        >>> sorted(set(y.asnumpy().tolist()))
+        [0.0, 2.0]
+        >>> nd.Dropout(nd.ones(2)).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def ElementWiseSum(*args: Symbol, num_args: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
-    """Add any number of arrays of one shape."""
+    """Add any number of arrays of one shape.
+
+    Args:
+        *args: The arrays, as separate arguments.
+        num_args: Their number, which is filled in from the call.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> nd.add_n(x, x, x).asnumpy().tolist()
+        [3.0, 6.0]
+    """
 def Embedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: Int = ..., output_dim: Int = ..., dtype: DType = ..., sparse_grad: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row."""
+    """Look up a row of ``weight`` for each index in ``data``. An index out of range takes the nearest row.
+
+    Args:
+        data: Indices of any shape and dtype. The result has this shape, followed by ``output_dim``.
+        weight: The table, of shape (input_dim, output_dim).
+        input_dim: The number of rows, such as the size of a vocabulary.
+        output_dim: The length of a row.
+        dtype: The type that inference gives ``weight``, if nothing else decides it.
+        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> table = nd.array([[0, 0], [1, 10], [2, 20]])
+        >>> nd.Embedding(nd.array([2, 1]), table, input_dim=3, output_dim=2).asnumpy().tolist()
+        [[2.0, 20.0], [1.0, 10.0]]
+    """
 def Flatten(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Merge every axis after the first."""
+    """Merge every axis after the first.
+
+    Args:
+        data: Of shape (batch, ...). The result is a matrix.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.flatten(nd.zeros((2, 3, 4))).shape
+        (2, 12)
+    """
 def FullyConnected(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, num_hidden: Int = ..., no_bias: Flag = False, flatten: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features."""
+    """Compute ``data @ weight.T + bias``. With ``flatten``, every axis after the first holds features.
+
+    (batch, ...) becomes (batch, num_hidden). Without ``flatten``, (..., features) becomes (..., num_hidden).
+
+    Args:
+        data: The input.
+        weight: Of shape (num_hidden, features).
+        bias: Of shape (num_hidden,).
+        num_hidden: The number of outputs for each example.
+        no_bias: Leave ``bias`` out.
+        flatten: Whether to merge all axes after the first. If not, only the last axis holds features.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, weight = nd.array([[1, 2]]), nd.array([[1, 0], [0, 1], [1, 1]])
+        >>> nd.FullyConnected(x, weight, nd.ones(3), num_hidden=3).asnumpy().tolist()
+        [[2.0, 3.0, 4.0]]
+        >>> sym.FullyConnected(sym.var("x"), num_hidden=3, name="fc").list_arguments()
+        ['x', 'fc_weight', 'fc_bias']
+    """
 def GridGenerator(data: Symbol | None = None, transform_type: Literal['affine', 'warp'] | str = ..., target_shape: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Make a grid for ``BilinearSampler``: from rows of 6 affine coefficients, or from a flow (x, y) in pixels."""
 def GroupNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, num_groups: Int = 1, eps: Scalar = 1e-05, output_mean_var: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -78,102 +297,439 @@ def IdentityAttachKLSparseReg(data: Symbol | None = None, moving_avg: Symbol | N
     The means are kept in ``moving_avg``, which backward updates.
     """
 def InstanceNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, eps: Scalar = 0.001, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Normalize each channel of each sample over its positions, then scale by ``gamma`` and shift by ``beta``."""
+    """Normalize each channel of each sample over its positions, then scale by ``gamma`` and shift by ``beta``.
+
+    Args:
+        data: Of shape (batch, channels, *sizes), which the result keeps.
+        gamma: The scale, of shape (channels,).
+        beta: The shift, of shape (channels,).
+        eps: Added to the variance.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.InstanceNorm(nd.array([[[0, 10]]]), nd.ones(1), nd.zeros(1)).asnumpy().round(3).tolist()
+        [[[-1.0, 1.0]]]
+    """
 def L2Normalization(data: Symbol | None = None, eps: Scalar = 1e-10, mode: Literal['instance', 'channel', 'spatial'] | str = 'instance', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Divide by ``sqrt(sum(data ** 2) + eps)``, summed over a sample, across its channels, or over its positions."""
+    """Divide by ``sqrt(sum(data ** 2) + eps)``, summed over a sample, across its channels, or over its positions.
+
+    Args:
+        data: Of shape (batch, channels, ...), which the result keeps.
+        eps: Added to the sum of the squares.
+        mode: "instance" sums over all axes but the first, "channel" over axis 1, and "spatial" over those after it.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.L2Normalization(nd.array([[3, 4]])).asnumpy())
+        [[0.6 0.8]]
+    """
 def LRN(data: Symbol | None = None, alpha: Scalar = 0.0001, beta: Scalar = 0.75, knorm: Scalar = 2.0, nsize: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Divide by ``(knorm + alpha * m) ** beta``, where ``m`` is the mean square of ``nsize`` neighbouring channels."""
 def LayerNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, axis: Int = -1, eps: Scalar = 1e-05, output_mean_var: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Give ``data`` zero mean and unit variance along ``axis``, then scale by ``gamma`` and shift by ``beta``.
 
-    ``output_mean_var`` adds the mean and the standard deviation.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: The scale, a vector with the size of ``axis``.
+        beta: The shift, of the same shape.
+        axis: The axis to normalize along.
+        eps: Added to the variance.
+        output_mean_var: Also return the mean and the standard deviation, with size 1 on ``axis``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.LayerNorm(nd.array([[0, 10]]), nd.ones(2), nd.zeros(2)).asnumpy().round(3).tolist()
+        [[-1.0, 1.0]]
     """
 def LeakyReLU(data: Symbol | None = None, gamma: Symbol | None = None, act_type: Literal['elu', 'gelu', 'leaky', 'prelu', 'rrelu', 'selu'] | str = 'leaky', slope: Scalar = 0.25, lower_bound: Scalar = 0.125, upper_bound: Scalar = 0.334, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Apply a rectifier that lets negative values through.
 
-    ``leaky`` scales them by ``slope`` and ``prelu`` by the learned ``gamma``. ``rrelu`` draws each factor between the
-    bounds in training, and uses their mean otherwise. ``elu`` gives ``slope * (exp(x) - 1)``.
+    Args:
+        data: The input, whose shape the result keeps.
+        gamma: Only for "prelu": the learned factors, one for each channel on axis 1, or one for all.
+        act_type: "leaky" scales negative values by ``slope``, "prelu" by ``gamma``, and "rrelu" by random factors.
+            "elu" makes them ``slope * (exp(x) - 1)``. "selu" and "gelu" are those functions.
+        slope: For "leaky" and "elu".
+        lower_bound: For "rrelu", the lowest factor to draw in training. Prediction uses the mean of the bounds.
+        upper_bound: The highest such factor.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.LeakyReLU(nd.array([-4, 2]), slope=0.5).asnumpy().tolist()
+        [-2.0, 2.0]
     """
 def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: Scalar = 1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Output ``data``, and train it by half its mean squared error per row."""
+    """Output ``data``, and train it by half its mean squared error per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.LinearRegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: Scalar = 1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row."""
+    """Output ``sigmoid(data)``, and train it by its mean cross-entropy per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.LogisticRegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: Scalar = 1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Output ``data``, and train it by its mean absolute error per row."""
+    """Output ``data``, and train it by its mean absolute error per row.
+
+    Args:
+        data: The predictions, of shape (batch, ...), which the result keeps.
+        label: The targets, with as many elements.
+        grad_scale: A factor for the gradient. The gradient that arrives at the output is not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> sym.MAERegressionOutput(sym.var("data"), name="out").infer_shape(data=(8, 3))
+        ([(8, 3), (8, 3)], [(8, 3)], [])
+    """
 def MakeLoss(data: Symbol | None = None, grad_scale: Scalar = 1.0, valid_thresh: Scalar = 0.0, normalization: Literal['null', 'batch', 'valid'] | str = 'null', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Output ``data``, and treat it as the loss: send back ``grad_scale`` for each element.
 
-    ``normalization`` divides that by the number of rows, or by the number of elements above ``valid_thresh``.
+    Args:
+        data: The losses, of any shape.
+        grad_scale: The gradient of each element.
+        valid_thresh: For "valid", the value above which an element counts.
+        normalization: "null", "batch" to divide by the number of rows, or "valid" to divide by the number of elements
+            that count.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = sym.var("x")
+        >>> executor = sym.MakeLoss(x * x, grad_scale=0.5).simple_bind(mx.cpu(), x=(2,))
+        >>> _ = executor.forward(is_train=True, x=nd.array([1, 3]))
+        >>> executor.backward()
+        >>> executor.grad_dict["x"].asnumpy().tolist()
+        [1.0, 3.0]
     """
 def Pad(data: Symbol | None = None, mode: Literal['constant', 'edge', 'reflect'] | str = ..., pad_width: Shape = ..., constant_value: Scalar = 0.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
+    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn.
+
+    Args:
+        data: The input. "edge" and "reflect" need 3 to 5 axes, and cannot pad the first two.
+        mode: "constant" adds ``constant_value``, "edge" repeats the border, and "reflect" mirrors at it.
+        pad_width: Two counts for each axis.
+        constant_value: The filling for "constant".
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.pad(nd.array([[[[1, 2, 3]]]]), mode="reflect", pad_width=(0, 0, 0, 0, 0, 0, 2, 0)).asnumpy().tolist()
+        [[[[3.0, 2.0, 1.0, 2.0, 3.0]]]]
+    """
 def Pooling(data: Symbol | None = None, kernel: Shape = (), pool_type: Literal['max', 'avg', 'sum', 'lp'] | str = 'max', global_pool: Flag = False, cudnn_off: Flag = False, pooling_convention: Literal['valid', 'full', 'same'] | str = 'valid', stride: Shape = (), pad: Shape = (), p_value: Int | None = None, count_include_pad: Flag | None = None, layout: Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Reduce each window to its maximum, mean, sum or ``p_value``-norm. ``stride`` defaults to 1.
 
-    ``"valid"`` drops a last window that does not fit, ``"full"`` keeps it, and ``"same"`` gives
-    ``ceil(size / stride)`` windows. With ``global_pool`` there is one window, the whole image.
+    (batch, channels, *sizes) becomes (batch, channels, *sizes'), for 1, 2 or 3 spatial axes. By default each size
+    becomes ``(size + 2 * pad - kernel) // stride + 1``.
+
+    Args:
+        data: The images, or sequences or volumes.
+        kernel: The size of a window, with one number for each spatial axis.
+        pool_type: "max", "avg", "sum" or "lp".
+        global_pool: Use one window that covers the whole image, so that each size becomes 1.
+        cudnn_off: Has no effect on the result. It is kept for old programs and files.
+        pooling_convention: "valid" drops a last window that does not fit, "full" keeps it, and "same" gives ``ceil(size
+            / stride)`` windows.
+        stride: The step from one window to the next.
+        pad: The padding on both sides of each axis. It never wins a maximum, and is 0 in a sum.
+        p_value: The power for "lp".
+        count_include_pad: Whether "avg" counts the padding in its divisor. None means that it does.
+        layout: As for ``Convolution``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> image = nd.arange(16).reshape(1, 1, 4, 4)
+        >>> nd.Pooling(image, kernel=(2, 2), stride=(2, 2)).asnumpy().tolist()
+        [[[[5.0, 7.0], [13.0, 15.0]]]]
+        >>> nd.Pooling(image, pool_type="avg", global_pool=True).asnumpy().tolist()
+        [[[[7.5]]]]
     """
 def Pooling_v1(data: Symbol | None = None, kernel: Shape = (), pool_type: Literal['max', 'avg', 'sum'] | str = 'max', global_pool: Flag = False, pooling_convention: Literal['valid', 'full'] | str = 'valid', stride: Shape = (), pad: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """The first version of ``Pooling``. It pads with zeros even for a maximum, and a mean divides by a whole window."""
 def RNN(data: Symbol | None = None, parameters: Symbol | None = None, state: Symbol | None = None, state_cell: Symbol | None = None, sequence_length: Symbol | None = None, state_size: Int = ..., num_layers: Int = ..., bidirectional: Flag = False, mode: Literal['gru', 'lstm', 'rnn_relu', 'rnn_tanh'] | str = ..., p: Scalar = 0.0, state_outputs: Flag = False, projection_size: Int | None = None, lstm_state_clip_min: Scalar | None = None, lstm_state_clip_max: Scalar | None = None, lstm_state_clip_nan: Flag = False, use_sequence_length: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Run a stack of recurrent layers over ``data`` of shape (steps, batch, features).
 
-    ``parameters`` holds the weights of every layer and direction, then their biases. The states are
-    (layers * directions, batch, size). ``p`` is the dropout between layers. Beyond a sample's ``sequence_length`` its
-    output is zero and its states stand still. An LSTM can project its output, and clip its memory at each step.
+    The output is (steps, batch, directions * size), where size is ``projection_size`` if given, or else ``state_size``.
+
+    Args:
+        data: The sequences.
+        parameters: One vector. For each layer and direction in turn it has the input weights, then the recurrent ones.
+            The biases follow in the same order. ``sym.RNN(...).infer_shape`` gives its length.
+        state: The first hidden state, of shape (num_layers * directions, batch, size).
+        state_cell: Only for an LSTM: the first memory, of shape (num_layers * directions, batch, state_size).
+        sequence_length: With ``use_sequence_length``, the steps of each example, of shape (batch,). Beyond them its
+            output is zero and its states stand still.
+        state_size: The number of hidden units.
+        num_layers: How many layers to stack.
+        bidirectional: Run each layer in both directions, and join the two outputs.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        p: The dropout between layers, in training.
+        state_outputs: Also return the last hidden state, and for an LSTM the last memory.
+        projection_size: For an LSTM, project the hidden state to this size.
+        lstm_state_clip_min: With the next one, the range to clip an LSTM's memory to at each step.
+        lstm_state_clip_max: The top of that range.
+        lstm_state_clip_nan: Whether clipping also replaces NaN.
+        use_sequence_length: Whether ``sequence_length`` is given.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x, state = nd.ones((5, 2, 3)), nd.zeros((1, 2, 4))
+        >>> parameters = nd.zeros(3 * 4 * (3 + 4 + 2))  # three gates, each with two weights and two biases
+        >>> output, last = nd.RNN(x, parameters, state, mode="gru", state_size=4, num_layers=1, state_outputs=True)
+        >>> output.shape, last.shape
+        ((5, 2, 4), (1, 2, 4))
     """
 def ROIPooling(data: Symbol | None = None, rois: Symbol | None = None, pooled_size: Shape = ..., spatial_scale: Scalar = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take the maximum in each bin of the regions ``(image, x1, y1, x2, y2)``, scaled and rounded to whole pixels."""
 def Reshape(data: Symbol | None = None, shape: Shape = (), reverse: Flag = False, target_shape: Shape = (), keep_highest: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Give ``data`` a new shape, which may use these codes.
+    """Give ``data`` a new shape, in which 0 and negative numbers are codes.
 
-    0 keeps an axis, -1 takes whatever is left, -2 keeps all remaining axes, -3 merges two axes, and -4 splits one
-    into the two sizes that follow. With ``reverse``, codes and axes are paired from the right.
+    The items of ``shape`` are paired with the axes of ``data`` from the left. A positive item is a size, and:
+
+    - 0 keeps the size of its axis.
+    - -1 takes whatever size is left. There may be one.
+    - -2 keeps all the remaining axes.
+    - -3 merges two axes.
+    - -4 splits one axis into the two sizes that follow, one of which may be -1.
+
+    This function makes a copy, and the method ``NDArray.reshape`` makes a view.
+
+    Args:
+        data: The input.
+        shape: The sizes and codes.
+        reverse: Pair the items with the axes from the right.
+        target_shape: The old form of ``shape``, in which 0 takes whatever size is left.
+        keep_highest: With ``target_shape``, keep the first axis whatever the first item is.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.zeros((2, 3, 4))
+        >>> [nd.reshape(x, shape).shape for shape in [(0, -1), (-3, -2), (0, 0, -4, 2, -1)]]
+        [(2, 12), (6, 4), (2, 3, 2, 2)]
+        >>> nd.reshape(x, (-1, 0), reverse=True).shape
+        (6, 4)
     """
 def SVMOutput(data: Symbol | None = None, label: Symbol | None = None, margin: Scalar = 1.0, regularization_coefficient: Scalar = 1.0, use_linear: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Output ``data``, and train it by the one-against-all hinge loss, squared unless ``use_linear``."""
 def SequenceLast(data: Symbol | None = None, sequence_length: Symbol | None = None, use_sequence_length: Flag = False, axis: Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Take the last step of each sequence."""
+    """Take the last step of each sequence.
+
+    Args:
+        data: Of shape (steps, batch, ...). The result is (batch, ...).
+        sequence_length: The steps of each example, of shape (batch,).
+        use_sequence_length: Whether ``sequence_length`` is given. If not, every sequence has all the steps.
+        axis: The axis of the steps: 0, or 1 for (batch, steps, ...).
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2, 3], [4, 5, 6]])
+        >>> nd.SequenceLast(x, nd.array([1, 3]), use_sequence_length=True, axis=1).asnumpy().tolist()
+        [1.0, 6.0]
+    """
 def SequenceMask(data: Symbol | None = None, sequence_length: Symbol | None = None, use_sequence_length: Flag = False, value: Scalar = 0.0, axis: Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Set the steps beyond each sequence's length to ``value``."""
+    """Set the steps beyond each sequence's length to ``value``.
+
+    Args:
+        data: Of shape (steps, batch, ...), which the result keeps.
+        sequence_length: The steps of each example, of shape (batch,).
+        use_sequence_length: Whether ``sequence_length`` is given. If not, the result is ``data``.
+        value: What to put in the other steps.
+        axis: The axis of the steps: 0, or 1 for (batch, steps, ...).
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.SequenceMask(nd.ones((2, 3)), nd.array([1, 2]), use_sequence_length=True, axis=1).asnumpy().tolist()
+        [[1.0, 0.0, 0.0], [1.0, 1.0, 0.0]]
+    """
 def SequenceReverse(data: Symbol | None = None, sequence_length: Symbol | None = None, use_sequence_length: Flag = False, axis: Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Reverse each sequence, and leave its padding where it is."""
 def SliceChannel(data: Symbol | None = None, num_outputs: Int = ..., axis: Int = 1, squeeze_axis: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis."""
+    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis.
+
+    The result is a list of arrays, or one symbol with several outputs. A single part comes back as an array.
+
+    Args:
+        data: The input.
+        num_outputs: The number of parts, which must divide the size of ``axis``.
+        axis: The axis to cut. Note that the default is 1.
+        squeeze_axis: Remove that axis from the parts.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=3)]
+        [(2, 2), (2, 2), (2, 2)]
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=2, axis=0, squeeze_axis=True)]
+        [(6,), (6,)]
+    """
 def Softmax(data: Symbol | None = None, label: Symbol | None = None, grad_scale: Scalar = 1.0, ignore_label: Scalar = -1.0, multi_output: Flag = False, use_ignore: Flag = False, preserve_shape: Flag = False, normalization: Literal['null', 'batch', 'valid'] | str = 'null', out_grad: Flag = False, smooth_alpha: Scalar = 0.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Output the softmax of ``data``, and send back the gradient of its cross-entropy with ``label``.
 
-    The classes lie along axis 1 with ``multi_output``, along the last axis with ``preserve_shape``, and otherwise fill
-    each sample. ``label`` holds class numbers, or probabilities if it has the shape of ``data``. ``normalization``
-    divides the gradient by the batch size, or by the number of labels other than ``ignore_label``. The gradient that
-    arrives at the output counts only with ``out_grad``.
+    That gradient is the probabilities less the one-hot labels. The loss itself is never computed.
+
+    Args:
+        data: Scores of shape (batch, classes). Further axes are merged into the classes, unless ``multi_output`` or
+            ``preserve_shape`` is set. The result has the same shape.
+        label: The number of each right class, or probabilities in the shape of ``data``.
+        grad_scale: A factor for the gradient.
+        ignore_label: With ``use_ignore``, the label whose examples get no gradient.
+        multi_output: The classes are on axis 1, and there is a label for each position on the later axes. The gradient
+            is divided by the number of those positions, unless ``normalization`` is "valid".
+        use_ignore: Whether ``ignore_label`` applies.
+        preserve_shape: The classes are on the last axis.
+        normalization: "null", "batch" to divide the gradient by the batch size, or "valid" to divide it by the number
+            of labels other than ``ignore_label``.
+        out_grad: Multiply by the gradient that arrives at the output, which is otherwise not used.
+        smooth_alpha: The probability to take from the right class and spread over the others. It does not apply with
+            ``multi_output``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> scores = nd.zeros((1, 4))
+        >>> scores.attach_grad()
+        >>> with autograd.record():
+        ...     probabilities = nd.SoftmaxOutput(scores, nd.array([1]))
+        >>> probabilities.backward()
+        >>> scores.grad.asnumpy().tolist()
+        [[0.25, -0.75, 0.25, 0.25]]
     """
 def SoftmaxActivation(data: Symbol | None = None, mode: Literal['instance', 'channel'] | str = 'instance', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Apply softmax along the last axis, or across the channels at each position."""
 def SoftmaxOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: Scalar = 1.0, ignore_label: Scalar = -1.0, multi_output: Flag = False, use_ignore: Flag = False, preserve_shape: Flag = False, normalization: Literal['null', 'batch', 'valid'] | str = 'null', out_grad: Flag = False, smooth_alpha: Scalar = 0.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Output the softmax of ``data``, and send back the gradient of its cross-entropy with ``label``.
 
-    The classes lie along axis 1 with ``multi_output``, along the last axis with ``preserve_shape``, and otherwise fill
-    each sample. ``label`` holds class numbers, or probabilities if it has the shape of ``data``. ``normalization``
-    divides the gradient by the batch size, or by the number of labels other than ``ignore_label``. The gradient that
-    arrives at the output counts only with ``out_grad``.
+    That gradient is the probabilities less the one-hot labels. The loss itself is never computed.
+
+    Args:
+        data: Scores of shape (batch, classes). Further axes are merged into the classes, unless ``multi_output`` or
+            ``preserve_shape`` is set. The result has the same shape.
+        label: The number of each right class, or probabilities in the shape of ``data``.
+        grad_scale: A factor for the gradient.
+        ignore_label: With ``use_ignore``, the label whose examples get no gradient.
+        multi_output: The classes are on axis 1, and there is a label for each position on the later axes. The gradient
+            is divided by the number of those positions, unless ``normalization`` is "valid".
+        use_ignore: Whether ``ignore_label`` applies.
+        preserve_shape: The classes are on the last axis.
+        normalization: "null", "batch" to divide the gradient by the batch size, or "valid" to divide it by the number
+            of labels other than ``ignore_label``.
+        out_grad: Multiply by the gradient that arrives at the output, which is otherwise not used.
+        smooth_alpha: The probability to take from the right class and spread over the others. It does not apply with
+            ``multi_output``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> scores = nd.zeros((1, 4))
+        >>> scores.attach_grad()
+        >>> with autograd.record():
+        ...     probabilities = nd.SoftmaxOutput(scores, nd.array([1]))
+        >>> probabilities.backward()
+        >>> scores.grad.asnumpy().tolist()
+        [[0.25, -0.75, 0.25, 0.25]]
     """
 def SpatialTransformer(data: Symbol | None = None, loc: Symbol | None = None, target_shape: Shape = ..., transform_type: Literal['affine'] | str = ..., sampler_type: Literal['bilinear'] | str = ..., cudnn_off: Flag | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Warp each image to ``target_shape`` by its row of 6 affine coefficients in ``loc``."""
 def SwapAxis(data: Symbol | None = None, dim1: Int = 0, dim2: Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Exchange two axes."""
+    """Exchange two axes.
+
+    Args:
+        data: The input.
+        dim1: One axis.
+        dim2: The other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.swapaxes(nd.zeros((2, 3, 4)), 0, 1).shape
+        (3, 2, 4)
+    """
 def UpSampling(*data: Symbol, scale: Int = ..., num_filter: Int = 0, sample_type: Literal['bilinear', 'nearest'] | str = ..., multi_input_mode: Literal['concat', 'sum'] | str = 'concat', num_args: Int = 1, workspace: Int = 512, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
     """Enlarge images ``scale`` times.
 
-    ``"nearest"`` repeats pixels. It brings further inputs to the same size, and joins or adds them. ``"bilinear"``
-    takes the data and a weight, and applies a deconvolution to each of the ``num_filter`` channels.
+    Args:
+        *data: Images of shape (batch, channels, height, width). "nearest" takes one or more, and brings all to the size
+            that the first gets. "bilinear" takes one, and then a weight of shape (channels, 1, k, k), where k is ``2 *
+            scale - scale % 2``.
+        scale: The factor for the height and the width.
+        num_filter: For "bilinear", the number of channels.
+        sample_type: "nearest" repeats pixels, and "bilinear" applies a deconvolution to each channel.
+        multi_input_mode: For several inputs, "concat" joins their channels, and "sum" adds them.
+        num_args: The number of inputs, which is filled in from the call.
+        workspace: Has no effect, since torch manages the scratch memory.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.UpSampling(nd.array([[[[1, 2]]]]), scale=2, sample_type="nearest").asnumpy().tolist()
+        [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
     """
 def abs(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its magnitude."""
 def adam_update(weight: Symbol | None = None, grad: Symbol | None = None, mean: Symbol | None = None, var: Symbol | None = None, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
 def add_n(*args: Symbol, num_args: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
-    """Add any number of arrays of one shape."""
+    """Add any number of arrays of one shape.
+
+    Args:
+        *args: The arrays, as separate arguments.
+        num_args: Their number, which is filled in from the call.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([1, 2])
+        >>> nd.add_n(x, x, x).asnumpy().tolist()
+        [3.0, 6.0]
+    """
 def all_finite(data: Symbol | None = None, init_output: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return 1 if ``data`` holds no infinity or NaN, else 0. Without ``init_output``, a 0 in ``out`` stays."""
 def amp_cast(data: Symbol | None = None, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -193,25 +749,104 @@ def arctan(data: Symbol | None = None, name: str | None = None, attr: Mapping[st
 def arctanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its inverse hyperbolic tangent."""
 def argmax(data: Symbol | None = None, axis: Int | None = None, keepdims: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the position of the first largest element along ``axis``, in the dtype of ``data``."""
+    """Return the position of the first largest element along ``axis``, in the dtype of ``data``.
+
+    Args:
+        data: The input.
+        axis: The axis to search along, or None for the flattened array.
+        keepdims: Keep that axis, with size 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.argmax(nd.array([[5, 9, 1], [9, 1, 5]]), axis=1).asnumpy().tolist()
+        [1.0, 0.0]
+    """
 def argmax_channel(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return the position of the largest element along axis 1."""
 def argmin(data: Symbol | None = None, axis: Int | None = None, keepdims: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the position of the first smallest element along ``axis``, in the dtype of ``data``."""
+    """Return the position of the first smallest element along ``axis``, in the dtype of ``data``.
+
+    Args:
+        data: The input.
+        axis: The axis to search along, or None for the flattened array.
+        keepdims: Keep that axis, with size 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.argmin(nd.array([[5, 9, 1], [9, 1, 5]]), axis=1).asnumpy().tolist()
+        [2.0, 1.0]
+    """
 def argsort(data: Symbol | None = None, axis: Int | None = -1, is_ascend: Flag = True, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the positions that put the elements in order along ``axis``."""
+    """Return the positions that put the elements in order along ``axis``.
+
+    Args:
+        data: The input. Equal elements keep their order.
+        axis: The axis to sort along, or None for all the elements.
+        is_ascend: Whether the smallest comes first.
+        dtype: The type of the positions.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.argsort(nd.array([20, 30, 10])).asnumpy().tolist()
+        [2.0, 0.0, 1.0]
+    """
 def batch_dot(lhs: Symbol | None = None, rhs: Symbol | None = None, transpose_a: Flag = False, transpose_b: Flag = False, forward_stype: Literal['csr', 'default', 'row_sparse'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Multiply the matrices on the last two axes, pair by pair. ``forward_stype`` matters only for sparse operands."""
+    """Multiply the matrices on the last two axes, pair by pair.
+
+    Args:
+        lhs: Of shape (..., n, k).
+        rhs: Of shape (..., k, m), with the same leading axes. The result is (..., n, m).
+        transpose_a: Swap the last two axes of ``lhs`` first.
+        transpose_b: Swap those of ``rhs`` first.
+        forward_stype: None or "default", since the result is dense.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.batch_dot(nd.ones((8, 2, 3)), nd.ones((8, 5, 3)), transpose_b=True).shape
+        (8, 2, 5)
+    """
 def batch_take(a: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take one element along the last axis for each index."""
 def broadcast_add(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs + rhs`` with broadcasting."""
+    """Compute ``lhs + rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_add(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[5.0, 6.0], [9.0, 10.0]]
+    """
 def broadcast_axes(data: Symbol | None = None, axis: Shape = (), size: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Repeat each of ``axis``, whose size is 1, to the matching ``size``."""
 def broadcast_axis(data: Symbol | None = None, axis: Shape = (), size: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Repeat each of ``axis``, whose size is 1, to the matching ``size``."""
 def broadcast_div(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs / rhs`` with broadcasting."""
+    """Compute ``lhs / rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_div(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[4.0, 2.0], [8.0, 4.0]]
+    """
 def broadcast_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``1 if lhs == rhs else 0`` with broadcasting."""
 def broadcast_greater(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -237,23 +872,95 @@ def broadcast_maximum(lhs: Symbol | None = None, rhs: Symbol | None = None, name
 def broadcast_minimum(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``minimum(lhs, rhs)`` with broadcasting."""
 def broadcast_minus(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs - rhs`` with broadcasting."""
+    """Compute ``lhs - rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_sub(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[3.0, 2.0], [7.0, 6.0]]
+    """
 def broadcast_mod(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``lhs % rhs`` with broadcasting."""
 def broadcast_mul(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs * rhs`` with broadcasting."""
+    """Compute ``lhs * rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_mul(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[4.0, 8.0], [8.0, 16.0]]
+    """
 def broadcast_not_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``1 if lhs != rhs else 0`` with broadcasting."""
 def broadcast_plus(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs + rhs`` with broadcasting."""
+    """Compute ``lhs + rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_add(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[5.0, 6.0], [9.0, 10.0]]
+    """
 def broadcast_power(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``lhs ** rhs`` with broadcasting."""
 def broadcast_sub(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute ``lhs - rhs`` with broadcasting."""
+    """Compute ``lhs - rhs`` with broadcasting.
+
+    Args:
+        lhs: The left operand.
+        rhs: The right one. The shapes are paired from the right, and an axis of size 1 is repeated to fit the other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_sub(nd.array([[4], [8]]), nd.array([[1, 2]])).asnumpy().tolist()
+        [[3.0, 2.0], [7.0, 6.0]]
+    """
 def broadcast_to(data: Symbol | None = None, shape: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size."""
+    """Repeat the axes of size 1 to reach ``shape``, in which 0 keeps a size.
+
+    Args:
+        data: The input.
+        shape: The shape of the result.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.broadcast_to(nd.array([[1], [2]]), shape=(0, 2)).asnumpy().tolist()
+        [[1.0, 1.0], [2.0, 2.0]]
+    """
 def cast(data: Symbol | None = None, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Convert every element to ``dtype``. Conversion to an integer truncates."""
+    """Convert every element to ``dtype``. Conversion to an integer truncates.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        dtype: A name such as "int32", or a NumPy type.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.cast(nd.array([1.9, -1.9]), dtype="int32").asnumpy().tolist()
+        [1, -1]
+    """
 def cast_storage(data: Symbol | None = None, stype: Literal['csr', 'default', 'row_sparse'] | str = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return a copy of ``data`` with the storage type ``stype``."""
 def cbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -261,19 +968,79 @@ def cbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str,
 def ceil(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the next integer upwards."""
 def choose_element_0index(data: Symbol | None = None, index: Symbol | None = None, axis: Int = -1, keepdims: Flag = False, mode: Literal['clip', 'wrap'] | str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Take one element along ``axis`` for each position on the other axes."""
+    """Take one element along ``axis`` for each position on the other axes.
+
+    For a matrix, ``result[i]`` is ``data[i, index[i]]``.
+
+    Args:
+        data: The array to pick from.
+        index: Positions along ``axis``, in the shape of ``data`` without that axis, or with size 1 there.
+        axis: The axis to pick along.
+        keepdims: Keep that axis, with size 1.
+        mode: For a position outside, "clip" takes the nearest one, and "wrap" counts round.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.pick(nd.array([[1, 2], [3, 4]]), nd.array([1, 0])).asnumpy().tolist()
+        [2.0, 3.0]
+    """
 def clip(data: Symbol | None = None, a_min: Scalar = ..., a_max: Scalar = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Limit each element to the range from ``a_min`` to ``a_max``."""
+    """Limit each element to the range from ``a_min`` to ``a_max``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        a_min: The lowest value.
+        a_max: The highest value.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.clip(nd.array([-5, 1, 5]), 0, 2).asnumpy().tolist()
+        [0.0, 1.0, 2.0]
+    """
 def col2im(data: Symbol | None = None, output_size: Shape = ..., kernel: Shape = ..., stride: Shape = (), dilate: Shape = (), pad: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Put the columns of ``im2col`` back into an image of ``output_size``, adding where windows overlap."""
 def concat(*data: Symbol, num_args: Int = ..., dim: Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
-    """Join arrays along the axis ``dim``."""
+    """Join arrays along the axis ``dim``.
+
+    Args:
+        *data: The arrays, as separate arguments. Their sizes must agree on all other axes.
+        num_args: The number of arrays, which is filled in from the call.
+        dim: The axis to join along. Note that the default is 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.concat(nd.zeros((2, 3)), nd.zeros((2, 4))).shape
+        (2, 7)
+        >>> nd.concat(nd.array([1]), nd.array([2, 3]), dim=0).asnumpy().tolist()
+        [1.0, 2.0, 3.0]
+    """
 def cos(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its cosine."""
 def cosh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its hyperbolic cosine."""
 def crop(data: Symbol | None = None, begin: Sequence[Int | None] | Int | None = ..., end: Sequence[Int | None] | Int | None = ..., step: Sequence[Int | None] | Int | None = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
+    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``.
+
+    Args:
+        data: The input. The axes that the bounds do not reach stay whole.
+        begin: The first position on each axis. Here and in ``end``, None is open, and a negative number counts from the
+            end.
+        end: The position to stop before.
+        step: The step on each axis, by default 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice(nd.arange(12).reshape(3, 4), begin=(1, None), end=(None, None), step=(1, 2)).asnumpy().tolist()
+        [[4.0, 6.0], [8.0, 10.0]]
+    """
 def ctc_loss(data: Symbol | None = None, label: Symbol | None = None, data_lengths: Symbol | None = None, label_lengths: Symbol | None = None, use_data_lengths: Flag = False, use_label_lengths: Flag = False, blank_label: Literal['first', 'last'] | str = 'first', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute the negative log-likelihood of each row of ``label``, from scores of shape (steps, batch, classes).
 
@@ -291,7 +1058,23 @@ def diag(data: Symbol | None = None, k: Int = 0, axis1: Int = 0, axis2: Int = 1,
 def dot(lhs: Symbol | None = None, rhs: Symbol | None = None, transpose_a: Flag = False, transpose_b: Flag = False, forward_stype: Literal['csr', 'default', 'row_sparse'] | str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Sum over the last axis of ``lhs`` and the first of ``rhs``; a transposed operand gives its other end.
 
-    ``forward_stype`` chooses the storage type of the result.
+    (n, k) and (k, m) give the matrix product (n, m). Further axes are kept, so (a, b, k) and (k, c, d) give (a, b, c,
+    d). Two vectors give the shape (1,).
+
+    Args:
+        lhs: The left operand, dense or sparse.
+        rhs: The right operand.
+        transpose_a: Sum over the first axis of ``lhs`` instead.
+        transpose_b: Sum over the last axis of ``rhs`` instead.
+        forward_stype: The storage type of the result. By default it follows from those of the operands.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.dot(x, x, transpose_b=True).asnumpy().tolist()
+        [[5.0, 11.0], [11.0, 25.0]]
     """
 def elemwise_add(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``lhs + rhs`` for arrays of one shape."""
@@ -308,7 +1091,19 @@ def erfinv(data: Symbol | None = None, name: str | None = None, attr: Mapping[st
 def exp(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, e to its power."""
 def expand_dims(data: Symbol | None = None, axis: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Insert an axis of size 1 at ``axis``."""
+    """Insert an axis of size 1 at ``axis``.
+
+    Args:
+        data: The input.
+        axis: The place of the new axis in the result. -1 puts it last.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.expand_dims(nd.zeros((2, 3)), axis=1).shape
+        (2, 1, 3)
+    """
 def expm1(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, ``exp(x) - 1``, accurate near 0."""
 def fill_element_0index(lhs: Symbol | None = None, mhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -316,9 +1111,32 @@ def fill_element_0index(lhs: Symbol | None = None, mhs: Symbol | None = None, rh
 def fix(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the next integer towards 0."""
 def flatten(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Merge every axis after the first."""
+    """Merge every axis after the first.
+
+    Args:
+        data: Of shape (batch, ...). The result is a matrix.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.flatten(nd.zeros((2, 3, 4))).shape
+        (2, 12)
+    """
 def flip(data: Symbol | None = None, axis: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Reverse the order of the elements along each of ``axis``."""
+    """Reverse the order of the elements along each of ``axis``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        axis: An axis or several.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.flip(nd.array([[1, 2], [3, 4]]), axis=1).asnumpy().tolist()
+        [[2.0, 1.0], [4.0, 3.0]]
+    """
 def floor(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the next integer downwards."""
 def ftml_update(weight: Symbol | None = None, grad: Symbol | None = None, d: Symbol | None = None, v: Symbol | None = None, z: Symbol | None = None, lr: Scalar = ..., beta1: Scalar = 0.6, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, t: Int = ..., wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_grad: Scalar = -1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -330,7 +1148,20 @@ def gamma(data: Symbol | None = None, name: str | None = None, attr: Mapping[str
 def gammaln(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
 def gather_nd(data: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end."""
+    """Return ``data[indices[0], indices[1], ...]``. A negative index counts from the end.
+
+    Args:
+        data: The array to take from.
+        indices: Of shape (m, *places), with a row of positions for each of the first m axes of ``data``. The result has
+            the shape ``places``, followed by the other axes of ``data``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.gather_nd(nd.array([[1, 2], [3, 4]]), nd.array([[1, 0], [1, 1]])).asnumpy().tolist()
+        [4.0, 2.0]
+    """
 def hard_sigmoid(data: Symbol | None = None, alpha: Scalar = 0.2, beta: Scalar = 0.5, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return ``alpha * data + beta``, limited to the range from 0 to 1."""
 def identity(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -384,21 +1215,111 @@ def log1p(data: Symbol | None = None, name: str | None = None, attr: Mapping[str
 def log2(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its logarithm to base 2."""
 def log_softmax(data: Symbol | None = None, axis: Int = -1, temperature: Scalar | None = None, dtype: DType | None = None, use_length: Flag | None = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Compute the logarithm of ``softmax`` without losing small probabilities."""
+    """Compute the logarithm of ``softmax`` without losing small probabilities.
+
+    Args:
+        data: The scores, whose shape the result keeps.
+        axis: The axis of the classes.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Must be False, as only ``softmax`` takes lengths.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.log_softmax(nd.array([0, 1000])).asnumpy().tolist()
+        [-1000.0, 0.0]
+    """
 def logical_not(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, 1 if it is 0, else 0."""
 def make_loss(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Output ``data``, and treat it as the loss: send back 1 for each element."""
 def max(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.max(x).asnumpy().tolist(), nd.max(x, axis=1).asnumpy().tolist()
+        ([4.0], [2.0, 4.0])
+    """
 def max_axis(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the largest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.max(x).asnumpy().tolist(), nd.max(x, axis=1).asnumpy().tolist()
+        ([4.0], [2.0, 4.0])
+    """
 def mean(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the mean over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.mean(x).asnumpy().tolist(), nd.mean(x, axis=1).asnumpy().tolist()
+        ([2.5], [1.5, 3.5])
+    """
 def min(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.min(x).asnumpy().tolist(), nd.min(x, axis=1).asnumpy().tolist()
+        ([1.0], [1.0, 3.0])
+    """
 def min_axis(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the smallest element over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.min(x).asnumpy().tolist(), nd.min(x, axis=1).asnumpy().tolist()
+        ([1.0], [1.0, 3.0])
+    """
 def moments(data: Symbol | None = None, axes: Shape | None = None, keepdims: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return the mean and the biased variance over ``axes``, by default over all axes."""
 def mp_lamb_update_phase1(weight: Symbol | None = None, grad: Symbol | None = None, mean: Symbol | None = None, var: Symbol | None = None, weight32: Symbol | None = None, beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-06, t: Int = ..., bias_correction: Flag = True, wd: Scalar = ..., rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -434,17 +1355,89 @@ def nansum(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag
 def negative(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its negative."""
 def norm(data: Symbol | None = None, ord: Int = 2, axis: Shape | None = None, out_dtype: DType | None = None, keepdims: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them."""
+    """Return the L1 or L2 norm of the elements along ``axis``, by default of all of them.
+
+    Args:
+        data: The input.
+        ord: 1 for the sum of the magnitudes, or 2 for the root of the sum of the squares.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        out_dtype: The type of the result, by default that of ``data``.
+        keepdims: Keep those axes, with size 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.norm(nd.array([[3, 4], [0, 1]]), axis=1).asnumpy().tolist()
+        [5.0, 1.0]
+    """
 def normal(loc: Scalar = 0.0, scale: Scalar = 1.0, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Draw from the normal distribution, into an array of ``shape``."""
 def one_hot(indices: Symbol | None = None, depth: Int = ..., on_value: Scalar = 1.0, off_value: Scalar = 0.0, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range."""
+    """Add a last axis of size ``depth``, with ``on_value`` at each index that is in range.
+
+    Args:
+        indices: Class numbers, of any shape and dtype.
+        depth: The number of classes.
+        on_value: The value at the index.
+        off_value: The value everywhere else.
+        dtype: The type of the result.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.one_hot(nd.array([2, -1]), depth=3).asnumpy().tolist()
+        [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
+    """
 def ones_like(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ones with the shape and dtype of ``data``."""
+    """Return ones with the shape and dtype of ``data``.
+
+    Args:
+        data: An array whose values are not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.ones_like(nd.array([5, 6], dtype="int32")).asnumpy().tolist()
+        [1, 1]
+    """
 def pad(data: Symbol | None = None, mode: Literal['constant', 'edge', 'reflect'] | str = ..., pad_width: Shape = ..., constant_value: Scalar = 0.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn."""
+    """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn.
+
+    Args:
+        data: The input. "edge" and "reflect" need 3 to 5 axes, and cannot pad the first two.
+        mode: "constant" adds ``constant_value``, "edge" repeats the border, and "reflect" mirrors at it.
+        pad_width: Two counts for each axis.
+        constant_value: The filling for "constant".
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.pad(nd.array([[[[1, 2, 3]]]]), mode="reflect", pad_width=(0, 0, 0, 0, 0, 0, 2, 0)).asnumpy().tolist()
+        [[[[3.0, 2.0, 1.0, 2.0, 3.0]]]]
+    """
 def pick(data: Symbol | None = None, index: Symbol | None = None, axis: Int = -1, keepdims: Flag = False, mode: Literal['clip', 'wrap'] | str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Take one element along ``axis`` for each position on the other axes."""
+    """Take one element along ``axis`` for each position on the other axes.
+
+    For a matrix, ``result[i]`` is ``data[i, index[i]]``.
+
+    Args:
+        data: The array to pick from.
+        index: Positions along ``axis``, in the shape of ``data`` without that axis, or with size 1 there.
+        axis: The axis to pick along.
+        keepdims: Keep that axis, with size 1.
+        mode: For a position outside, "clip" takes the nearest one, and "wrap" counts round.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.pick(nd.array([[1, 2], [3, 4]]), nd.array([1, 0])).asnumpy().tolist()
+        [2.0, 3.0]
+    """
 def preloaded_multi_mp_sgd_mom_update(*data: Symbol, momentum: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, num_weights: Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
     """``multi_mp_sgd_mom_update`` with the rates and the decays as its last two inputs."""
 def preloaded_multi_mp_sgd_update(*data: Symbol, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, num_weights: Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
@@ -454,7 +1447,22 @@ def preloaded_multi_sgd_mom_update(*data: Symbol, momentum: Scalar = 0.0, rescal
 def preloaded_multi_sgd_update(*data: Symbol, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, num_weights: Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
     """``multi_sgd_update`` with the rates and the decays as its last two inputs."""
 def prod(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the product over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the product over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.prod(x).asnumpy().tolist(), nd.prod(x, axis=1).asnumpy().tolist()
+        ([24.0], [2.0, 12.0])
+    """
 def radians(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the angle in radians."""
 def random_exponential(lam: Scalar = 1.0, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -498,19 +1506,68 @@ def reciprocal(data: Symbol | None = None, name: str | None = None, attr: Mappin
 def relu(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the larger of it and 0."""
 def repeat(data: Symbol | None = None, repeats: Int = ..., axis: Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array."""
+    """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array.
+
+    Args:
+        data: The input.
+        repeats: How often each element comes.
+        axis: The axis that grows. With None, the result is a vector.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.repeat(nd.array([[1, 2]]), repeats=2, axis=1).asnumpy().tolist()
+        [[1.0, 1.0, 2.0, 2.0]]
+    """
 def reset_arrays(*data: Symbol, num_arrays: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
     """Set each array to zero, in place."""
 def reshape(data: Symbol | None = None, shape: Shape = (), reverse: Flag = False, target_shape: Shape = (), keep_highest: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Give ``data`` a new shape, which may use these codes.
+    """Give ``data`` a new shape, in which 0 and negative numbers are codes.
 
-    0 keeps an axis, -1 takes whatever is left, -2 keeps all remaining axes, -3 merges two axes, and -4 splits one
-    into the two sizes that follow. With ``reverse``, codes and axes are paired from the right.
+    The items of ``shape`` are paired with the axes of ``data`` from the left. A positive item is a size, and:
+
+    - 0 keeps the size of its axis.
+    - -1 takes whatever size is left. There may be one.
+    - -2 keeps all the remaining axes.
+    - -3 merges two axes.
+    - -4 splits one axis into the two sizes that follow, one of which may be -1.
+
+    This function makes a copy, and the method ``NDArray.reshape`` makes a view.
+
+    Args:
+        data: The input.
+        shape: The sizes and codes.
+        reverse: Pair the items with the axes from the right.
+        target_shape: The old form of ``shape``, in which 0 takes whatever size is left.
+        keep_highest: With ``target_shape``, keep the first axis whatever the first item is.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.zeros((2, 3, 4))
+        >>> [nd.reshape(x, shape).shape for shape in [(0, -1), (-3, -2), (0, 0, -4, 2, -1)]]
+        [(2, 12), (6, 4), (2, 3, 2, 2)]
+        >>> nd.reshape(x, (-1, 0), reverse=True).shape
+        (6, 4)
     """
 def reshape_like(lhs: Symbol | None = None, rhs: Symbol | None = None, lhs_begin: Int | None = None, lhs_end: Int | None = None, rhs_begin: Int | None = None, rhs_end: Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Give ``lhs`` the shape of ``rhs``. The bounds replace just a run of its axes by a run of those of ``rhs``."""
 def reverse(data: Symbol | None = None, axis: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Reverse the order of the elements along each of ``axis``."""
+    """Reverse the order of the elements along each of ``axis``.
+
+    Args:
+        data: The input, whose shape the result keeps.
+        axis: An axis or several.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.flip(nd.array([[1, 2], [3, 4]]), axis=1).asnumpy().tolist()
+        [[2.0, 1.0], [4.0, 3.0]]
+    """
 def rint(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the nearest integer, with halves going down."""
 def rmsprop_update(weight: Symbol | None = None, grad: Symbol | None = None, n: Symbol | None = None, lr: Scalar = ..., gamma1: Scalar = 0.95, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, clip_weights: Scalar = -1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -565,17 +1622,87 @@ def sinh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str,
 def size_array(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return the number of elements of ``data`` as an int64 vector of size 1."""
 def slice(data: Symbol | None = None, begin: Sequence[Int | None] | Int | None = ..., end: Sequence[Int | None] | Int | None = ..., step: Sequence[Int | None] | Int | None = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``."""
+    """Return ``data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]``.
+
+    Args:
+        data: The input. The axes that the bounds do not reach stay whole.
+        begin: The first position on each axis. Here and in ``end``, None is open, and a negative number counts from the
+            end.
+        end: The position to stop before.
+        step: The step on each axis, by default 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice(nd.arange(12).reshape(3, 4), begin=(1, None), end=(None, None), step=(1, 2)).asnumpy().tolist()
+        [[4.0, 6.0], [8.0, 10.0]]
+    """
 def slice_axis(data: Symbol | None = None, axis: Int = ..., begin: Int = ..., end: Int | None = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Keep the positions from ``begin`` up to ``end`` along one axis."""
+    """Keep the positions from ``begin`` up to ``end`` along one axis.
+
+    Args:
+        data: The input.
+        axis: The axis to cut.
+        begin: The first position. A negative one counts from the end.
+        end: The position to stop before, or None for the end.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice_axis(nd.array([[1, 2, 3]]), axis=1, begin=-2, end=None).asnumpy().tolist()
+        [[2.0, 3.0]]
+    """
 def slice_like(data: Symbol | None = None, shape_like: Symbol | None = None, axes: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Keep the start of each of ``axes``, by default of all axes, so that it has the size it has in ``shape_like``."""
+    """Keep the start of each of ``axes``, by default of all axes, so that it has the size it has in ``shape_like``.
+
+    Args:
+        data: The input.
+        shape_like: An array of which only the shape is used.
+        axes: The axes to cut.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.slice_like(nd.zeros((4, 5)), nd.zeros((2, 3)), axes=(1,)).shape
+        (4, 3)
+    """
 def smooth_l1(data: Symbol | None = None, scalar: Scalar = 1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it."""
+    """Return a parabola within ``1 / scalar**2`` of 0, and beyond that the lines of slope 1 that continue it.
+
+    Args:
+        data: The errors, whose shape the result keeps.
+        scalar: Near 0 the result is ``(scalar * data) ** 2 / 2``, and further out ``|data| - 0.5 / scalar**2``.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.smooth_l1(nd.array([0.5, -3]), scalar=1).asnumpy().tolist()
+        [0.125, 2.5]
+    """
 def softmax(data: Symbol | None = None, length: Symbol | None = None, axis: Int = -1, temperature: Scalar | None = None, dtype: DType | None = None, use_length: Flag | None = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Turn ``data / temperature`` into probabilities along ``axis``.
 
-    With ``use_length``, only the first ``length`` entries of each row take part, and the others are 0.
+    Args:
+        data: The scores, whose shape the result keeps.
+        length: With ``use_length``, how many entries of each row take part. The others become 0. It has the shape of
+            ``data`` without ``axis``.
+        axis: The axis along which the result adds up to 1.
+        temperature: A divisor for the scores, by default 1.
+        dtype: The type of the result, by default that of ``data``.
+        use_length: Whether ``length`` is given.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.softmax(nd.ones((1, 4))).asnumpy().tolist()
+        [[0.25, 0.25, 0.25, 0.25]]
+        >>> nd.softmax(nd.ones((1, 4)), nd.array([2], dtype="int32"), use_length=True).asnumpy().tolist()
+        [[0.5, 0.5, 0.0, 0.0]]
     """
 def softmax_cross_entropy(data: Symbol | None = None, label: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Sum the cross-entropy between the softmax of each row and its class in ``label``."""
@@ -584,42 +1711,216 @@ def softmin(data: Symbol | None = None, axis: Int = -1, temperature: Scalar | No
 def softsign(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, ``x / (1 + abs(x))``."""
 def sort(data: Symbol | None = None, axis: Int | None = -1, is_ascend: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the elements in order along ``axis``."""
+    """Return the elements in order along ``axis``.
+
+    Args:
+        data: The input.
+        axis: The axis to sort along, or None for all the elements.
+        is_ascend: Whether the smallest comes first.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.sort(nd.array([2, 3, 1]), is_ascend=False).asnumpy().tolist()
+        [3.0, 2.0, 1.0]
+    """
 def space_to_depth(data: Symbol | None = None, block_size: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Stack each square of ``block_size`` pixels a side of an NCHW array into channels."""
 def split(data: Symbol | None = None, num_outputs: Int = ..., axis: Int = 1, squeeze_axis: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis."""
+    """Cut ``axis`` into equal parts. With ``squeeze_axis``, the parts have size 1 and lose that axis.
+
+    The result is a list of arrays, or one symbol with several outputs. A single part comes back as an array.
+
+    Args:
+        data: The input.
+        num_outputs: The number of parts, which must divide the size of ``axis``.
+        axis: The axis to cut. Note that the default is 1.
+        squeeze_axis: Remove that axis from the parts.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=3)]
+        [(2, 2), (2, 2), (2, 2)]
+        >>> [part.shape for part in nd.split(nd.zeros((2, 6)), num_outputs=2, axis=0, squeeze_axis=True)]
+        [(6,), (6,)]
+    """
 def sqrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its square root."""
 def square(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its square."""
 def squeeze(data: Symbol | None = None, axis: Shape | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Remove the given axes of size 1, or all of them. One axis always stays."""
+    """Remove the given axes of size 1, or all of them. One axis always stays.
+
+    Args:
+        data: The input.
+        axis: An axis or several, each of which must have size 1.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.zeros((1, 3, 1))
+        >>> nd.squeeze(x).shape, nd.squeeze(x, axis=0).shape
+        ((3,), (3, 1))
+    """
 def stack(*data: Symbol, axis: Int = 0, num_args: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
-    """Join arrays of one shape along a new axis."""
+    """Join arrays of one shape along a new axis.
+
+    Args:
+        *data: The arrays, as separate arguments.
+        axis: The place of the new axis in the result.
+        num_args: The number of arrays, which is filled in from the call.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.stack(nd.array([1, 2]), nd.array([3, 4]), axis=1).asnumpy().tolist()
+        [[1.0, 3.0], [2.0, 4.0]]
+    """
 def stop_gradient(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return ``data``, and send a gradient of zero back to it."""
+    """Return ``data``, and send a gradient of zero back to it.
+
+    Args:
+        data: The input.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([3])
+        >>> x.attach_grad()
+        >>> with autograd.record():
+        ...     y = x * nd.BlockGrad(x)
+        >>> y.backward()
+        >>> x.grad.asnumpy().tolist()
+        [3.0]
+    """
 def sum(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.sum(x).asnumpy().tolist(), nd.sum(x, axis=1).asnumpy().tolist()
+        ([10.0], [3.0, 7.0])
+    """
 def sum_axis(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = False, exclude: Flag = False, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes."""
+    """Return the sum over ``axis``, by default over all axes. With ``exclude``, over all the other axes.
+
+    Args:
+        data: The input.
+        axis: An axis or several. Over all of them, the result has the shape (1,).
+        keepdims: Keep those axes, with size 1.
+        exclude: Reduce the axes that ``axis`` does not name.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([[1, 2], [3, 4]])
+        >>> nd.sum(x).asnumpy().tolist(), nd.sum(x, axis=1).asnumpy().tolist()
+        ([10.0], [3.0, 7.0])
+    """
 def swapaxes(data: Symbol | None = None, dim1: Int = 0, dim2: Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Exchange two axes."""
+    """Exchange two axes.
+
+    Args:
+        data: The input.
+        dim1: One axis.
+        dim2: The other.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.swapaxes(nd.zeros((2, 3, 4)), 0, 1).shape
+        (3, 2, 4)
+    """
 def take(a: Symbol | None = None, indices: Symbol | None = None, axis: Int = 0, mode: Literal['clip', 'raise', 'wrap'] | str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Replace ``axis`` by the axes of ``indices``, each of which picks one slice. ``mode`` handles those outside."""
+    """Replace ``axis`` by the axes of ``indices``, each of which picks one slice. ``mode`` handles those outside.
+
+    Args:
+        a: The array to take from.
+        indices: Positions along ``axis``, of any shape and dtype.
+        axis: The axis to select on.
+        mode: For a position outside, "clip" takes the nearest one, so that -1 is the first; "wrap" counts round; and
+            "raise" refuses it.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.take(nd.array([[1, 2], [3, 4], [5, 6]]), nd.array([2, 0])).asnumpy().tolist()
+        [[5.0, 6.0], [1.0, 2.0]]
+        >>> nd.take(nd.array([1, 2, 3]), nd.array([-1, 3]), mode="wrap").asnumpy().tolist()
+        [3.0, 1.0]
+    """
 def tan(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its tangent."""
 def tanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its hyperbolic tangent."""
 def tile(data: Symbol | None = None, reps: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right."""
+    """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right.
+
+    Args:
+        data: The input.
+        reps: The number of copies along each axis. If there are more than axes, axes are added in front.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.tile(nd.array([1, 2]), reps=(2, 2)).asnumpy().tolist()
+        [[1.0, 2.0, 1.0, 2.0], [1.0, 2.0, 1.0, 2.0]]
+    """
 def topk(data: Symbol | None = None, axis: Int | None = -1, k: Int = 1, ret_typ: Literal['both', 'indices', 'mask', 'value'] | str = 'indices', is_ascend: Flag = False, dtype: DType = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Find the ``k`` largest elements along ``axis``, or the smallest; all of them if ``k`` is below 1.
 
-    The result is their positions, their values, both (values first), or a mask that is 1 where they are.
+    They come in order, and ``axis`` gets the size ``k``.
+
+    Args:
+        data: The input.
+        axis: The axis to search along, or None for the flattened array.
+        k: How many to find.
+        ret_typ: "indices" for their positions, "value" for themselves, "both" for a list of values and positions, or
+            "mask" for an array like ``data`` with 1 in their places.
+        is_ascend: Find the smallest.
+        dtype: The type of the positions.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> values, positions = nd.topk(nd.array([10, 30, 20]), k=2, ret_typ="both")
+        >>> values.asnumpy().tolist(), positions.asnumpy().tolist()
+        ([30.0, 20.0], [1.0, 2.0])
     """
 def transpose(data: Symbol | None = None, axes: Shape = (), name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Put the axes in the order ``axes``, by default in reverse."""
+    """Put the axes in the order ``axes``, by default in reverse.
+
+    Args:
+        data: The input.
+        axes: For each axis of the result, the axis of ``data`` that it comes from.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.transpose(nd.zeros((2, 3, 4)), axes=(2, 0, 1)).shape
+        (4, 2, 3)
+    """
 def trunc(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the next integer towards 0."""
 def uniform(low: Scalar = 0.0, high: Scalar = 1.0, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -627,6 +1928,31 @@ def uniform(low: Scalar = 0.0, high: Scalar = 1.0, shape: Shape | None = None, c
 def unravel_index(data: Symbol | None = None, shape: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Turn places in the flattened array into coordinates, one row for each axis of ``shape``."""
 def where(condition: Symbol | None = None, x: Symbol | None = None, y: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows."""
+    """Take ``x`` where ``condition`` is not 0, else ``y``. A vector of conditions chooses whole rows.
+
+    Args:
+        condition: In the shape of ``x``, or a vector with an element for each of its rows.
+        x: The values for true.
+        y: The values for false, in the same shape. Nothing is broadcast.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> x = nd.array([-1, 2])
+        >>> nd.where(x > 0, x, nd.zeros_like(x)).asnumpy().tolist()
+        [0.0, 2.0]
+    """
 def zeros_like(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return zeros with the shape and dtype of ``data``."""
+    """Return zeros with the shape and dtype of ``data``.
+
+    Args:
+        data: An array whose values are not used.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> nd.zeros_like(nd.array([5, 6], dtype="int32")).asnumpy().tolist()
+        [0, 0]
+    """

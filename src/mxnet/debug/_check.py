@@ -197,9 +197,23 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
     """Compare the eager, hybridized, exported-and-reloaded and optimized runs of a block, with their gradients.
 
     The verdict names the first operator and line at which a mode parts from eager. An eager and a hybridized copy then
-    go through several calls and training steps, which shows what a block's state does later. ``backend`` defaults to
-    the block's own, or else the fastest. The block, its statistics and the random state are left as they were, except
-    that parameters which were waiting for their shapes are initialized.
+    go through several calls and training steps, which shows what a block's state does later. The block, its statistics
+    and the random state are left as they were, except that parameters which were waiting for their shapes are
+    initialized.
+
+    Args:
+        block: An initialized HybridBlock, hybridized or not.
+        *inputs: The arguments of a typical call.
+        backend: The backend for the optimized run. By default it is the block's own, or else "MKLDNN".
+
+    Returns:
+        A ``Verdict``, which is true if all agree, and prints as a line for each mode.
+
+    Example:
+        >>> net = nn.Dense(2, in_units=3)
+        >>> net.initialize()
+        >>> bool(mx.debug.check(net, nd.ones((4, 3))))
+        True
     """
     if not isinstance(block, HybridBlock):
         raise MXNetTypeError(

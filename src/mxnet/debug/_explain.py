@@ -45,7 +45,17 @@ def _graphs(subject: Block | Symbol) -> Iterator[Graph]:
 
 @entry_point
 def where(block_or_symbol: Block | Symbol, node_name: str) -> str:
-    """Return the source line and the block path that made a node, or the file that it was loaded from."""
+    """Return the source line and the block path that made a node, or the file that it was loaded from.
+
+    Args:
+        block_or_symbol: A symbol, or a hybridized block that has been called.
+        node_name: The name of a node or of its output, as an error or a profile shows it.
+
+    Example:
+        >>> print(mx.debug.where(sym.relu(sym.var("x"), name="act"), "act"))
+        act (relu)
+          ...
+    """
     names: set[str] = set()
     for graph in _graphs(block_or_symbol):
         for node in _nodes(graph):
@@ -111,7 +121,21 @@ def _compiler(compiler: Compiler) -> Iterator[str]:
 
 @entry_point
 def explain(block: Block) -> str:
-    """Describe each trace of a block and those below it: why it was made, what it depends on, and what it runs."""
+    """Describe each trace of a block and those below it: why it was made, what it depends on, and what it runs.
+
+    Args:
+        block: A hybridized block that has been called, or a block that holds some.
+
+    Example:
+        >>> net = nn.Dense(2, in_units=3, prefix="head_")
+        >>> net.initialize()
+        >>> net.hybridize()
+        >>> _ = net(nd.ones((1, 3)))
+        >>> print(mx.debug.explain(net))
+        head (Dense): compiled
+          history:
+          ...
+    """
     lines = []
     for path, each in block._blocks_by_path():
         compiler = getattr(each, "_compiler", None)

@@ -81,6 +81,15 @@ def detect_nan() -> Iterator[None]:
     """Within this scope, the first operator to make a NaN or an infinity, forward or backward, raises an error.
 
     Hybridized blocks run one operator at a time here, so it is slow.
+
+    Example:
+        >>> try:
+        ...     with mx.debug.detect_nan():
+        ...         nd.log(nd.array([-1]))
+        ... except mx.MXNetError as error:
+        ...     print(error)
+        log: its output has NaN.
+        ...
     """
     with dispatch.observing(_Detector()):
         yield

@@ -72,7 +72,24 @@ class _Workspace:
 
 
 class Executor:
-    """Runs a graph forwards and backwards on arrays that stay bound to it. ``Symbol.bind`` makes one."""
+    """Runs a graph forwards and backwards on arrays that stay bound to it.
+
+    ``Symbol.bind`` and ``Symbol.simple_bind`` make one. Its arrays are in ``arg_dict``, ``grad_dict``, ``aux_dict`` and
+    ``output_dict`` by name, and in ``arg_arrays``, ``grad_arrays``, ``aux_arrays`` and ``outputs`` in order.
+
+    Args:
+        handle: The arrays, as those two methods gather them. Programs do not call the class itself.
+        symbol: The graph.
+        ctx: Where it runs.
+        grad_req: For each argument, "write", "add" or "null".
+        group2ctx: The context for each value of the annotation ``ctx_group``, or None.
+
+    Example:
+        >>> executor = (2 * sym.var("x")).simple_bind(mx.cpu(), x=(2,))
+        >>> executor.arg_dict["x"][:] = [1, 2]
+        >>> executor.forward()[0].asnumpy().tolist()
+        [2.0, 4.0]
+    """
 
     def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
         if not isinstance(handle, Bound):
@@ -171,7 +188,18 @@ class Executor:
 
     @entry_point
     def forward(self, is_train: bool = False, **kwargs: NDArray | NumpyArray) -> list[NDArray]:
-        """Copy the keywords into the arguments of those names, and compute ``outputs``."""
+        """Copy the keywords into the arguments of those names, and compute and return ``outputs``.
+
+        The next call writes to the same output arrays, so copy one to keep it.
+
+        Args:
+            is_train: Whether Dropout, BatchNorm and their like behave as in training, and ``backward`` is prepared for.
+
+        Example:
+            >>> executor = (2 * sym.var("x")).simple_bind(mx.cpu(), x=(2,))
+            >>> executor.forward(x=nd.array([1, 2]))[0].asnumpy().tolist()
+            [2.0, 4.0]
+        """
         self._workspace.make_room_for(self)
         for name, value in kwargs.items():
             if name not in self.arg_dict:
@@ -199,7 +227,20 @@ class Executor:
     def backward(
         self, out_grads: NDArray | Sequence[NDArray] | Mapping[str, NDArray] | None = None, is_train: bool = True
     ) -> None:
-        """Compute the gradients of the last forward, weighted by ``out_grads``."""
+        """Compute the gradients of the last forward, and put them in ``grad_arrays`` as ``grad_req`` says.
+
+        Args:
+            out_grads: Weights in the shape of each output: an array, a list, or a dict by output name. By default they
+                are 1. Loss operators such as ``SoftmaxOutput`` need none.
+            is_train: What ``autograd.is_training()`` says to custom gradients during the pass.
+
+        Example:
+            >>> executor = sym.square(sym.var("x")).simple_bind(mx.cpu(), x=(2,))
+            >>> _ = executor.forward(is_train=True, x=nd.array([1, 2]))
+            >>> executor.backward(nd.array([1, 10]))
+            >>> executor.grad_dict["x"].asnumpy().tolist()
+            [2.0, 40.0]
+        """
         if isinstance(out_grads, dict):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
         given = [out_grads] if isinstance(out_grads, NDArray) else [] if out_grads is None else list(out_grads)
@@ -226,7 +267,19 @@ class Executor:
         aux_params: Mapping[str, NDArray] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
-        """Copy values into the arguments and auxiliary states of the same names. If one does not fit, none is."""
+        """Copy values into the arguments and auxiliary states of the same names. If one does not fit, none is.
+
+        Args:
+            arg_params: Arrays for some or all of the arguments, by name.
+            aux_params: Likewise for the auxiliary states.
+            allow_extra_params: Pass over names that the graph lacks, instead of raising an error.
+
+        Example:
+            >>> executor = (2 * sym.var("w")).simple_bind(mx.cpu(), w=(1,))
+            >>> executor.copy_params_from({"w": nd.array([4])})
+            >>> executor.forward()[0].asnumpy().tolist()
+            [8.0]
+        """
         copies = []
         for given, own, kind in (
             (arg_params, self.arg_dict, "argument"),
@@ -246,9 +299,16 @@ class Executor:
     def reshape(
         self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Sequence[Int]
     ) -> Executor:
-        """Return an executor for other shapes, which shares this one's memory wherever there is room.
+        """Return an executor for the shapes in the keywords, which shares this one's memory wherever there is room.
 
-        An array may grow only with ``allow_up_sizing``, and change without being named only with ``partial_shaping``.
+        Args:
+            partial_shaping: Let arguments that are not named change their shapes too.
+            allow_up_sizing: Let arrays grow. Those that do are new, and start as zeros.
+
+        Example:
+            >>> executor = sym.FullyConnected(sym.var("x"), num_hidden=4).simple_bind(mx.cpu(), x=(8, 3))
+            >>> executor.reshape(x=(2, 3)).forward()[0].shape
+            (2, 4)
         """
         return self._reshaped(kwargs, {**self.arg_dict, **self.aux_dict} if partial_shaping else (), allow_up_sizing)
 

@@ -41,7 +41,30 @@ _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 
 
 class NDArray(Methods, Array):
-    """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator."""
+    """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator.
+
+    It differs from a NumPy array in these ways:
+
+    - The default dtype is float32, and an operator refuses arrays of different dtypes. Convert with ``astype``.
+    - One element, or a sum of all, has the shape (1,). ``asscalar`` gives the number.
+    - A comparison gives 1 and 0 in the dtype of its operands.
+    - Only ``reshape`` and a selection without gaps are views. ``T`` and ``x[:, 0]`` are copies.
+
+    ``x[key] = value`` and ``x += value`` write in place. Most operators are also methods: ``x.sum(axis=1)`` is
+    ``nd.sum(x, axis=1)``. For arrays with NumPy's rules, see ``mx.np``.
+
+    Args:
+        handle: The ``handle`` of a live array to wrap, as monitor callbacks do. Programs seldom call the class itself.
+        writable: Share the memory of that array. If not, it is copied.
+
+    Example:
+        >>> x = nd.array([[1, 2, 3], [4, 5, 6]])
+        >>> x.shape, x.dtype, x.context
+        ((2, 3), <class 'numpy.float32'>, cpu(0))
+        >>> x[0, 1:] = 0
+        >>> (2 * x + 1).sum(axis=1).asnumpy().tolist()
+        [5.0, 33.0]
+    """
 
     def __init__(self, handle: Any = None, writable: bool = True) -> None:
         """Wrap the ``handle`` of a live array, as monitor callbacks do. Unless ``writable``, this is a copy."""
@@ -159,13 +182,23 @@ class NDArray(Methods, Array):
     # Its values
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
-        """Return a copy as a NumPy array."""
+        """Return a copy as a NumPy array, of the same shape and dtype. On a GPU, this waits for the values.
+
+        Example:
+            >>> nd.array([1, 2]).asnumpy()
+            array([1., 2.], dtype=float32)
+        """
         data = self._read()
         values = dtypes.to_numpy(data)
         return values if data.is_cuda else values.copy()
 
     def asscalar(self) -> Any:
-        """Return the only element, as a NumPy scalar."""
+        """Return the only element, as a NumPy scalar.
+
+        Example:
+            >>> print(nd.array([1, 2]).sum().asscalar())
+            3.0
+        """
         if self._data.numel() != 1:
             raise MXNetValueError(f"asscalar needs exactly one element, but the shape is {tuple(self._data.shape)}.")
         data = self._read()
@@ -194,7 +227,20 @@ class NDArray(Methods, Array):
 
     @entry_point
     def __getitem__(self, key: Key) -> Self:
-        """Index as in NumPy. A selection without gaps is a view, and any other is a copy."""
+        """Index as in NumPy. A selection without gaps is a view, and any other is a copy.
+
+        Args:
+            key: Integers, slices, None, an ellipsis, and lists or arrays of positions. One element has the shape (1,).
+
+        Example:
+            >>> x = nd.arange(6).reshape(2, 3)
+            >>> x[1].shape, x[1, 2].shape, x[:, [0, 2]].shape
+            ((3,), (1,), (2, 2))
+            >>> x[0][:] = 9  # a view
+            >>> x[:, 0][:] = 7  # a copy
+            >>> x.asnumpy().tolist()
+            [[9.0, 9.0, 9.0], [3.0, 4.0, 5.0]]
+        """
         return self._select(key, self._ctx)
 
     @entry_point
@@ -244,7 +290,14 @@ class NDArray(Methods, Array):
     # Copies
 
     def copy(self) -> Self:
-        """Return a copy on the same context."""
+        """Return a copy on the same context. Under ``autograd.record()``, gradients flow through it.
+
+        Example:
+            >>> x = nd.ones(2)
+            >>> x.copy()[:] = 0
+            >>> x.asnumpy().tolist()
+            [1.0, 1.0]
+        """
         return self._apply("_copy")
 
     def __copy__(self) -> Self:
@@ -275,7 +328,18 @@ class NDArray(Methods, Array):
 
     @entry_point
     def copyto(self, other: NDArray | Context) -> Self:
-        """Copy into the array ``other``, or to a new array on the context ``other``, and return that."""
+        """Copy into the array ``other``, or to a new array on the context ``other``, and return that.
+
+        Args:
+            other: A context, or an array of the same shape. The values are converted to its dtype.
+
+        Example:
+            >>> target = nd.zeros(2, dtype="int32")
+            >>> nd.array([1.5, 2]).copyto(target).asnumpy().tolist()
+            [1, 2]
+            >>> target.copyto(mx.cpu(1)).context
+            cpu(1)
+        """
         if isinstance(other, Context):
             if other == self._ctx:
                 return self.copy()
@@ -290,7 +354,16 @@ class NDArray(Methods, Array):
         return self._wrap(torch.empty_like(self._data, device=ctx.device, pin_memory=ctx.is_pinned), ctx)
 
     def as_in_context(self, context: Context) -> Self:
-        """Return the array itself if it is on ``context``, or else a copy that is."""
+        """Return the array itself if it is on ``context``, or else a copy that is.
+
+        Args:
+            context: Where the result must be, such as ``mx.gpu(0)``.
+
+        Example:
+            >>> x = nd.ones(2)
+            >>> x.as_in_context(mx.cpu()) is x, x.as_in_context(mx.cpu(1)).context
+            (True, cpu(1))
+        """
         return self if context == self._ctx else self.copyto(context)
 
     @overload
@@ -301,7 +374,16 @@ class NDArray(Methods, Array):
     def tostype(self, stype: str) -> NDArray: ...
     @entry_point
     def tostype(self, stype: str) -> NDArray:
-        """Return a copy with the storage type ``stype``."""
+        """Return a copy with the storage type ``stype``.
+
+        Args:
+            stype: "default" for dense, "csr" for a matrix in compressed rows, or "row_sparse" to keep only the rows
+                that are not all 0.
+
+        Example:
+            >>> nd.array([[0, 0], [0, 5]]).tostype("row_sparse").indices.asnumpy().tolist()
+            [1]
+        """
         return self._apply("cast_storage", stype=stype)
 
     if TYPE_CHECKING:
@@ -318,7 +400,23 @@ class NDArray(Methods, Array):
 
     @entry_point
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Make this a variable: ``backward`` will write or add its gradient to ``grad``, stored as ``stype``."""
+        """Make this a variable: ``backward`` will put its gradient in ``grad``, which starts as zeros.
+
+        Call it before the operators are recorded. The array is cut off from whatever it was computed from.
+
+        Args:
+            grad_req: "write" replaces ``grad`` at each backward, "add" adds to it, and "null" computes none.
+            stype: The storage type of ``grad``, by default that of the array.
+
+        Example:
+            >>> x = nd.array([1, 2])
+            >>> x.attach_grad()
+            >>> with autograd.record():
+            ...     y = (x * x).sum()
+            >>> y.backward()
+            >>> x.grad.asnumpy().tolist()
+            [2.0, 4.0]
+        """
         stype = stype or self.stype
         one_of("stype", stype, ("default", *LAYOUTS))
         tape.leave_trace("attaches a gradient")
@@ -344,14 +442,40 @@ class NDArray(Methods, Array):
             self._leaf.sink.fresh = fresh
 
     def detach(self) -> Self:
-        """Return a view that is not on the tape."""
+        """Return a view that is not on the tape, so that no gradient flows back through it.
+
+        Example:
+            >>> x = nd.array([3])
+            >>> x.attach_grad()
+            >>> with autograd.record():
+            ...     y = x * x.detach()
+            >>> y.backward()
+            >>> x.grad.asnumpy().tolist()
+            [3.0]
+        """
         view = self._apply("_detach", view=True)
         view._detached = True
         return view
 
     @entry_point
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
-        """Compute the gradient of this array, weighted by ``out_grad``, for the variables that it came from."""
+        """Compute the gradient of this array, weighted by ``out_grad``, for the variables that it came from.
+
+        Args:
+            out_grad: A weight for each element, in the shape of the array. By default all are 1, which gives the
+                gradient of the sum.
+            retain_graph: Keep what was recorded, so that ``backward`` can be called again.
+            train_mode: What ``autograd.is_training()`` says to custom gradients during the pass.
+
+        Example:
+            >>> x = nd.array([1, 2])
+            >>> x.attach_grad()
+            >>> with autograd.record():
+            ...     y = 3 * x
+            >>> y.backward(nd.array([1, 10]))
+            >>> x.grad.asnumpy().tolist()
+            [3.0, 30.0]
+        """
         tape.backward([self], [out_grad], retain_graph, train_mode)
 
 
@@ -374,7 +498,21 @@ def in_mode(value: Any) -> Any:
 
 @entry_point
 def array(source_array: ArrayLike | SciPyMatrix, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
-    """Copy data into a new array. Its type is ``dtype``, or that of an NDArray or SciPy source, or float32."""
+    """Copy data into a new array.
+
+    Args:
+        source_array: Nested lists, a NumPy array or an NDArray. A SciPy matrix gives a CSR array.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements. An NDArray or a SciPy matrix keeps its own by default. Everything else becomes
+            float32, even a NumPy array of integers.
+
+    Example:
+        >>> x = nd.array(np.array([[1, 2], [3, 4]]))
+        >>> x.shape, x.dtype
+        ((2, 2), <class 'numpy.float32'>)
+        >>> nd.array([1, 2], dtype="int32").asnumpy().tolist()
+        [1, 2]
+    """
     ctx = ctx or current_context()
     if isinstance(source_array, Methods):
         return source_array.as_nd_ndarray().astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
@@ -387,7 +525,18 @@ def array(source_array: ArrayLike | SciPyMatrix, ctx: Context | None = None, dty
 
 @entry_point
 def empty(shape: Shape, ctx: Context | None = None, dtype: DType | None = None, stype: str | None = None) -> NDArray:
-    """Return an array whose values are still to be written."""
+    """Return an array whose values are still to be written.
+
+    Args:
+        shape: The size of each axis, or one number for a vector.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the elements, by default float32.
+        stype: "csr" or "row_sparse" for a sparse array.
+
+    Example:
+        >>> nd.empty((2, 3)).shape
+        (2, 3)
+    """
     if stype not in (None, "default"):
         return NDArray._sparse_zeros(stype, shape, ctx, dtype)
     return apply(NDArray, "_zeros", (), {"shape": shape, "ctx": ctx, "dtype": dtype})

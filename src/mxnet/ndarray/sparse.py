@@ -88,10 +88,18 @@ def _of_array(stype: str, source: Any, shape: Any, ctx: Context | None, dtype: A
 def csr_matrix(
     arg1: ArrayLike | SciPyMatrix, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None
 ) -> CSRNDArray:
-    """Make a CSR matrix from one of these.
+    """Make a matrix in compressed sparse rows.
 
-    ``(data, indices, indptr)``; ``(data, (rows, columns))``, in which repeats add up; ``(M, N)``, for zeros; or any
-    dense or sparse matrix, SciPy's too. The type is ``dtype``, or that of an array among the sources, or float32.
+    Args:
+        arg1: ``(data, indices, indptr)``; ``(data, (rows, columns))``, in which repeats add up; ``(M, N)``, for zeros;
+            or any dense or sparse matrix, SciPy's too.
+        shape: The rows and the columns. By default there are just enough for the indices.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the values. By default it is that of an array among the sources, or float32.
+
+    Example:
+        >>> nd.sparse.csr_matrix(([7, 8], [2, 0], [0, 1, 2]), shape=(2, 3)).asnumpy().tolist()
+        [[0.0, 0.0, 7.0], [8.0, 0.0, 0.0]]
     """
     if not isinstance(arg1, tuple):
         return _of_array("csr", arg1, shape, ctx, dtype)
@@ -111,9 +119,18 @@ def csr_matrix(
 def row_sparse_array(
     arg1: ArrayLike | SciPyMatrix, shape: Shape | None = None, ctx: Context | None = None, dtype: DType | None = None
 ) -> RowSparseNDArray:
-    """Make a row_sparse array from ``(data, indices)``, from a shape, for zeros, or from any dense or sparse array.
+    """Make an array that stores only some of its rows.
 
-    The type is ``dtype``, or that of an array among the sources, or float32.
+    Args:
+        arg1: ``(data, indices)``, where ``data[k]`` is the row ``indices[k]``; a shape, for zeros; or any dense or
+            sparse array.
+        shape: The full shape. By default there are just enough rows for the indices.
+        ctx: Where to put it, by default on the current context.
+        dtype: The type of the values. By default it is that of an array among the sources, or float32.
+
+    Example:
+        >>> nd.sparse.row_sparse_array(([[7, 8]], [1]), shape=(3, 2)).asnumpy().tolist()
+        [[0.0, 0.0], [7.0, 8.0], [0.0, 0.0]]
     """
     if not isinstance(arg1, tuple):
         return _of_array("row_sparse", arg1, shape, ctx, dtype)

@@ -16,7 +16,17 @@ __all__ = ["load", "load_frombuffer", "save"]
 
 @entry_point
 def save(fname: files.Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Write an array, a list of them, or a dict of them by name. An old file stays whole until the new one is."""
+    """Write an array, a list of them, or a dict of them by name. An old file stays whole until the new one is.
+
+    Args:
+        fname: The path to write. The format is MXNet's ``.params``.
+        data: Dense or sparse arrays. One array alone is saved as a list of one.
+
+    Example:
+        >>> nd.save("arrays.params", {"weight": nd.ones((2, 3)), "bias": nd.zeros(2)})
+        >>> list(nd.load("arrays.params"))
+        ['weight', 'bias']
+    """
     names = list(data) if isinstance(data, dict) else []
     given = list(data.values()) if isinstance(data, dict) else data
     arrays: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
@@ -31,7 +41,18 @@ def save(fname: files.Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDA
 
 @entry_point
 def load(fname: files.Path) -> Any:
-    """Read what ``save`` wrote, as a list or a dict."""
+    """Read what ``save`` wrote: a dict if the arrays have names, and otherwise a list.
+
+    An array returns to the GPU that it was saved from, if this machine has it, and otherwise goes to the CPU.
+
+    Args:
+        fname: The path of a ``.params`` file, from this library or from MXNet.
+
+    Example:
+        >>> nd.save("x.params", nd.array([1, 2]))
+        >>> [x.asnumpy().tolist() for x in nd.load("x.params")]
+        [[1.0, 2.0]]
+    """
     with files.reading(fname) as file:
         return _load(file, fname)
 

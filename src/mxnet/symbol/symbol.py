@@ -40,7 +40,20 @@ Arrays = Sequence[NDArray] | Mapping[str, NDArray]
 
 
 class Symbol(Traced):
-    """One or more outputs of a graph. Inside a hybridized block it also has a value, and acts as an NDArray does."""
+    """One or more outputs of a graph. Inside a hybridized block it also has a value, and acts as an NDArray does.
+
+    Start with ``mx.sym.var`` and apply the functions of ``mx.sym``. An input that is left out becomes a variable named
+    after its operator. Run the graph with ``mx.mod.Module``, ``gluon.SymbolBlock``, ``bind`` or ``eval``. In a plain
+    graph, ``a + b`` needs equal shapes, and ``sym.broadcast_add`` broadcasts.
+
+    Args:
+        handle: Must be None. Programs do not call the class itself.
+
+    Example:
+        >>> net = sym.relu(sym.FullyConnected(sym.var("x"), num_hidden=4, name="fc"), name="act")
+        >>> net.list_arguments(), net.list_outputs()
+        (['x', 'fc_weight', 'fc_bias'], ['act_output'])
+    """
 
     def __init__(self, handle: None = None) -> None:
         if handle is not None:
@@ -109,11 +122,21 @@ class Symbol(Traced):
         return names.index(name)
 
     def list_arguments(self) -> list[str]:
-        """Return the names of the variables, without the auxiliary states."""
+        """Return the names of the variables, without the auxiliary states. Lists for ``bind`` follow this order.
+
+        Example:
+            >>> sym.BatchNorm(sym.var("x"), name="bn").list_arguments()
+            ['x', 'bn_gamma', 'bn_beta']
+        """
         return [node.name for node in self._graph.split_variables()[0]]
 
     def list_auxiliary_states(self) -> list[str]:
-        """Return the names of the variables that operators update, such as BatchNorm's moving mean."""
+        """Return the names of the variables that operators update, such as BatchNorm's moving mean.
+
+        Example:
+            >>> sym.BatchNorm(sym.var("x"), name="bn").list_auxiliary_states()
+            ['bn_moving_mean', 'bn_moving_var']
+        """
         return [node.name for node in self._graph.split_variables()[1]]
 
     def list_inputs(self) -> list[str]:
@@ -121,11 +144,24 @@ class Symbol(Traced):
         return [node.name for node in self._graph.variables]
 
     def list_outputs(self) -> list[str]:
-        """Return the names of the outputs."""
+        """Return the names of the outputs.
+
+        Example:
+            >>> sym.split(sym.var("x"), num_outputs=2, name="halves").list_outputs()
+            ['halves_output0', 'halves_output1']
+        """
         return [head.name for head in self._heads]
 
     def get_internals(self) -> Self:
-        """Return a group of every variable and every output in the graph."""
+        """Return a group of every variable and every output in the graph. Select from it to cut a model short.
+
+        Example:
+            >>> net = sym.relu(sym.FullyConnected(sym.var("x"), num_hidden=4, name="fc"), name="act")
+            >>> net.get_internals().list_outputs()
+            ['x', 'fc_weight', 'fc_bias', 'fc_output', 'act_output']
+            >>> net.get_internals()["fc_output"]
+            <Symbol fc>
+        """
         return self._of_entries([entry for node in self._graph.nodes for entry in node.outputs], is_group=True)
 
     def get_children(self) -> Self | MaybeNone:
@@ -174,7 +210,18 @@ class Symbol(Traced):
 
     @entry_point
     def infer_shape(self, *args: Sequence[Int] | None, **kwargs: Sequence[Int] | None) -> Inferred[Dims]:
-        """Return the shapes of the arguments, the outputs and the auxiliary states, or three Nones."""
+        """Return the shapes of the arguments, the outputs and the auxiliary states, as three lists.
+
+        If too little is known, there is a warning, and all three are None. Shapes that conflict raise an error.
+
+        Args:
+            *args: Shapes in the order of ``list_arguments``, with None for an unknown one. It is more usual to give
+                them by name. A size of 0 is unknown, or -1 in NumPy mode.
+
+        Example:
+            >>> sym.FullyConnected(sym.var("x"), num_hidden=4).infer_shape(x=(8, 3))
+            ([(8, 3), (4, 3), (4,)], [(8, 4)], [])
+        """
         return _inference.infer_shapes(self._graph, args, kwargs, partial=False)
 
     @entry_point
@@ -184,7 +231,16 @@ class Symbol(Traced):
 
     @entry_point
     def infer_type(self, *args: DType | None, **kwargs: DType | None) -> Inferred[Any]:
-        """Return the dtypes of the arguments, the outputs and the auxiliary states, or three Nones."""
+        """Return the dtypes of the arguments, the outputs and the auxiliary states, or three Nones.
+
+        Args:
+            *args: Types in the order of ``list_arguments``, with None for an unknown one. They may be given by name
+                instead.
+
+        Example:
+            >>> (sym.var("a") + sym.var("b")).infer_type(a="float16")[1]
+            [<class 'numpy.float16'>]
+        """
         return _inference.infer_dtypes(self._graph, args, kwargs, partial=False)
 
     @entry_point
@@ -267,12 +323,30 @@ class Symbol(Traced):
     # Text and files
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
-        """Return the graph as JSON, with any fused regions as they are."""
+        """Return the graph as JSON, with any fused regions as they are.
+
+        Args:
+            remove_amp_cast: Leave out the casts that mixed precision added.
+
+        Example:
+            >>> sym.load_json(sym.relu(sym.var("x"), name="act").tojson())
+            <Symbol act>
+        """
         return symbol_json.dumps(without_amp_casts(self._graph) if remove_amp_cast else self._graph)
 
     @entry_point
     def save(self, fname: files.Path, remove_amp_cast: bool = True) -> None:
-        """Write the graph as JSON. Fused regions are written as their plain operators, so that MXNet reads it too."""
+        """Write the graph as JSON. Fused regions are written as their plain operators, so that MXNet reads it too.
+
+        Args:
+            fname: The path to write, by custom ``<prefix>-symbol.json``. It holds no parameter values.
+            remove_amp_cast: Leave out the casts that mixed precision added.
+
+        Example:
+            >>> sym.relu(sym.var("x"), name="act").save("net-symbol.json")
+            >>> sym.load("net-symbol.json")
+            <Symbol act>
+        """
         text = self._of_entries(inline_regions(self._graph).heads).tojson(remove_amp_cast)
         with files.replacing(fname) as file:
             file.write(text.encode())
@@ -304,7 +378,27 @@ class Symbol(Traced):
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
-        """Return an executor over these arrays, which are given in order or by name."""
+        """Return an executor over these arrays. They are not copied, so it sees what is written to them later.
+
+        Args:
+            ctx: Where to run.
+            args: The arguments, as a dict by name or a list in the order of ``list_arguments``.
+            args_grad: Likewise, the arrays that receive gradients. An argument without one gets none.
+            grad_req: "write", "add" or "null", for all arguments or as a list or a dict. One that a dict lacks is
+                "null".
+            aux_states: The auxiliary states, as a dict or a list.
+            group2ctx: The context for each value of the annotation ``ctx_group``, to spread the graph over devices.
+            shared_exec: An executor that takes turns with this one, so that they need not both keep their activations.
+
+        Example:
+            >>> a, b, gradient = sym.var("a"), sym.var("b"), nd.zeros(1)
+            >>> executor = (a * b).bind(mx.cpu(), {"a": nd.array([2]), "b": nd.array([5])}, {"a": gradient})
+            >>> executor.forward(is_train=True)[0].asnumpy().tolist()
+            [10.0]
+            >>> executor.backward(nd.ones(1))
+            >>> gradient.asnumpy().tolist()
+            [5.0]
+        """
         return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx, shared_exec)
 
     @entry_point
@@ -320,14 +414,41 @@ class Symbol(Traced):
         shared_buffer: dict[str, NDArray] | None = None,
         **kwargs: Sequence[Int],
     ) -> Executor:
-        """Return an executor over new arrays, whose shapes are inferred from the keywords."""
+        """Return an executor over new arrays of zeros. The other keywords give the shapes of enough inputs to infer
+        all.
+
+        Args:
+            ctx: Where to run.
+            grad_req: "write", "add" or "null", for all arguments or as a list or a dict. One that a dict lacks is
+                "null".
+            type_dict: The dtypes of some inputs, by name. What nothing decides is float32.
+            stype_dict: The storage types of some inputs, by name.
+            group2ctx: The context for each value of the annotation ``ctx_group``, to spread the graph over devices.
+            shared_arg_names: The arguments to take from ``shared_exec``, with their gradients.
+            shared_exec: An executor that takes turns with this one. Its auxiliary states are used too.
+            shared_buffer: A dict of arrays whose memory the other arguments use if they fit. New arrays are added to
+                it.
+
+        Example:
+            >>> executor = sym.FullyConnected(sym.var("x"), num_hidden=4, name="fc").simple_bind(mx.cpu(), x=(8, 3))
+            >>> executor.arg_dict["fc_weight"].shape, executor.forward()[0].shape
+            ((4, 3), (8, 4))
+        """
         return simple_bind(
             self, ctx, grad_req, type_dict, stype_dict, group2ctx, shared_arg_names, shared_exec, shared_buffer, kwargs
         )
 
     @entry_point
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
-        """Run once on the arrays given by name, and return the outputs."""
+        """Run once on the arrays given by name, and return the outputs.
+
+        Args:
+            ctx: Where to run, by default on the current context.
+
+        Example:
+            >>> (sym.var("a") + 1).eval(a=nd.array([1, 2]))[0].asnumpy().tolist()
+            [2.0, 3.0]
+        """
         return self.bind(ctx or current_context(), kwargs).forward()
 
 
@@ -366,7 +487,22 @@ def var(
     stype: str | None = None,
     **kwargs: Any,
 ) -> Symbol:
-    """Return a variable: an input of a graph. Other keywords, spelled ``__key__``, become annotations."""
+    """Return a variable: an input of a graph. Other keywords, spelled ``__key__``, become annotations.
+
+    Args:
+        name: What shapes, arrays and saved parameters refer to it by.
+        attr: Annotations, as a dict of strings.
+        shape: Its shape, for inference. A size of 0 is unknown.
+        lr_mult: A factor for its learning rate in a Module.
+        wd_mult: A factor for its weight decay.
+        dtype: The type of its elements, for inference.
+        init: The initializer that a Module uses for it, in place of the general one.
+        stype: "default", "csr" or "row_sparse".
+
+    Example:
+        >>> (sym.var("x", shape=(2, 3)) + sym.var("y")).infer_shape()
+        ([(2, 3), (2, 3)], [(2, 3)], [])
+    """
     if not isinstance(name, str):
         raise MXNetTypeError(f"The name of a variable must be a string, but it is {name!r}.")
     if bare := [key for key in kwargs if not is_annotation(key)]:
@@ -388,7 +524,17 @@ Variable = var
 
 
 def Group(symbols: Sequence[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
-    """Return one symbol with the outputs of all of ``symbols``."""
+    """Return one symbol with the outputs of all of ``symbols``.
+
+    Args:
+        symbols: The symbols, in the order that their outputs will have.
+        create_fn: The class of the result.
+
+    Example:
+        >>> x = sym.var("x")
+        >>> sym.Group([sym.exp(x, name="up"), sym.log(x, name="down")]).list_outputs()
+        ['up_output', 'down_output']
+    """
     symbols = list(symbols)
     if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
         raise MXNetTypeError("Group takes a list of one or more Symbols.")
@@ -397,7 +543,16 @@ def Group(symbols: Sequence[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol
 
 @entry_point
 def load(fname: files.Path) -> Symbol:
-    """Read a symbol from a JSON file."""
+    """Read a symbol from a JSON file.
+
+    Args:
+        fname: The path of a file that ``Symbol.save``, a checkpoint or ``HybridBlock.export`` wrote, here or in MXNet.
+
+    Example:
+        >>> sym.relu(sym.var("x")).save("net-symbol.json")
+        >>> sym.load("net-symbol.json").list_arguments()
+        ['x']
+    """
     return Symbol._of_entries(symbol_json.loads(files.read_bytes(fname, "JSON"), os.fspath(fname)).heads)
 
 

@@ -32,7 +32,19 @@ class _ContextType(type):
 
 
 class Context(metaclass=_ContextType):
-    """A device. As a ``with`` scope, it is where new arrays go. ``cpu(1)`` is not ``cpu(0)``."""
+    """A device. As a ``with`` scope, it is where new arrays go. ``cpu(1)`` is not ``cpu(0)``.
+
+    Args:
+        device_type: "cpu", "gpu", "cpu_pinned" or "cpu_shared", or a context to copy. ``mx.cpu()`` and ``mx.gpu()`` are
+            the usual way to make one.
+        device_id: The number of the device.
+
+    Example:
+        >>> with mx.Context("cpu", 1):
+        ...     x = nd.ones(2)
+        >>> x.context, mx.current_context()
+        (cpu(1), cpu(0))
+    """
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type = {name: code for code, name in devtype2str.items()}

@@ -168,7 +168,7 @@ def pad(
     """Add elements before and after each axis; ``pad_width`` has those two counts for every axis in turn.
 
     Args:
-        data: The input. "edge" and "reflect" take images or volumes, and leave their first two axes alone.
+        data: The input. "edge" and "reflect" need 3 to 5 axes, and cannot pad the first two.
         mode: "constant" adds ``constant_value``, "edge" repeats the border, and "reflect" mirrors at it.
         pad_width: Two counts for each axis.
         constant_value: The filling for "constant".
