@@ -84,6 +84,11 @@ def public_modules():
             yield importlib.import_module(found.name)
 
 
+def public_bases(cls, seen):
+    for base in cls.__bases__:
+        yield from [base] if id(base) in seen else public_bases(base, seen)
+
+
 def class_members(cls, seen):
     """Those of a class that has no public path count as its subclass's own."""
     for base in cls.__mro__:
@@ -111,7 +116,7 @@ def surface():
                 classes |= {path: thing} if inspect.isclass(thing) else {}
         lines += [f"{module.__name__}.{name}" for name in repeats] or [module.__name__]
     for path, cls in classes.items():
-        lines += [f"{path} < {seen[id(base)]}" for base in cls.__bases__ if id(base) in seen]
+        lines += [f"{path} < {seen[id(base)]}" for base in public_bases(cls, seen)]
         for name in dict(class_members(cls, seen)):
             member = inspect.getattr_static(cls, name)
             member = getattr(member, "__func__", member)

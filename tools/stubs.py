@@ -220,7 +220,7 @@ def module_stub(path, result):
         shared = [name for name in module.op.__all__ if functions.operator_of(vars(module)[name])]
         shared = sorted(set(shared) - skipped)
         lines += [f"from mxnet._stubs.{stub_name(path)}_op import {name} as {name}" for name in shared]
-        lines += [f"{name}: Any  # F.{name} is built at run time" for name in ("np", "npx")]
+        lines += [f"{name}: Any  # built at run time" for name in ("np", "npx", "numpy", "numpy_extension")]
         skipped.update(shared)
     for name, function in sorted(vars(module).items()):
         if inspect.isfunction(function) and not (name in skipped or name.startswith("_") or keyword.iskeyword(name)):

@@ -75,6 +75,12 @@ from reglue.core import determinism as _determinism
 from reglue.core.forking import make_fork_safe
 from reglue.core.workers import play_role
 
+if TYPE_CHECKING:  # without this, type checkers take the short names for private imports
+    __all__ = ["AttrScope", "Context", "MXNetError", "__version__", "cpu", "cpu_pinned", "current_context", "gpu"]
+    __all__ += ["img", "init", "kv", "mod", "mon", "nd", "np", "npx", "rnd", "sym", "viz"]
+    __all__ += ["is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape"]
+    __all__ += ["use_np", "use_np_array", "use_np_shape"]
+
 _namespaces.install()
 _moved.install()
 _other_paths.install()

@@ -29,7 +29,22 @@ __all__ = [
 
 
 class BatchEndParam(NamedTuple):
-    """What a callback is told after a batch."""
+    """What a callback is told after a batch.
+
+    Args:
+        epoch: The number of the epoch, from 0.
+        nbatch: The number of the batch in it, from 0.
+        eval_metric: The metric, with the batches so far.
+        locals: The variables of the loop by name, such as ``self`` for the module, and ``data_batch``.
+
+    Example:
+        >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), name="out")
+        >>> module = mx.mod.Module(net, label_names=["out_label"])
+        >>> batches = mx.io.NDArrayIter(nd.ones((2, 3)), {"out_label": nd.ones(2)})
+        >>> module.fit(batches, num_epoch=1, batch_end_callback=lambda param: print(param.epoch, param.nbatch))
+        0 0
+        0 1
+    """
 
     epoch: int
     nbatch: int
@@ -48,14 +63,44 @@ def every(period: int, save: Callable[..., None]) -> Callable[..., None]:
 
 
 def do_checkpoint(prefix: Path, period: int = 1) -> Callable[..., None]:
-    """Return an epoch callback that saves a checkpoint every ``period`` epochs."""
+    """Return an ``epoch_end_callback`` that saves a checkpoint, numbered by how many epochs are done.
+
+    Args:
+        prefix: The start of the files' names.
+        period: Save after every this many epochs.
+
+    Example:
+        >>> import os
+        >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), name="out")
+        >>> module = mx.mod.Module(net, label_names=["out_label"])
+        >>> batches = mx.io.NDArrayIter(nd.ones((2, 3)), {"out_label": nd.ones(2)})
+        >>> module.fit(batches, num_epoch=4, epoch_end_callback=mx.callback.do_checkpoint("model", period=2))
+        >>> sorted(os.listdir())
+        ['model-0002.params', 'model-0004.params', 'model-symbol.json']
+    """
     return every(period, lambda *checkpoint: save_checkpoint(prefix, *checkpoint))
 
 
 def module_checkpoint(
     mod: Module | BucketingModule, prefix: Path, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
-    """Return an epoch callback that has ``mod`` save itself every ``period`` epochs."""
+    """Return an ``epoch_end_callback`` that has a module save itself, which can include its optimizer.
+
+    Args:
+        mod: The module that is trained.
+        prefix: The start of the files' names.
+        period: Save after every this many epochs.
+        save_optimizer_states: Also write ``<prefix>-<epoch>.states``.
+
+    Example:
+        >>> import os
+        >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), name="out")
+        >>> module = mx.mod.Module(net, label_names=["out_label"])
+        >>> batches = mx.io.NDArrayIter(nd.ones((2, 3)), {"out_label": nd.ones(2)})
+        >>> module.fit(batches, num_epoch=1, epoch_end_callback=mx.callback.module_checkpoint(module, "model", 1, True))
+        >>> sorted(os.listdir())
+        ['model-0001.params', 'model-0001.states', 'model-symbol.json']
+    """
     return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
@@ -72,7 +117,20 @@ def _read(metric: Any, then_reset: bool) -> list[tuple[str, float]]:
 
 
 def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
-    """Return a batch callback that logs the metric every ``period`` batches, and may then reset it."""
+    """Return a ``batch_end_callback`` that logs the metric, at the level INFO.
+
+    Args:
+        period: Log after every this many batches.
+        auto_reset: Reset the metric each time, so that it covers only the batches since.
+
+    Example:
+        >>> import logging, sys
+        >>> logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")
+        >>> metric = mx.metric.Loss()
+        >>> metric.update(None, nd.array([0.5]))
+        >>> mx.callback.log_train_metric(10)(mx.model.BatchEndParam(0, 20, metric, None))
+        Iter[0] Batch[20] Train-loss=0.500000
+    """
 
     def callback(param: Any) -> None:
         for pair in _read(param.eval_metric, auto_reset) if param.nbatch % period == 0 else ():
@@ -82,7 +140,24 @@ def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEn
 
 
 class Speedometer:
-    """Logs the speed and the metric every ``frequent`` batches. With ``auto_reset`` the metric covers only those."""
+    """A ``batch_end_callback`` that logs the examples per second and the metric, at the level INFO.
+
+    Args:
+        batch_size: The examples in a batch.
+        frequent: Log after every this many batches.
+        auto_reset: Reset the metric each time, so that it covers only the batches since.
+
+    Example:
+        >>> import logging, sys
+        >>> logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")
+        >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), name="out")
+        >>> module = mx.mod.Module(net, label_names=["out_label"])
+        >>> batches = mx.io.NDArrayIter(nd.ones((3, 3)), {"out_label": nd.ones(3)})
+        >>> module.fit(batches, eval_metric="mse", num_epoch=1, batch_end_callback=mx.callback.Speedometer(1, 2))
+        Epoch[0] Batch [0-2] Speed: ... samples/sec mse=...
+        Epoch[0] Train-mse=...
+        Epoch[0] Time cost=...
+    """
 
     def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset

@@ -21,9 +21,20 @@ __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "u
 
 
 class MXRecordIO:
-    """Reads (``flag="r"``) or writes (``"w"``) records in order.
+    """Reads or writes the records of a ``.rec`` file in order. Each is a string of bytes.
 
     A new file appears as it is written. One that replaces an old file does so when it is closed.
+
+    Args:
+        uri: The path.
+        flag: "r" to read, or "w" to write.
+
+    Example:
+        >>> with mx.recordio.MXRecordIO("data.rec", "w") as file:
+        ...     file.write(b"first")
+        >>> with mx.recordio.MXRecordIO("data.rec", "r") as file:
+        ...     print(file.read(), file.read())
+        b'first' None
     """
 
     is_open = False
@@ -111,7 +122,22 @@ class MXRecordIO:
 
 
 class MXIndexedRecordIO(MXRecordIO):
-    """Records that are found by key, through the index file ``idx_path``."""
+    """Reads or writes records by key, through an index file. ``keys`` lists them.
+
+    Args:
+        idx_path: The path of the index, a text file with the key and the offset of each record.
+        uri: The path of the records.
+        flag: "r" to read, or "w" to write.
+        key_type: Converts a key from text.
+
+    Example:
+        >>> with mx.recordio.MXIndexedRecordIO("data.idx", "data.rec", "w") as file:
+        ...     file.write_idx(7, b"seven")
+        ...     file.write_idx(9, b"nine")
+        >>> with mx.recordio.MXIndexedRecordIO("data.idx", "data.rec", "r") as file:
+        ...     print(file.keys, file.read_idx(9))
+        [7, 9] b'nine'
+    """
 
     def __init__(self, idx_path: files.Path, uri: files.Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         self.idx_path, self.key_type = idx_path, key_type
@@ -166,7 +192,18 @@ class MXIndexedRecordIO(MXRecordIO):
 
 
 class IRHeader(NamedTuple):
-    """What precedes an image in its record. ``label`` is a number or several; ``pack`` sets ``flag`` to their count."""
+    """What precedes an image in its record.
+
+    Args:
+        flag: The number of labels, or 0 for a single number. ``pack`` sets it.
+        label: A number, or several. They are stored as float32.
+        id: The number of the image.
+        id2: A second number, usually 0.
+
+    Example:
+        >>> mx.recordio.unpack(mx.recordio.pack(mx.recordio.IRHeader(0, [1, 2], 7, 0), b""))[0]
+        IRHeader(flag=2, label=array([1., 2.], dtype=float32), id=7, id2=0)
+    """
 
     flag: int
     label: Any
@@ -175,25 +212,65 @@ class IRHeader(NamedTuple):
 
 
 def pack(header: Sequence[Any], s: bytes) -> bytes:
-    """Return a record of a header and bytes."""
+    """Return a record of a header and bytes.
+
+    Args:
+        header: An ``IRHeader``, or a tuple of its four fields.
+        s: The content, such as the bytes of a JPEG file.
+
+    Example:
+        >>> mx.recordio.unpack(mx.recordio.pack((0, 3, 7, 0), b"content"))
+        (IRHeader(flag=0, label=3.0, id=7, id2=0), b'content')
+    """
     _, label, first_id, second_id = header
     return records.pack_labelled(label, first_id, second_id, s)
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:
-    """Undo ``pack``."""
+    """Undo ``pack``: return the header and the content.
+
+    Args:
+        s: A record.
+
+    Example:
+        >>> header, content = mx.recordio.unpack(mx.recordio.pack((0, 3, 7, 0), b"content"))
+        >>> header.label, content
+        (3.0, b'content')
+    """
     header, payload = records.unpack_labelled(s)
     return IRHeader(*header), payload
 
 
 def pack_img(header: Sequence[Any], img: ArrayLike, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
-    """Return a record of a header and a BGR image. For PNG, ``quality`` is the compression, up to 9."""
+    """Return a record of a header and an encoded image.
+
+    Args:
+        header: An ``IRHeader``, or a tuple of its four fields.
+        img: Pixels of shape (height, width, 3) in the order BGR, or (height, width) for grey.
+        quality: For JPEG, up to 100. For PNG, the compression, up to 9.
+        img_fmt: ".jpg" or ".png".
+
+    Example:
+        >>> record = mx.recordio.pack_img((0, 1, 0, 0), np.zeros((4, 6, 3), np.uint8))
+        >>> mx.image.imdecode(mx.recordio.unpack(record)[1]).shape
+        (4, 6, 3)
+    """
     return pack(header, pictures.encode(np.asarray(img), img_fmt, quality))
 
 
 @entry_point
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NumpyArray]:
-    """Undo ``pack_img``. ``iscolor`` is 1 for colour, 0 for grey, and -1 for the channels as they are stored."""
+    """Undo ``pack_img``: return the header, and the pixels as a NumPy array in the order BGR.
+
+    Args:
+        s: A record.
+        iscolor: 1 for colour, 0 for grey, and -1 for the channels as they are stored.
+
+    Example:
+        >>> record = mx.recordio.pack_img((0, 1, 0, 0), np.zeros((4, 6, 3), np.uint8))
+        >>> mx.recordio.unpack_img(record, iscolor=0)[1].shape
+        (4, 6)
+    """
     header, payload = unpack(s)
     try:
         image = pictures.decode(payload, iscolor, to_rgb=False, turns="all")

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import logging
 import pkgutil
 import re
 from pathlib import Path
@@ -20,8 +21,10 @@ each_name = pytest.mark.parametrize("name", NAMES)
 
 
 @each_name
-def test_example_runs(name, tmp_path, monkeypatch):
+def test_example_runs(name, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.root, "handlers", [])  # an example may set logging up
+    caplog.set_level(logging.WARNING)
     mx.random.seed(0)
     text = inspect.getdoc(pkgutil.resolve_name(name))
     test, report = doctest.DocTestParser().get_doctest(text, dict(GIVEN), name, None, 0), []

@@ -167,3 +167,11 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     print(extra_peak(lambda: read(100_000)))
     """
     assert int(last_line(program, tmp_path)) < 10  # the values alone have 16 MB in each file
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_libsvm_data_takes_the_dtype(tmp_path, dtype):
+    (tmp_path / "x.svm").write_text("1 0:0.5 2:3\n")
+    batch = next(mx.io.LibSVMIter(data_libsvm=tmp_path / "x.svm", data_shape=(3,), batch_size=1, dtype=dtype))
+    values = batch.data[0].asnumpy()
+    assert (values.dtype, values.tolist()) == (dtype, [[0.5, 0, 3]])

@@ -8,27 +8,147 @@ from mxnet._frontend.types import DType, Flag, Int, Path, Scalar, Shape
 from mxnet.io._sources import MXDataIter
 
 def CSVIter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, data_csv: Path, data_shape: Shape, label_csv: Path = 'NULL', label_shape: Shape = ..., data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over a CSV file, or a folder of them, with one example of ``data_shape`` in each line.
+    """Iterate over a CSV file of numbers without a header, or a folder of them. It is read as the batches are needed.
 
-    Without ``label_csv`` the labels are 0.
+    Args:
+        data_csv: The path, with one example in each line.
+        data_shape: The shape of one example, without the batch axis.
+        label_csv: The path of the labels, line for line. Without it they are 0.
+        label_shape: The shape of one label. With (1,), a batch's labels are a vector.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: The type of the data, by default float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+
+    Example:
+        >>> np.savetxt("data.csv", np.arange(6).reshape(3, 2), delimiter=",")
+        >>> batches = mx.io.CSVIter(data_csv="data.csv", data_shape=(2,), batch_size=2)
+        >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in batches]
+        [([[0.0, 1.0], [2.0, 3.0]], 0), ([[4.0, 5.0], [0.0, 1.0]], 1)]
     """
 def ImageDetRecordIter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['det_aug_default'] | str = 'det_aug_default', label_width: Int = -1, label_pad_width: Int = 0, label_pad_value: Scalar = -1, rand_crop_prob: Scalar = 0, min_crop_scales: Sequence[Scalar] | Scalar = ..., max_crop_scales: Sequence[Scalar] | Scalar = ..., min_crop_aspect_ratios: Sequence[Scalar] | Scalar = ..., max_crop_aspect_ratios: Sequence[Scalar] | Scalar = ..., min_crop_overlaps: Sequence[Scalar] | Scalar = ..., max_crop_overlaps: Sequence[Scalar] | Scalar = ..., min_crop_sample_coverages: Sequence[Scalar] | Scalar = ..., max_crop_sample_coverages: Sequence[Scalar] | Scalar = ..., min_crop_object_coverages: Sequence[Scalar] | Scalar = ..., max_crop_object_coverages: Sequence[Scalar] | Scalar = ..., num_crop_sampler: Int = 1, crop_emit_mode: Literal['center', 'overlap'] | str = 'center', emit_overlap_thresh: Scalar = 0.3, max_crop_trials: Shape = ..., rand_pad_prob: Scalar = 0, max_pad_scale: Scalar = 1, max_random_hue: Int = 0, random_hue_prob: Scalar = 0, max_random_saturation: Int = 0, random_saturation_prob: Scalar = 0, max_random_illumination: Int = 0, random_illumination_prob: Scalar = 0, max_random_contrast: Scalar = 0, random_contrast_prob: Scalar = 0, rand_mirror_prob: Scalar = 0, fill_value: Int = 127, resize_mode: Literal['force', 'shrink', 'fit'] | str = 'force', data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
     """Iterate over images with boxes in a RecordIO file. Crops, padding and mirroring move the boxes too."""
 def ImageRecordInt8Iter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['aug_default'] | str = 'aug_default', label_width: Int = 1, rand_crop: Flag = False, random_resized_crop: Flag = False, max_rotate_angle: Int = 0, rotate: Int = -1, rotate_list: Shape = (), max_aspect_ratio: Scalar = 0, min_aspect_ratio: Scalar | None = None, max_shear_ratio: Scalar = 0, max_crop_size: Int = -1, min_crop_size: Int = -1, max_random_scale: Scalar = 1, min_random_scale: Scalar = 1, max_random_area: Scalar = 1, min_random_area: Scalar = 1, max_img_size: Scalar = 10000000000.0, min_img_size: Scalar = 0, brightness: Scalar = 0, contrast: Scalar = 0, saturation: Scalar = 0, pca_noise: Scalar = 0, random_h: Int = 0, random_s: Int = 0, random_l: Int = 0, fill_value: Int = 255, pad: Int = 0, mirror: Flag = False, rand_mirror: Flag = False, max_random_contrast: Scalar = 0, max_random_illumination: Scalar = 0, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``."""
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape)."""
 def ImageRecordIter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['aug_default'] | str = 'aug_default', label_width: Int = 1, rand_crop: Flag = False, random_resized_crop: Flag = False, max_rotate_angle: Int = 0, rotate: Int = -1, rotate_list: Shape = (), max_aspect_ratio: Scalar = 0, min_aspect_ratio: Scalar | None = None, max_shear_ratio: Scalar = 0, max_crop_size: Int = -1, min_crop_size: Int = -1, max_random_scale: Scalar = 1, min_random_scale: Scalar = 1, max_random_area: Scalar = 1, min_random_area: Scalar = 1, max_img_size: Scalar = 10000000000.0, min_img_size: Scalar = 0, brightness: Scalar = 0, contrast: Scalar = 0, saturation: Scalar = 0, pca_noise: Scalar = 0, random_h: Int = 0, random_s: Int = 0, random_l: Int = 0, fill_value: Int = 255, pad: Int = 0, mirror: Flag = False, rand_mirror: Flag = False, max_random_contrast: Scalar = 0, max_random_illumination: Scalar = 0, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``.
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape).
 
-    Each image is resized, warped, padded, cropped, changed in colour and mirrored, as far as the keywords ask.
-    Then the mean is subtracted, and it is multiplied by ``scale`` over the standard deviation.
+    Each image is resized, warped, padded, cropped, changed in colour and mirrored, as far as the keywords ask. Then the
+    mean is subtracted, and it is multiplied by ``scale`` over the standard deviation. Pixels start out from 0 to 255.
+
+    Args:
+        path_imgrec: The ``.rec`` file, such as ``im2rec`` writes.
+        data_shape: (channels, height, width), with 1, 3 or 4 channels.
+        path_imgidx: Its index, which saves a scan of the file.
+        path_imglist: A ``.lst`` file whose labels replace those in the records.
+        label_width: The labels of one image.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: The type of the data, by default float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+        preprocess_threads: The threads that decode, at most one for each core.
+        verbose: Log the number of images.
+        device_id: Has no effect either.
+        shuffle: Take the whole file in another order in each epoch.
+        shuffle_chunk_size: Anything above 0 means ``shuffle``.
+        seed: The seed of the order, and by default of the random changes.
+        shuffle_chunk_seed: A second seed of the order.
+        seed_aug: The seed of the random changes.
+        aug_seq: Must be "aug_default".
+        resize: First bring the shorter side to this size.
+        inter_method: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change, or 10 for a random one.
+        max_rotate_angle: Rotate by up to this many degrees, either way.
+        rotate: Rotate by exactly this many instead.
+        rotate_list: Rotate by one of these instead.
+        max_shear_ratio: Shear by up to this much, either way.
+        min_random_scale: The lowest random factor for the size.
+        max_random_scale: The highest one.
+        min_img_size: The least that a side may be after that.
+        max_img_size: The most.
+        max_aspect_ratio: Stretch by a ratio within this distance of 1. With ``min_aspect_ratio``, it is the highest
+            ratio.
+        min_aspect_ratio: The lowest ratio.
+        pad: Add this many pixels on each side.
+        fill_value: The value of those, and of the corners that a warp uncovers.
+        rand_crop: Crop anywhere, instead of in the centre.
+        min_crop_size: The shortest side of a random square to crop and then resize.
+        max_crop_size: The longest, which switches this on.
+        random_resized_crop: Crop a random area anywhere and resize it. The aspect ratios then apply to the crop.
+        min_random_area: The least share of the image for that.
+        max_random_area: The greatest.
+        brightness: Scale the brightness by a factor within this distance of 1.
+        contrast: Likewise the contrast.
+        saturation: Likewise the saturation.
+        random_h: Shift the hue, from 0 to 180, by up to this much.
+        random_s: Likewise the saturation, from 0 to 255.
+        random_l: Likewise the lightness.
+        pca_noise: The standard deviation of noise along the principal components of ImageNet's colours.
+        mirror: Swap left and right in every image.
+        rand_mirror: Do so in half of them.
+        mean_r: What to subtract from the red channel, or the only one.
+        mean_g: From the green one.
+        mean_b: From the blue one.
+        mean_a: From the alpha channel.
+        mean_img: A file with a mean image to subtract instead. If it is missing, it is computed and written.
+        std_r: What to divide the red channel by, or the only one.
+        std_g: The green one.
+        std_b: The blue one.
+        std_a: The alpha channel.
+        scale: A factor for the result, such as 1 / 255.
+        max_random_contrast: Multiply the result by a factor within this distance of 1.
+        max_random_illumination: Add up to this much to all pixels, either way, in the units of the original.
+
+    Example:
+        >>> with mx.recordio.MXRecordIO("images.rec", "w") as file:
+        ...     for number in range(4):
+        ...         file.write(mx.recordio.pack_img((0, number % 2, number, 0), np.zeros((10, 12, 3), np.uint8)))
+        >>> batch = next(mx.io.ImageRecordIter(path_imgrec="images.rec", data_shape=(3, 8, 8), batch_size=4))
+        >>> batch.data[0].shape, batch.label[0].asnumpy().tolist()
+        ((4, 3, 8, 8), [0.0, 1.0, 0.0, 1.0])
     """
 def ImageRecordIter_v1(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['aug_default'] | str = 'aug_default', label_width: Int = 1, rand_crop: Flag = False, random_resized_crop: Flag = False, max_rotate_angle: Int = 0, rotate: Int = -1, rotate_list: Shape = (), max_aspect_ratio: Scalar = 0, min_aspect_ratio: Scalar | None = None, max_shear_ratio: Scalar = 0, max_crop_size: Int = -1, min_crop_size: Int = -1, max_random_scale: Scalar = 1, min_random_scale: Scalar = 1, max_random_area: Scalar = 1, min_random_area: Scalar = 1, max_img_size: Scalar = 10000000000.0, min_img_size: Scalar = 0, brightness: Scalar = 0, contrast: Scalar = 0, saturation: Scalar = 0, pca_noise: Scalar = 0, random_h: Int = 0, random_s: Int = 0, random_l: Int = 0, fill_value: Int = 255, pad: Int = 0, mirror: Flag = False, rand_mirror: Flag = False, max_random_contrast: Scalar = 0, max_random_illumination: Scalar = 0, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``."""
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape)."""
 def ImageRecordUInt8Iter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['aug_default'] | str = 'aug_default', label_width: Int = 1, rand_crop: Flag = False, random_resized_crop: Flag = False, max_rotate_angle: Int = 0, rotate: Int = -1, rotate_list: Shape = (), max_aspect_ratio: Scalar = 0, min_aspect_ratio: Scalar | None = None, max_shear_ratio: Scalar = 0, max_crop_size: Int = -1, min_crop_size: Int = -1, max_random_scale: Scalar = 1, min_random_scale: Scalar = 1, max_random_area: Scalar = 1, min_random_area: Scalar = 1, max_img_size: Scalar = 10000000000.0, min_img_size: Scalar = 0, brightness: Scalar = 0, contrast: Scalar = 0, saturation: Scalar = 0, pca_noise: Scalar = 0, random_h: Int = 0, random_s: Int = 0, random_l: Int = 0, fill_value: Int = 255, pad: Int = 0, mirror: Flag = False, rand_mirror: Flag = False, max_random_contrast: Scalar = 0, max_random_illumination: Scalar = 0, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``."""
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape)."""
 def ImageRecordUInt8Iter_v1(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, path_imgrec: Path, path_imglist: Path = '', path_imgidx: Path = '', data_shape: Shape, preprocess_threads: Int = 4, verbose: Flag = True, shuffle: Flag = False, seed: Int = 0, seed_aug: Int | None = None, shuffle_chunk_size: Int = 0, shuffle_chunk_seed: Int = 0, device_id: Int = 0, resize: Int = -1, inter_method: Int = 1, mean_img: Path = '', mean_r: Scalar = 0, mean_g: Scalar = 0, mean_b: Scalar = 0, mean_a: Scalar = 0, std_r: Scalar = 1, std_g: Scalar = 1, std_b: Scalar = 1, std_a: Scalar = 1, scale: Scalar = 1, aug_seq: Literal['aug_default'] | str = 'aug_default', label_width: Int = 1, rand_crop: Flag = False, random_resized_crop: Flag = False, max_rotate_angle: Int = 0, rotate: Int = -1, rotate_list: Shape = (), max_aspect_ratio: Scalar = 0, min_aspect_ratio: Scalar | None = None, max_shear_ratio: Scalar = 0, max_crop_size: Int = -1, min_crop_size: Int = -1, max_random_scale: Scalar = 1, min_random_scale: Scalar = 1, max_random_area: Scalar = 1, min_random_area: Scalar = 1, max_img_size: Scalar = 10000000000.0, min_img_size: Scalar = 0, brightness: Scalar = 0, contrast: Scalar = 0, saturation: Scalar = 0, pca_noise: Scalar = 0, random_h: Int = 0, random_s: Int = 0, random_l: Int = 0, fill_value: Int = 255, pad: Int = 0, mirror: Flag = False, rand_mirror: Flag = False, max_random_contrast: Scalar = 0, max_random_illumination: Scalar = 0, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``."""
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape)."""
 def LibSVMIter(*, batch_size: Int, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, data_libsvm: Path, data_shape: Shape, label_libsvm: Path = 'NULL', label_shape: Shape = ..., data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
-    """Iterate over a LibSVM file in CSR batches. Indices start at 0. ``label_libsvm`` gives sparse labels instead."""
+    """Iterate over a LibSVM file in CSR batches. It is read as the batches are needed.
+
+    Args:
+        data_libsvm: The path. Each line has a label, and then pairs ``index:value``, whose indices start at 0.
+        data_shape: The number of features, as a tuple of one.
+        label_libsvm: The path of a second such file, whose rows are sparse labels to use instead.
+        label_shape: The number of columns in that file, as a tuple of one.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: A type to convert the data to. It is read as float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("data.svm").write_text("1 0:0.5 2:3")
+        >>> batch = next(mx.io.LibSVMIter(data_libsvm="data.svm", data_shape=(3,), batch_size=1))
+        >>> batch.data[0].stype, batch.data[0].asnumpy().tolist(), batch.label[0].asnumpy().tolist()
+        ('csr', [[0.5, 0.0, 3.0]], [1.0])
+    """
 def MNISTIter(*, batch_size: Int = 128, round_batch: Flag = True, prefetch_buffer: Int = 4, ctx: Literal['cpu', 'gpu'] | str = 'gpu', dtype: DType | None = None, num_parts: Int = 1, part_index: Int = 0, image: Path = './train-images-idx3-ubyte', label: Path = './train-labels-idx1-ubyte', shuffle: Flag = True, flat: Flag = False, seed: Int = 0, silent: Flag = False, data_name: str = 'data', label_name: str = 'softmax_label') -> MXDataIter:
     """Iterate over MNIST's files, with pixels divided by 256. They are shuffled once, and a short batch is dropped."""

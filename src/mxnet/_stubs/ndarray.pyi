@@ -275,8 +275,10 @@ from mxnet._stubs.ndarray_op import uniform as uniform
 from mxnet._stubs.ndarray_op import unravel_index as unravel_index
 from mxnet._stubs.ndarray_op import where as where
 from mxnet._stubs.ndarray_op import zeros_like as zeros_like
-np: Any  # F.np is built at run time
-npx: Any  # F.npx is built at run time
+np: Any  # built at run time
+npx: Any  # built at run time
+numpy: Any  # built at run time
+numpy_extension: Any  # built at run time
 def add(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
     """Compute ``add`` for each pair of elements. Either side may be a number."""
 def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat: int = 1, infer_range: bool | None = False, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> NDArray:

@@ -277,8 +277,10 @@ from mxnet._stubs.symbol_op import uniform as uniform
 from mxnet._stubs.symbol_op import unravel_index as unravel_index
 from mxnet._stubs.symbol_op import where as where
 from mxnet._stubs.symbol_op import zeros_like as zeros_like
-np: Any  # F.np is built at run time
-npx: Any  # F.npx is built at run time
+np: Any  # built at run time
+npx: Any  # built at run time
+numpy: Any  # built at run time
+numpy_extension: Any  # built at run time
 def add(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
     """Compute ``add`` for each pair of elements. Either side may be a number."""
 def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat: int = 1, infer_range: bool | None = False, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:

@@ -278,7 +278,34 @@ def CreateAugmenter(
     rand_gray: float = 0,
     inter_method: int = 2,
 ) -> list[Augmenter]:
-    """Return the usual augmenters for classification. ``mean=True`` and ``std=True`` stand for ImageNet's."""
+    """Return the usual list of augmenters for classification: resize, crop, mirror, convert to float32, and change
+    colours.
+
+    Each takes and returns an image of shape (height, width, 3).
+
+    Args:
+        data_shape: (3, height, width) of the crop.
+        resize: First bring the shorter side to this size.
+        rand_crop: Crop anywhere, instead of in the centre.
+        rand_resize: With ``rand_crop``, crop at least 8% of the area, in proportions from 3:4 to 4:3, and resize it.
+        rand_mirror: Swap left and right in half of the images.
+        mean: What to subtract from each channel at the end, or True for ImageNet's mean.
+        std: What to divide each channel by, or True for ImageNet's standard deviation.
+        brightness: Scale the brightness by a factor within this distance of 1.
+        contrast: Likewise the contrast.
+        saturation: Likewise the saturation.
+        hue: Rotate the hue by up to this many half turns.
+        pca_noise: The standard deviation of noise along the principal components of ImageNet's colours.
+        rand_gray: The chance that an image is made grey.
+        inter_method: How to resize, as ``interp`` of ``resize_short``.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> for augmenter in mx.image.CreateAugmenter((3, 24, 24), resize=32, rand_crop=True, mean=True, std=True):
+        ...     image = augmenter(image)
+        >>> image.shape, image.dtype
+        ((24, 24, 3), <class 'numpy.float32'>)
+    """
     require(rand_crop or not rand_resize, "rand_resize needs rand_crop=True.")
     size = data_shape[2], data_shape[1]
     crop = (

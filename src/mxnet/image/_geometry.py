@@ -43,14 +43,37 @@ Crop = tuple[NDArray, tuple[int, int, int, int]]
 
 @entry_point
 def imread(filename: Path, *args: Any, **kwargs: Any) -> NDArray:
-    """Read an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
+    """Read an image file as uint8, of shape (height, width, channels), on the CPU.
+
+    Args:
+        filename: The path of a JPEG, a PNG, or another format that OpenCV reads.
+        *args: ``flag`` and ``to_rgb``, usually as keywords. ``flag=0`` gives one grey channel, and ``to_rgb=False``
+            gives BGR instead of RGB.
+
+    Example:
+        >>> import cv2
+        >>> _ = cv2.imwrite("black.png", np.zeros((4, 6, 3), np.uint8))
+        >>> mx.image.imread("black.png").shape, mx.image.imread("black.png", flag=0).shape
+        ((4, 6, 3), (4, 6, 1))
+    """
     with CPU:
         return in_mode(_internal._cvimread(os.fspath(filename), *args, **kwargs))
 
 
 @entry_point
 def imdecode(buf: bytes | bytearray | memoryview | NumpyArray | NDArray, *args: Any, **kwargs: Any) -> NDArray:
-    """Decode the bytes of an image file. ``flag=0`` gives grey, and ``to_rgb=False`` gives BGR."""
+    """Decode an image as uint8, of shape (height, width, channels).
+
+    Args:
+        buf: The bytes of an image file.
+        *args: ``flag`` and ``to_rgb``, as for ``imread``.
+
+    Example:
+        >>> import cv2
+        >>> blue = cv2.imencode(".png", np.array([[[255, 0, 0]]], np.uint8))[1].tobytes()
+        >>> mx.image.imdecode(blue).asnumpy().tolist()
+        [[[0, 0, 255]]]
+    """
     if not isinstance(buf, NDArray):
         require(isinstance(buf, bytes | bytearray | memoryview | np.ndarray), f"buf must be bytes, not {type(buf)}.")
         buf = nd.array(np.frombuffer(buf, np.uint8), CPU, np.uint8)
@@ -59,7 +82,19 @@ def imdecode(buf: bytes | bytearray | memoryview | NumpyArray | NDArray, *args: 
 
 @entry_point
 def imresize(src: NDArray, w: int, h: int, *args: Any, **kwargs: Any) -> NDArray:
-    """Resize an image. ``interp`` is 0 nearest, 1 bilinear (the default), 2 bicubic, 3 area or 4 Lanczos."""
+    """Resize an image. Note that the width comes first.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        w: The new width.
+        h: The new height.
+        *args: ``interp``, usually as a keyword: 0 nearest, 1 bilinear (the default), 2 bicubic, 3 area or 4 Lanczos.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> mx.image.imresize(image, 30, 10).shape
+        (10, 30, 3)
+    """
     return _internal._cvimresize(src, w, h, *args, **kwargs)
 
 
@@ -87,12 +122,40 @@ def scale_down(src_size: Sequence[int], size: Size) -> Size:
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
-    """Resize so that the shorter side is ``size``. ``interp`` may also be 9 to suit the change, or 10 for any."""
+    """Resize an image, and keep its proportions.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        size: The new length of the shorter side.
+        interp: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change of size, or 10 for a random
+            one.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> mx.image.resize_short(image, 20).shape
+        (20, 30, 3)
+    """
     return resized(src, pictures.short_side(src.shape[0], src.shape[1], size), interp)
 
 
 def fixed_crop(src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> NDArray:
-    """Cut out a rectangle, and resize it if ``size`` is given."""
+    """Cut out a rectangle, and resize it if ``size`` is given.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        x0: The left edge of the rectangle.
+        y0: Its top edge.
+        w: Its width.
+        h: Its height.
+        size: The (width, height) of the result.
+        interp: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change of size, or 10 for a random
+            one.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> mx.image.fixed_crop(image, 5, 5, 20, 10).shape
+        (10, 20, 3)
+    """
     part = src[y0 : y0 + h, x0 : x0 + w]
     return part if size is None or tuple(size) == (w, h) else resized(part, size, interp)
 
@@ -104,12 +167,43 @@ def _placed(src: Any, crop: Size, centred: bool, size: Size, interp: int) -> Cro
 
 
 def random_crop(src: NDArray, size: Size, interp: int = 2) -> Crop:
-    """Cut out ``size`` anywhere, enlarging if the image is smaller. Returns it with its x, y, width and height."""
+    """Cut out a rectangle anywhere. If it does not fit, a smaller one of its proportions is cut out and enlarged.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        size: The (width, height) of the result.
+        interp: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change of size, or 10 for a random
+            one.
+
+    Returns:
+        The new image, and the (x, y, width, height) that it was cut from.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> mx.image.random_crop(image, (20, 10))[0].shape
+        (10, 20, 3)
+    """
     return _placed(src, scale_down(src.shape[1::-1], size), False, size, interp)
 
 
 def center_crop(src: NDArray, size: Size, interp: int = 2) -> Crop:
-    """As ``random_crop``, in the middle."""
+    """Cut out a rectangle in the middle. If it does not fit, a smaller one of its proportions is cut out and enlarged.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        size: The (width, height) of the result.
+        interp: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change of size, or 10 for a random
+            one.
+
+    Returns:
+        The new image, and the (x, y, width, height) that it was cut from.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> part, place = mx.image.center_crop(image, (20, 10))
+        >>> part.shape, place
+        ((10, 20, 3), (20, 15, 20, 10))
+    """
     return _placed(src, scale_down(src.shape[1::-1], size), True, size, interp)
 
 
@@ -122,7 +216,25 @@ def area_argument(area: Any, min_area: Any = None) -> Any:
 def random_size_crop(
     src: NDArray, size: Size, area: float | Sequence[float], ratio: Sequence[float], interp: int = 2, **kwargs: Any
 ) -> Crop:
-    """Cut out a share of the ``area`` with an aspect ``ratio``, both drawn from ranges, and resize it to ``size``."""
+    """Cut out a rectangle of random area and proportions, and resize it. If ten tries do not fit, this is
+    ``center_crop``.
+
+    Args:
+        src: An image of shape (height, width, channels).
+        size: The (width, height) of the result.
+        area: The least and the greatest share of the image, or only the least.
+        ratio: The least and the greatest width over height.
+        interp: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change of size, or 10 for a random
+            one.
+
+    Returns:
+        The new image, and the (x, y, width, height) that it was cut from.
+
+    Example:
+        >>> image = nd.zeros((40, 60, 3), dtype="uint8")
+        >>> mx.image.random_size_crop(image, (16, 16), (0.08, 1), (3 / 4, 4 / 3))[0].shape
+        (16, 16, 3)
+    """
     area, (height, width, _) = area_argument(area, **kwargs), src.shape
     for _ in range(10):
         pixels = random.uniform(*((area, 1) if np.isscalar(area) else area)) * height * width
@@ -134,7 +246,18 @@ def random_size_crop(
 
 
 def color_normalize(src: NDArray, mean: NDArray | float | None, std: NDArray | float | None = None) -> NDArray:
-    """Subtract ``mean`` and divide by ``std``, in place."""
+    """Subtract ``mean`` and divide by ``std``, in place, and return the image.
+
+    Args:
+        src: An image of shape (height, width, channels). Convert it to float32 first.
+        mean: An NDArray with a number for each channel, or None.
+        std: Likewise.
+
+    Example:
+        >>> image = nd.full((1, 1, 3), 10)
+        >>> mx.image.color_normalize(image, nd.array([2, 4, 6]), nd.array([2, 2, 2])).asnumpy().tolist()
+        [[[4.0, 3.0, 2.0]]]
+    """
     src -= 0 if mean is None else mean
     src /= 1 if std is None else std
     return src

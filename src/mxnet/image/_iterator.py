@@ -24,10 +24,37 @@ from reglue.formats import files, text
 
 
 class ImageIter(DataIter):
-    """Reads images from a RecordIO file, or from the files under ``path_root`` that a list names.
+    """Batches of shape (batch_size, 3, height, width), from a RecordIO file or from the image files that a list names.
 
-    The list is a ``.lst`` file or ``imglist``, of labels and a name for each image; with a RecordIO file it replaces
-    the labels. Without ``aug_list``, the other keywords go to ``CreateAugmenter``.
+    The augmenters are Python, so they can be your own. ``mx.io.ImageRecordIter`` has fixed ones, and uses threads.
+
+    Args:
+        batch_size: The examples in a batch.
+        data_shape: (3, height, width), which the augmenters must bring each image to.
+        label_width: The labels of one image.
+        path_imgrec: A ``.rec`` file.
+        path_imglist: A ``.lst`` file, whose lines have a number, the labels and a file name, separated by tabs. With
+            ``path_imgrec``, only its labels are used.
+        path_root: The folder that the listed names are in.
+        path_imgidx: The index of ``path_imgrec``, which saves a scan of the file.
+        shuffle: Take another order in each epoch, from Python's ``random``.
+        part_index: The part to read, from 0.
+        num_parts: Cut the images into this many equal parts, one for each worker.
+        aug_list: Functions from an image of shape (height, width, 3) to another. Without it, the other keywords go to
+            ``CreateAugmenter``.
+        imglist: In place of ``path_imglist``, a list of ``[label, file name]``.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+        dtype: The type in which listed labels are read. A batch's labels are float32.
+        last_batch_handle: "pad", "discard" or "roll_over", as for ``mx.io.NDArrayIter``.
+
+    Example:
+        >>> with mx.recordio.MXRecordIO("images.rec", "w") as file:
+        ...     for number in range(4):
+        ...         file.write(mx.recordio.pack_img((0, number % 2, number, 0), np.zeros((10, 12, 3), np.uint8)))
+        >>> batch = next(mx.image.ImageIter(4, (3, 8, 8), path_imgrec="images.rec", rand_mirror=True))
+        >>> batch.data[0].shape, batch.label[0].asnumpy().tolist()
+        ((4, 3, 8, 8), [0.0, 1.0, 0.0, 1.0])
     """
 
     def __init__(

@@ -1,10 +1,12 @@
 """Images with boxes."""
 
+# mypy: implicit-reexport
+
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +19,9 @@ from mxnet.io import DataDesc, _boxes
 from reglue.core import pictures
 from reglue.core.checks import require
 
-__all__ = ["ImageDetIter"]
-__all__ += _box_augmenters.__all__
+if not TYPE_CHECKING:  # a type checker cannot follow this, and would take it for the whole list
+    __all__ = ["ImageDetIter"]
+    __all__ += _box_augmenters.__all__
 
 
 class ImageDetIter(ImageIter):

@@ -19,10 +19,26 @@ Sources = SupportsArray | Sequence[SupportsArray] | Mapping[str, SupportsArray]
 
 
 class NDArrayIter(Holding):
-    """Batches of ``data`` and ``label``, each an array, a list of them or a dict by name.
+    """Batches from arrays in memory. Call ``reset`` before each epoch after the first.
 
-    ``last_batch_handle`` says what becomes of a short last batch: ``pad`` fills it from the start, ``discard`` drops
-    it, and ``roll_over`` begins the next epoch with it. NumPy data, and all shuffled data, comes out as float32.
+    NumPy data, and all shuffled data, comes out as float32.
+
+    Args:
+        data: An NDArray, a NumPy array or an HDF5 dataset; a list of them; or a dict by input name. The first axis
+            counts the examples.
+        label: Likewise, or None.
+        batch_size: The examples in a batch.
+        shuffle: Take another order in each epoch, from NumPy's random numbers.
+        last_batch_handle: What becomes of a short last batch. "pad" fills it from the start, and its ``pad`` says by
+            how many. "discard" drops it, which sparse data needs. "roll_over" begins the next epoch with it.
+        data_name: The name of the data, unless a dict gives it.
+        label_name: The name of the labels, unless a dict gives it.
+        layout: Its ``N`` marks the axis of the examples, as in "TNC" for sequences with the steps first.
+
+    Example:
+        >>> batches = mx.io.NDArrayIter(np.arange(5), np.zeros(5), batch_size=3)
+        >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in batches]
+        [([0.0, 1.0, 2.0], 0), ([3.0, 4.0, 0.0], 1)]
     """
 
     def __init__(

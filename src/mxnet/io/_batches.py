@@ -17,7 +17,19 @@ from reglue.core.threads import Pool
 
 
 class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
-    """The name and shape of an input, as a pair, with its ``dtype`` and ``layout`` as attributes."""
+    """The name and shape of an input, as a pair, with its ``dtype`` and ``layout`` as attributes.
+
+    Args:
+        name: The name of the variable in the graph.
+        shape: Its shape, with the batch axis.
+        dtype: The type of its elements.
+        layout: A letter for each axis. Only the place of ``N``, the batch axis, matters.
+
+    Example:
+        >>> description = mx.io.DataDesc("words", (35, 8), "int32", "TN")
+        >>> tuple(description), mx.io.DataDesc.get_batch_axis(description.layout)
+        (('words', (35, 8)), 1)
+    """
 
     dtype: Any
     layout: Any
@@ -46,7 +58,21 @@ def described(shapes: Any) -> list[DataDesc]:
 
 
 class DataBatch:
-    """Lists of data and label arrays. The last ``pad`` examples only fill the batch up."""
+    """One batch, as an iterator gives it and a Module takes it. Each argument becomes an attribute.
+
+    Args:
+        data: A list of arrays, even of one, in the order of the bound ``data_shapes``.
+        label: Likewise for the labels.
+        pad: How many examples at the end only fill the batch up.
+        index: The numbers of the examples, if they are known.
+        bucket_key: For a BucketingModule, which graph to run.
+        provide_data: For a BucketingModule, the name and the shape of each array in ``data``.
+        provide_label: Likewise for ``label``.
+
+    Example:
+        >>> print(mx.io.DataBatch([nd.zeros((8, 3))], [nd.zeros(8)]))
+        DataBatch: data shapes: [(8, 3)] label shapes: [(8,)]
+    """
 
     data: list[NDArray] | MaybeNone
     label: list[NDArray] | MaybeNone
@@ -77,7 +103,29 @@ class DataBatch:
 
 
 class DataIter:
-    """The base of iterators over batches. A subclass writes ``next``, or ``iter_next`` and the ``get`` methods."""
+    """The base of iterators over batches.
+
+    A subclass writes ``reset``, and either ``next`` or else ``iter_next`` and the ``get`` methods. For ``Module.fit``
+    it also needs ``provide_data`` and ``provide_label``, each a list of ``DataDesc``.
+
+    Args:
+        batch_size: The examples in a batch, which is kept as an attribute.
+
+    Example:
+        >>> class Ones(mx.io.DataIter):
+        ...     left = 2
+        ...
+        ...     def reset(self):
+        ...         self.left = 2
+        ...
+        ...     def next(self):
+        ...         if not self.left:
+        ...             raise StopIteration
+        ...         self.left -= 1
+        ...         return mx.io.DataBatch([nd.ones(self.batch_size)])
+        >>> [batch.data[0].shape for batch in Ones(batch_size=4)]
+        [(4,), (4,)]
+    """
 
     def __init__(self, batch_size: int = 0) -> None:
         self.batch_size = batch_size
@@ -163,7 +211,18 @@ def _next_or_none(iterator: Any) -> Any:
 
 
 class ResizeIter(Relaying):
-    """Gives ``size`` batches an epoch. ``data_iter`` restarts when it ends, and at resets if ``reset_internal``."""
+    """Gives a fixed number of batches in each epoch.
+
+    Args:
+        data_iter: The iterator to take them from. It starts again whenever it ends.
+        size: The batches in an epoch.
+        reset_internal: Have ``reset`` reset ``data_iter`` too. If not, each epoch goes on where the last one stopped.
+
+    Example:
+        >>> batches = mx.io.ResizeIter(mx.io.NDArrayIter(np.arange(2)), size=3)
+        >>> [int(batch.data[0]) for batch in batches]
+        [0, 1, 0]
+    """
 
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
         super().__init__(data_iter.batch_size)
@@ -187,9 +246,18 @@ class ResizeIter(Relaying):
 
 
 class PrefetchingIter(Relaying):
-    """Joins the batches of iterators, each of which works one batch ahead in a thread.
+    """Runs iterators one batch ahead, each in a thread, and joins the arrays of their batches into one.
 
-    ``rename_data`` and ``rename_label`` have a dict from old to new names for each iterator.
+    Args:
+        iters: An iterator, or a list of them with equally many batches.
+        rename_data: For each iterator, a dict from the old to the new names of its data.
+        rename_label: Likewise for the labels.
+
+    Example:
+        >>> pair = [mx.io.NDArrayIter(np.ones((4, 3)), batch_size=2) for _ in range(2)]
+        >>> batches = mx.io.PrefetchingIter(pair, rename_data=[{"data": "left"}, {"data": "right"}])
+        >>> [each.name for each in batches.provide_data], len(next(batches).data)
+        (['left', 'right'], 2)
     """
 
     def __init__(

@@ -143,10 +143,86 @@ def as_bytes(values: Pixels) -> Pixels:
 
 @dataclass(kw_only=True)
 class Classified(Records):
-    """Iterate over labelled images in a RecordIO file, as RGB batches of ``data_shape``.
+    """Iterate over labelled images in a RecordIO file, as RGB batches of shape (batch_size, *data_shape).
 
-    Each image is resized, warped, padded, cropped, changed in colour and mirrored, as far as the keywords ask.
-    Then the mean is subtracted, and it is multiplied by ``scale`` over the standard deviation.
+    Each image is resized, warped, padded, cropped, changed in colour and mirrored, as far as the keywords ask. Then the
+    mean is subtracted, and it is multiplied by ``scale`` over the standard deviation. Pixels start out from 0 to 255.
+
+    Args:
+        path_imgrec: The ``.rec`` file, such as ``im2rec`` writes.
+        data_shape: (channels, height, width), with 1, 3 or 4 channels.
+        path_imgidx: Its index, which saves a scan of the file.
+        path_imglist: A ``.lst`` file whose labels replace those in the records.
+        label_width: The labels of one image.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: The type of the data, by default float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+        preprocess_threads: The threads that decode, at most one for each core.
+        verbose: Log the number of images.
+        device_id: Has no effect either.
+        shuffle: Take the whole file in another order in each epoch.
+        shuffle_chunk_size: Anything above 0 means ``shuffle``.
+        seed: The seed of the order, and by default of the random changes.
+        shuffle_chunk_seed: A second seed of the order.
+        seed_aug: The seed of the random changes.
+        aug_seq: Must be "aug_default".
+        resize: First bring the shorter side to this size.
+        inter_method: 0 nearest, 1 bilinear, 2 bicubic, 3 area, 4 Lanczos, 9 to suit the change, or 10 for a random one.
+        max_rotate_angle: Rotate by up to this many degrees, either way.
+        rotate: Rotate by exactly this many instead.
+        rotate_list: Rotate by one of these instead.
+        max_shear_ratio: Shear by up to this much, either way.
+        min_random_scale: The lowest random factor for the size.
+        max_random_scale: The highest one.
+        min_img_size: The least that a side may be after that.
+        max_img_size: The most.
+        max_aspect_ratio: Stretch by a ratio within this distance of 1. With ``min_aspect_ratio``, it is the highest
+            ratio.
+        min_aspect_ratio: The lowest ratio.
+        pad: Add this many pixels on each side.
+        fill_value: The value of those, and of the corners that a warp uncovers.
+        rand_crop: Crop anywhere, instead of in the centre.
+        min_crop_size: The shortest side of a random square to crop and then resize.
+        max_crop_size: The longest, which switches this on.
+        random_resized_crop: Crop a random area anywhere and resize it. The aspect ratios then apply to the crop.
+        min_random_area: The least share of the image for that.
+        max_random_area: The greatest.
+        brightness: Scale the brightness by a factor within this distance of 1.
+        contrast: Likewise the contrast.
+        saturation: Likewise the saturation.
+        random_h: Shift the hue, from 0 to 180, by up to this much.
+        random_s: Likewise the saturation, from 0 to 255.
+        random_l: Likewise the lightness.
+        pca_noise: The standard deviation of noise along the principal components of ImageNet's colours.
+        mirror: Swap left and right in every image.
+        rand_mirror: Do so in half of them.
+        mean_r: What to subtract from the red channel, or the only one.
+        mean_g: From the green one.
+        mean_b: From the blue one.
+        mean_a: From the alpha channel.
+        mean_img: A file with a mean image to subtract instead. If it is missing, it is computed and written.
+        std_r: What to divide the red channel by, or the only one.
+        std_g: The green one.
+        std_b: The blue one.
+        std_a: The alpha channel.
+        scale: A factor for the result, such as 1 / 255.
+        max_random_contrast: Multiply the result by a factor within this distance of 1.
+        max_random_illumination: Add up to this much to all pixels, either way, in the units of the original.
+
+    Example:
+        >>> with mx.recordio.MXRecordIO("images.rec", "w") as file:
+        ...     for number in range(4):
+        ...         file.write(mx.recordio.pack_img((0, number % 2, number, 0), np.zeros((10, 12, 3), np.uint8)))
+        >>> batch = next(mx.io.ImageRecordIter(path_imgrec="images.rec", data_shape=(3, 8, 8), batch_size=4))
+        >>> batch.data[0].shape, batch.label[0].asnumpy().tolist()
+        ((4, 3, 8, 8), [0.0, 1.0, 0.0, 1.0])
     """
 
     aug_seq: Literal["aug_default"] = "aug_default"

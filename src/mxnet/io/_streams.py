@@ -87,9 +87,29 @@ class _Streamed(Source):
 
 @dataclass(kw_only=True)
 class Csv(_Streamed):
-    """Iterate over a CSV file, or a folder of them, with one example of ``data_shape`` in each line.
+    """Iterate over a CSV file of numbers without a header, or a folder of them. It is read as the batches are needed.
 
-    Without ``label_csv`` the labels are 0.
+    Args:
+        data_csv: The path, with one example in each line.
+        data_shape: The shape of one example, without the batch axis.
+        label_csv: The path of the labels, line for line. Without it they are 0.
+        label_shape: The shape of one label. With (1,), a batch's labels are a vector.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: The type of the data, by default float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+
+    Example:
+        >>> np.savetxt("data.csv", np.arange(6).reshape(3, 2), delimiter=",")
+        >>> batches = mx.io.CSVIter(data_csv="data.csv", data_shape=(2,), batch_size=2)
+        >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in batches]
+        [([[0.0, 1.0], [2.0, 3.0]], 0), ([[4.0, 5.0], [0.0, 1.0]], 1)]
     """
 
     data_csv: str
@@ -109,14 +129,39 @@ class Csv(_Streamed):
         return np.concatenate(data).reshape(-1, *self.data_shape), label, ids
 
 
-def _csr(rows: SparseRows, width: int) -> params.Stored:
+def _csr(rows: SparseRows, width: int, dtype: torch.dtype | None = None) -> params.Stored:
     indices = torch.from_numpy(rows.indptr), torch.from_numpy(rows.indices)
-    return params.Stored(torch.from_numpy(rows.values), CPU, "csr", (len(rows.labels), width), indices)
+    values = torch.from_numpy(rows.values).to(dtype or torch.float32)
+    return params.Stored(values, CPU, "csr", (len(rows.labels), width), indices)
 
 
 @dataclass(kw_only=True)
 class LibSvm(_Streamed):
-    """Iterate over a LibSVM file in CSR batches. Indices start at 0. ``label_libsvm`` gives sparse labels instead."""
+    """Iterate over a LibSVM file in CSR batches. It is read as the batches are needed.
+
+    Args:
+        data_libsvm: The path. Each line has a label, and then pairs ``index:value``, whose indices start at 0.
+        data_shape: The number of features, as a tuple of one.
+        label_libsvm: The path of a second such file, whose rows are sparse labels to use instead.
+        label_shape: The number of columns in that file, as a tuple of one.
+        batch_size: The examples in a batch.
+        round_batch: A short last batch is filled up from the start, and its ``pad`` says by how many. With this, the
+            next epoch begins after those examples.
+        prefetch_buffer: How many batches to make ahead, in an iterator that has threads.
+        ctx: Has no effect, since batches are always on the CPU.
+        dtype: A type to convert the data to. It is read as float32.
+        num_parts: Cut the examples into this many parts, one for each worker.
+        part_index: The part to read, from 0.
+        data_name: The name of the data in ``provide_data``.
+        label_name: The name of the labels in ``provide_label``.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("data.svm").write_text("1 0:0.5 2:3")
+        >>> batch = next(mx.io.LibSVMIter(data_libsvm="data.svm", data_shape=(3,), batch_size=1))
+        >>> batch.data[0].stype, batch.data[0].asnumpy().tolist(), batch.label[0].asnumpy().tolist()
+        ('csr', [[0.5, 0.0, 3.0]], [1.0])
+    """
 
     data_libsvm: str
     data_shape: Shape
@@ -131,4 +176,4 @@ class LibSvm(_Streamed):
     def _batch(self, ids: list[int], data: list[Any], labels: list[Any] | None = None) -> tuple[Any, Any, Any]:
         rows = tables.joined(data)
         label = _csr(tables.joined(labels), self.label_shape[0]) if labels else rows.labels
-        return _csr(rows, self.data_shape[0]), label, ids
+        return _csr(rows, self.data_shape[0], self.dtype), label, ids

@@ -118,7 +118,18 @@ class TestStore(KVStoreBase):
 
 @entry_point
 def create(name: str = "local") -> KVStore:
-    """Return a new store: ``local`` or ``device`` for one process, ``dist_sync`` for several, or a registered one."""
+    """Return a new store, which sums gradients over devices and workers. A Trainer or a Module also takes the name
+    itself.
+
+    Args:
+        name: "local" or "device" for the devices of one process; "dist_sync", "dist_device_sync", "nccl" or "horovod"
+            for several processes; or the name of a registered class. There is no "dist_async".
+
+    Example:
+        >>> store = mx.kv.create("local")
+        >>> store.type, store.rank, store.num_workers
+        ('local', 0, 1)
+    """
     # These derive from the class above.
     from mxnet.kvstore.distributed import DistributedStore
     from mxnet.kvstore.kvstore import KVStore

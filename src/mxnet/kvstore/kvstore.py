@@ -70,7 +70,19 @@ class KVStore(KVStoreBase):
 
     @entry_point
     def init(self, key: Keys, value: Values) -> None:
-        """Give new keys their first values."""
+        """Give new keys their first values.
+
+        Args:
+            key: An integer or a string, or a list of them.
+            value: An array for each key, which is copied.
+
+        Example:
+            >>> store, out = mx.kv.create(), nd.zeros(2)
+            >>> store.init("weight", nd.ones(2))
+            >>> store.pull("weight", out)
+            >>> out.asnumpy().tolist()
+            [1.0, 1.0]
+        """
         with switched(recording=False):
             for each, arrays in self._by_key(key, value, new=True).items():
                 require(len(arrays) == 1, f"Key {each!r} takes one first value, but was given {len(arrays)}.")
@@ -84,7 +96,22 @@ class KVStore(KVStoreBase):
 
     @entry_point
     def push(self, key: Keys, value: Values, priority: int = 0) -> None:
-        """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient."""
+        """Sum each key's arrays. The sum replaces the stored value, or goes to the optimizer as its gradient.
+
+        Args:
+            key: An integer or a string, or a list of them.
+            value: For each key, an array, or a list with one from each device.
+            priority: Has no effect, since calls finish in order.
+
+        Example:
+            >>> store, out = mx.kv.create(), nd.zeros(1)
+            >>> store.init(0, nd.array([10]))
+            >>> store.set_optimizer(mx.optimizer.SGD(learning_rate=1))
+            >>> store.push(0, [nd.array([1]), nd.array([2])])
+            >>> store.pull(0, out)
+            >>> out.asnumpy().tolist()
+            [7.0]
+        """
         with switched(recording=False):
             pushed = self._by_key(key, value)
             for each, merged in zip(pushed, self._reduce_all(pushed)):
@@ -112,7 +139,21 @@ class KVStore(KVStoreBase):
 
     @entry_point
     def pull(self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True) -> None:
-        """Copy each key's value into its arrays in ``out``. With ``ignore_sparse``, sparse ones are left alone."""
+        """Copy each key's value into its arrays in ``out``.
+
+        Args:
+            key: An integer or a string, or a list of them.
+            out: For each key, an array, or a list with one on each device.
+            priority: Has no effect, since calls finish in order.
+            ignore_sparse: Leave the sparse arrays in ``out`` alone. ``row_sparse_pull`` is for those.
+
+        Example:
+            >>> store, copies = mx.kv.create(), [nd.zeros(1, mx.cpu(number)) for number in range(2)]
+            >>> store.init(0, nd.array([5]))
+            >>> store.pull(0, copies)
+            >>> [float(each) for each in copies]
+            [5.0, 5.0]
+        """
         with switched(recording=False):
             for each, arrays in self._by_key(key, out).items():
                 hand_out(self._store[each], [a for a in arrays if a.stype == "default" or not ignore_sparse])

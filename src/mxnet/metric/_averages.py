@@ -39,7 +39,22 @@ class _Average(EvalMetric):
 @register
 @alias("acc")
 class Accuracy(_Average):
-    """The share of right classes. Predictions are classes, or scores along ``axis``."""
+    """The share of right classes.
+
+    Labels are class numbers. Predictions are scores, or class numbers if they have the shape of the labels.
+
+    Args:
+        axis: The axis of the classes in the scores.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.Accuracy()
+        >>> metric.update(nd.array([1, 1]), nd.array([[0.1, 0.9], [0.8, 0.2]]))
+        >>> metric.get()
+        ('accuracy', 0.5)
+    """
 
     axis: int
 
@@ -57,7 +72,22 @@ class Accuracy(_Average):
 @register
 @alias("top_k_accuracy", "top_k_acc")
 class TopKAccuracy(_Average):
-    """The share of rows whose label is among the ``top_k`` highest scores."""
+    """The share of rows whose label is among the ``top_k`` highest scores.
+
+    Labels are class numbers, and predictions are scores of shape (batch, classes).
+
+    Args:
+        top_k: At least 2. It is added to the name.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.TopKAccuracy(top_k=2)
+        >>> metric.update(nd.array([0, 1]), nd.array([[1, 2, 3], [1, 2, 3]]))
+        >>> metric.get()
+        ('top_k_accuracy_2', 0.5)
+    """
 
     top_k: int
 
@@ -76,7 +106,23 @@ class TopKAccuracy(_Average):
 
 @register
 class Perplexity(_Average):
-    """``exp`` of the mean cross-entropy, over the labels other than ``ignore_label``."""
+    """``exp`` of the mean cross-entropy, over the labels other than ``ignore_label``.
+
+    Labels are class numbers, and predictions are probabilities, with one distribution for each label.
+
+    Args:
+        ignore_label: The label of the padding, or None to count all.
+        axis: The axis of the classes in the predictions.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.Perplexity(ignore_label=0)
+        >>> metric.update(nd.array([1, 0]), nd.array([[0.75, 0.25], [0.5, 0.5]]))
+        >>> round(metric.get()[1], 3)
+        4.0
+    """
 
     ignore_label: int | None
     axis: int
@@ -105,7 +151,22 @@ class Perplexity(_Average):
 @register
 @alias("ce")
 class CrossEntropy(_Average):
-    """The mean of ``-log(p + eps)``, where ``p`` is the probability that was given to the label."""
+    """The mean of ``-log(p + eps)``, where ``p`` is the probability that was given to the label.
+
+    Labels are class numbers, and predictions are probabilities of shape (batch, classes).
+
+    Args:
+        eps: Keeps the logarithm finite.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.CrossEntropy()
+        >>> metric.update(nd.array([1]), nd.array([[0.5, 0.5]]))
+        >>> round(metric.get()[1], 3)
+        0.693
+    """
 
     eps: float
 
@@ -122,7 +183,22 @@ class CrossEntropy(_Average):
 @register
 @alias("nll_loss")
 class NegativeLogLikelihood(CrossEntropy):
-    """``CrossEntropy`` under another name."""
+    """``CrossEntropy`` under another name.
+
+    Labels are class numbers, and predictions are probabilities of shape (batch, classes).
+
+    Args:
+        eps: Keeps the logarithm finite.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.NegativeLogLikelihood()
+        >>> metric.update(nd.array([1]), nd.array([[0.5, 0.5]]))
+        >>> round(metric.get()[1], 3)
+        0.693
+    """
 
     def __init__(
         self, eps: float = 1e-12, name: str = "nll-loss", output_names: Names = None, label_names: Names = None
@@ -136,7 +212,21 @@ def _errors(label: Values, pred: Values) -> Any:
 
 @register
 class MAE(_Average):
-    """The mean absolute error of each batch, averaged over the batches."""
+    """The mean absolute error of each batch, averaged over the batches.
+
+    Labels and predictions have one shape, except that (batch,) goes with (batch, 1).
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.MAE()
+        >>> metric.update(nd.array([1, 2]), nd.array([2, 5]))
+        >>> metric.get()
+        ('mae', 2.0)
+    """
 
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
@@ -147,7 +237,21 @@ class MAE(_Average):
 
 @register
 class MSE(_Average):
-    """The mean squared error of each batch, averaged over the batches."""
+    """The mean squared error of each batch, averaged over the batches.
+
+    Labels and predictions have one shape, except that (batch,) goes with (batch, 1).
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.MSE()
+        >>> metric.update(nd.array([1, 2]), nd.array([2, 5]))
+        >>> metric.get()
+        ('mse', 5.0)
+    """
 
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
@@ -158,7 +262,21 @@ class MSE(_Average):
 
 @register
 class RMSE(_Average):
-    """The root mean squared error of each batch, averaged over the batches."""
+    """The root mean squared error of each batch, averaged over the batches.
+
+    Labels and predictions have one shape, except that (batch,) goes with (batch, 1).
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.RMSE()
+        >>> metric.update(nd.array([1, 2]), nd.array([2, 9]))
+        >>> metric.get()
+        ('rmse', 5.0)
+    """
 
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
@@ -169,7 +287,19 @@ class RMSE(_Average):
 
 @register
 class Loss(_Average):
-    """The mean of outputs that already are losses."""
+    """The mean of all the elements of outputs that already are losses. The labels are not used.
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.Loss()
+        >>> metric.update(None, nd.array([1, 2]))
+        >>> metric.get()
+        ('loss', 1.5)
+    """
 
     def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)

@@ -43,9 +43,26 @@ def pairs(labels: Any, preds: Any) -> Iterator[tuple[Values, Values]]:
 
 
 class EvalMetric:
-    """A running average over batches. A subclass writes ``update``, which adds to ``sum_metric`` and ``num_inst``.
+    """A running average over batches: ``update`` takes in a batch, ``get`` gives the value, and ``reset`` starts again.
 
-    ``output_names`` and ``label_names`` pick the arrays for ``update_dict``. Global figures outlast ``reset_local``.
+    A subclass writes ``update``, which adds to ``sum_metric`` and ``num_inst``. The built-in metrics also keep global
+    figures, which outlast ``reset_local``, so that a callback can show recent batches and ``fit`` the whole epoch.
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> class Bias(mx.metric.EvalMetric):
+        ...     def update(self, labels, preds):
+        ...         for label, pred in zip(labels, preds):
+        ...             self.sum_metric += float((pred - label).sum())
+        ...             self.num_inst += label.size
+        >>> metric = Bias("bias")
+        >>> metric.update([nd.array([1, 2])], [nd.array([2, 4])])
+        >>> metric.get()
+        ('bias', 1.5)
     """
 
     def __init__(self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
@@ -120,7 +137,20 @@ alias = registry.get_alias_func(EvalMetric, "metric")
 
 
 def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
-    """Make a metric from a name, a function of label and prediction, a config, or a list of any of these."""
+    """Make a metric.
+
+    Args:
+        metric: The name of a class in any case, or "acc", "top_k_acc", "ce", "nll_loss" or "pearsonr"; a function of a
+            label and a prediction; what ``get_config`` returned; a metric, which is returned itself; or a list of
+            these, which gives a ``CompositeEvalMetric``.
+        *args: For the metric's class, as are other keywords.
+
+    Example:
+        >>> mx.metric.create("top_k_acc", top_k=5).name
+        'top_k_accuracy_5'
+        >>> mx.metric.create(["acc", "ce"]).get()
+        (['accuracy', 'cross-entropy'], [nan, nan])
+    """
     if isinstance(metric, list):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
     make: Callable[..., EvalMetric] = (
@@ -132,7 +162,20 @@ def create(metric: MetricLike, *args: Any, **kwargs: Any) -> EvalMetric:
 @register
 @alias("composite")
 class CompositeEvalMetric(EvalMetric):
-    """Several metrics, fed together."""
+    """Several metrics, fed together. ``get`` returns a list of names and a list of values.
+
+    Args:
+        metrics: A list of anything that ``create`` takes. ``add`` appends another.
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.CompositeEvalMetric(["mae", "mse"])
+        >>> metric.update(nd.array([1]), nd.array([4]))
+        >>> metric.get()
+        (['mae', 'mse'], [3.0, 9.0])
+    """
 
     def __init__(
         self,
@@ -194,7 +237,21 @@ class CompositeEvalMetric(EvalMetric):
 
 @register
 class CustomMetric(EvalMetric):
-    """Averages ``feval(label, pred)``, which takes NumPy arrays and returns a value, or a sum and a count."""
+    """The average of a function of your own.
+
+    Args:
+        feval: Takes a label and a prediction as NumPy arrays. It returns the value of the batch, or a sum and a count.
+        name: What ``get`` and the log call it, by default the function's name.
+        allow_extra_outputs: Pass over outputs that have no label.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+
+    Example:
+        >>> metric = mx.metric.CustomMetric(lambda label, pred: abs(label - pred).max(), "worst")
+        >>> metric.update(nd.array([1, 2]), nd.array([1, 5]))
+        >>> metric.get()
+        ('worst', 3.0)
+    """
 
     def __init__(
         self,

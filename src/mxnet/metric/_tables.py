@@ -131,7 +131,22 @@ class _Binary(_Tabulated):
 
 @register
 class F1(_Binary):
-    """The harmonic mean of precision and recall for class 1, by batch (``macro``) or overall (``micro``)."""
+    """The harmonic mean of precision and recall for class 1, by batch (``macro``) or overall (``micro``).
+
+    Labels are 0 and 1, of shape (batch,). Predictions are scores of shape (batch, 2).
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+        average: "macro" takes the mean of the value of each batch. "micro" computes one value over all of them.
+
+    Example:
+        >>> metric = mx.metric.F1()
+        >>> metric.update(nd.array([1, 1, 0]), nd.array([[0.1, 0.9], [0.8, 0.2], [0.7, 0.3]]))
+        >>> round(metric.get()[1], 3)
+        0.667
+    """
 
     def __init__(
         self, name: str = "f1", output_names: Names = None, label_names: Names = None, average: str = "macro"
@@ -155,7 +170,22 @@ def _correlation(table: Values) -> float:
 
 @register
 class MCC(_Binary):
-    """Matthews' correlation for two classes, by batch (``macro``) or overall (``micro``). It is 0 if undefined."""
+    """Matthews' correlation for two classes, by batch (``macro``) or overall (``micro``). It is 0 if undefined.
+
+    Labels are 0 and 1, of shape (batch,). Predictions are scores of shape (batch, 2).
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+        average: "macro" takes the mean of the value of each batch. "micro" computes one value over all of them.
+
+    Example:
+        >>> metric = mx.metric.MCC()
+        >>> metric.update(nd.array([1, 1, 0]), nd.array([[0.1, 0.9], [0.8, 0.2], [0.7, 0.3]]))
+        >>> round(metric.get()[1], 3)
+        0.5
+    """
 
     def __init__(
         self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro"
@@ -172,7 +202,22 @@ class MCC(_Binary):
 
 @register
 class PCC(_Tabulated):
-    """Matthews' correlation for any number of classes, over all batches."""
+    """Matthews' correlation for any number of classes, over all batches.
+
+    Labels are class numbers. Predictions are scores of shape (batch, classes), or class numbers.
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+        has_global_stats: Keep figures that outlast ``reset_local``.
+
+    Example:
+        >>> metric = mx.metric.PCC()
+        >>> metric.update(nd.array([0, 1, 2]), nd.array([0, 1, 1]))
+        >>> round(metric.get()[1], 3)
+        0.612
+    """
 
     def __init__(
         self, name: str = "pcc", output_names: Names = None, label_names: Names = None, has_global_stats: bool = True
@@ -190,7 +235,22 @@ class PCC(_Tabulated):
 @register
 @alias("pearsonr")
 class PearsonCorrelation(_Tabulated):
-    """The linear correlation of labels and predictions, by batch (``macro``) or overall (``micro``)."""
+    """The linear correlation of labels and predictions, by batch (``macro``) or overall (``micro``).
+
+    Labels and predictions have the same shape.
+
+    Args:
+        name: What ``get`` and the log call it.
+        output_names: The outputs that ``update_dict`` takes, by default all. A Module calls that method.
+        label_names: Likewise, the labels.
+        average: "macro" takes the mean of the value of each batch. "micro" computes one value over all of them.
+
+    Example:
+        >>> metric = mx.metric.PearsonCorrelation()
+        >>> metric.update(nd.array([1, 2, 3]), nd.array([30, 20, 10]))
+        >>> round(metric.get()[1], 3)
+        -1.0
+    """
 
     def __init__(
         self, name: str = "pearsonr", output_names: Names = None, label_names: Names = None, average: str = "macro"

@@ -112,7 +112,30 @@ class BaseModule(HasLogger):
         epoch: int = 0,
         sparse_row_id_fn: RowIds | None = None,
     ) -> list[tuple[str, Any]]:
-        """Evaluate on up to ``num_batch`` batches. Returns pairs of a metric's name and value."""
+        """Evaluate on an iterator, and return a list of pairs of a metric's name and value.
+
+        The examples that fill up a last batch count too.
+
+        Args:
+            eval_data: The batches, with labels.
+            eval_metric: Anything that ``mx.metric.create`` takes, such as "acc" or a list. It is reset first.
+            num_batch: Stop after this many batches.
+            batch_end_callback: A function of a ``BatchEndParam``, or a list of them, to call after each batch.
+            score_end_callback: Likewise, to call at the end.
+            reset: Reset ``eval_data`` first.
+            epoch: The number to tell the callbacks.
+            sparse_row_id_fn: For row_sparse parameters in a store: a function from a batch to a dict of the rows that
+                it needs, by parameter name.
+
+        Example:
+            >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1), name="out")
+            >>> module = mx.mod.Module(net, label_names=["out_label"])
+            >>> batches = mx.io.NDArrayIter(nd.array([[3, 4]]), {"out_label": nd.array([5])})
+            >>> module.bind(batches.provide_data, batches.provide_label)
+            >>> module.init_params(mx.init.One())
+            >>> module.score(batches, ["mae", "mse"])
+            [('mae', 2.0), ('mse', 4.0)]
+        """
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = -1
@@ -129,7 +152,23 @@ class BaseModule(HasLogger):
         reset: bool = True,
         sparse_row_id_fn: RowIds | None = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
-        """Yield the outputs without their padding, the number of the batch, and the batch."""
+        """Yield the outputs without their padding, the number of the batch, and the batch.
+
+        Args:
+            eval_data: The batches.
+            num_batch: Stop after this many batches.
+            reset: Reset ``eval_data`` first.
+            sparse_row_id_fn: For row_sparse parameters in a store: a function from a batch to a dict of the rows that
+                it needs, by parameter name.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> batches = mx.io.NDArrayIter(nd.ones((3, 2)), batch_size=2)
+            >>> [(number, outputs[0].shape) for outputs, number, batch in module.iter_predict(batches)]
+            [(0, (2, 1)), (1, (1, 1))]
+        """
         for number, batch in enumerate(self._predicted(eval_data, num_batch, reset, sparse_row_id_fn)):
             yield [output[: len(output) - (batch.pad or 0)].copy() for output in self.get_outputs()], number, batch
 
@@ -143,7 +182,27 @@ class BaseModule(HasLogger):
         always_output_list: bool = False,
         sparse_row_id_fn: RowIds | None = None,
     ) -> Any:
-        """Return the outputs for an array or an iterator: joined over the batches, or as a list for each batch."""
+        """Return the outputs for all the examples, without those that only fill up a batch.
+
+        One output comes as an array, and several as a list.
+
+        Args:
+            eval_data: An iterator. An array is run as one batch, and gives the first output only.
+            num_batch: Stop after this many batches.
+            merge_batches: Join the batches along the first axis. If not, the result has a list of outputs for each
+                batch.
+            reset: Reset ``eval_data`` first.
+            always_output_list: Return a list even for one output.
+            sparse_row_id_fn: For row_sparse parameters in a store: a function from a batch to a dict of the rows that
+                it needs, by parameter name.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> module.predict(mx.io.NDArrayIter(nd.ones((3, 2)), batch_size=2)).asnumpy().tolist()
+            [[2.0], [2.0], [2.0]]
+        """
         if isinstance(eval_data, NDArray | np.ndarray):
             self.forward(DataBatch([nd.array(eval_data)]), is_train=False)
             return self.get_outputs()[0].copy()
@@ -179,7 +238,48 @@ class BaseModule(HasLogger):
         monitor: Monitor | None = None,
         sparse_row_id_fn: RowIds | None = None,
     ) -> None:
-        """Set the module up, and train from ``begin_epoch`` to ``num_epoch``, scoring ``eval_data`` after each."""
+        """Bind the module, set up its parameters and its optimizer, and train it.
+
+        A step of setting up that has been done already is kept. Progress is logged at the level INFO, so call
+        ``logging.basicConfig(level=logging.INFO)`` to see it.
+
+        Args:
+            train_data: An iterator with ``provide_data`` and ``provide_label``. It is reset after each epoch.
+            eval_data: An iterator to score after each epoch.
+            eval_metric: What to measure: anything that ``mx.metric.create`` takes. It does not affect the training.
+            epoch_end_callback: A function of the epoch, the symbol, the arguments and the auxiliary states, such as
+                ``mx.callback.do_checkpoint`` makes. Each callback may also be a list of them.
+            batch_end_callback: A function of a ``BatchEndParam``, such as ``mx.callback.Speedometer``, to call after
+                each training batch.
+            kvstore: The store that sums gradients over contexts and workers: a name that ``mx.kv.create`` takes, a
+                store, or None. With one context, a local name makes no store.
+            optimizer: A name such as "sgd" or "adam", or an Optimizer. One that is given by name divides the gradients
+                by the batch size. An instance needs ``rescale_grad`` for that.
+            optimizer_params: With a name, the optimizer's keywords, as a dict or as pairs.
+            eval_end_callback: A function of a ``BatchEndParam``, to call after each pass over ``eval_data``.
+            eval_batch_end_callback: Likewise, after each batch of it.
+            initializer: For the parameters that get no value from the dicts.
+            arg_params: First values for the arguments, by name, such as those of a checkpoint.
+            aux_params: Likewise for the auxiliary states.
+            allow_missing: Let the dicts lack some parameters.
+            force_rebind: Bind again, to the shapes of ``train_data``.
+            force_init: Initialize parameters that have values already.
+            begin_epoch: The number of the first epoch. To go on from the checkpoint ``n``, give ``n``.
+            num_epoch: The number of the epoch to stop before. It is required.
+            validation_metric: What to measure on ``eval_data``, by default ``eval_metric``.
+            monitor: A ``mx.monitor.Monitor``, to log statistics of the values inside the graph.
+            sparse_row_id_fn: For row_sparse parameters in a store: a function from a batch to a dict of the rows that
+                it needs, by parameter name.
+
+        Example:
+            >>> net = sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1), name="out")
+            >>> module = mx.mod.Module(net, label_names=["out_label"])
+            >>> x = nd.array([[-1], [0], [1], [2]])
+            >>> batches = mx.io.NDArrayIter(x, {"out_label": 3 * x + 1}, batch_size=2)
+            >>> module.fit(batches, eval_metric="mse", optimizer_params={"learning_rate": 0.3}, num_epoch=20)
+            >>> module.predict(nd.array([[10]])).asnumpy().round(1).tolist()
+            [[31.0]]
+        """
         require(num_epoch is not None, "fit needs num_epoch.")
         if force_rebind or not self.binded:
             shapes = train_data.provide_data, train_data.provide_label  # type: ignore[attr-defined]

@@ -50,10 +50,33 @@ def _of_current(name: str) -> Any:
 
 
 class BucketingModule(BaseModule):
-    """Runs each batch on the graph for its ``bucket_key``. All the graphs share the default one's parameters, and its
-    memory for outputs: copy an output to keep it beyond the next batch.
+    """Runs each batch on the graph for its ``bucket_key``, which is usually the length of its sequences.
 
-    ``sym_gen(key)`` returns a symbol, its data names and its label names. The other arguments are as for ``Module``.
+    All the graphs share the default one's parameters, and its memory for outputs: copy an output to keep it beyond the
+    next batch. A batch needs ``bucket_key``, ``provide_data`` and, with labels, ``provide_label``, as those of
+    ``mx.rnn.BucketSentenceIter`` have. The methods are those of ``Module``.
+
+    Args:
+        sym_gen: A function from a key to a symbol, its data names and its label names.
+        default_bucket_key: The key of the largest graph, which has all the parameters. It is required.
+        logger: Where progress and warnings go.
+        context: A context, or a list of them. Each gets a copy of the parameters and a part of each batch.
+        work_load_list: The relative sizes of those parts, by default equal.
+        fixed_param_names: The parameters that are not trained.
+        state_names: Inputs that are neither data nor parameters, and that ``set_states`` sets.
+        group2ctxs: The context for each value of the annotation ``ctx_group``: a dict, or a list with one for each
+            context.
+        compression_params: For the store's ``set_gradient_compression``.
+
+    Example:
+        >>> def network(length):
+        ...     return sym.Embedding(sym.var("words"), input_dim=50, output_dim=8, name="table"), ["words"], None
+        >>> module = mx.mod.BucketingModule(network, default_bucket_key=10)
+        >>> module.bind([("words", (2, 10))])
+        >>> module.init_params()
+        >>> module.forward(mx.io.DataBatch([nd.ones((2, 4))], bucket_key=4, provide_data=[("words", (2, 4))]))
+        >>> module.get_outputs()[0].shape
+        (2, 4, 8)
     """
 
     def __init__(

@@ -11,9 +11,10 @@ from mxnet import optimizer as optimizers
 from mxnet._frontend.types import Contexts, GradReqs
 from mxnet.base import _as_list
 from mxnet.initializer import InitDesc, Uniform
-from mxnet.io._batches import DataDesc
+from mxnet.io._batches import DataDesc as DataDesc
 from mxnet.kvstore import KVStore, _choice
 from mxnet.module import _parts
+from mxnet.module._running import Running
 from mxnet.module._types import (
     Batch,
     BothParams,
@@ -21,15 +22,13 @@ from mxnet.module._types import (
     Initialize,
     InputShapes,
     Log,
-    Outputs,
     Params,
     RowIds,
     Settings,
     Store,
 )
-from mxnet.module.base_module import BaseModule
+from mxnet.module.base_module import BaseModule as BaseModule
 from mxnet.module.executor_group import DataParallelExecutorGroup
-from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol import _checkpoints
 from reglue.core.checks import one_of, require
 from reglue.core.devices import CPU
@@ -37,8 +36,6 @@ from reglue.core.errors import entry_point, suggestion
 from reglue.formats.files import Path
 
 if TYPE_CHECKING:
-    from mxnet.metric import EvalMetric
-    from mxnet.monitor import Monitor
     from mxnet.optimizer import Optimizer
     from mxnet.symbol.symbol import Symbol
 
@@ -47,10 +44,32 @@ __all__ = ["Module"]
 Names = Sequence[str] | None
 
 
-class Module(BaseModule):
-    """Runs a symbol on one or more contexts, which share each batch by ``work_load_list``.
+class Module(Running):
+    """Trains and runs a symbol, on one or more contexts.
 
-    Every argument that is not named as data, a label or a state is a parameter.
+    ``fit`` does everything. For a loop of your own, call ``bind``, ``init_params`` and ``init_optimizer`` once, and
+    then ``forward``, ``backward`` and ``update`` for each batch.
+
+    Args:
+        symbol: The graph. Each argument that is not named as data, a label or a state is a parameter.
+        data_names: The inputs that a batch's ``data`` goes to.
+        label_names: The inputs that its ``label`` goes to, or None if there are none.
+        logger: Where progress and warnings go.
+        context: A context, or a list of them. Each gets a copy of the parameters and a part of each batch.
+        work_load_list: The relative sizes of those parts, by default equal.
+        fixed_param_names: The parameters that are not trained.
+        state_names: Inputs that are neither data nor parameters, and that ``set_states`` sets.
+        group2ctxs: The context for each value of the annotation ``ctx_group``: a dict, or a list with one for each
+            context.
+        compression_params: For the store's ``set_gradient_compression``.
+
+    Example:
+        >>> net = sym.SoftmaxOutput(sym.FullyConnected(sym.var("data"), num_hidden=2), name="softmax")
+        >>> batches = mx.io.NDArrayIter(nd.array([[-1], [1]]), nd.array([0, 1]), batch_size=2)
+        >>> module = mx.mod.Module(net)
+        >>> module.fit(batches, optimizer_params={"learning_rate": 1}, num_epoch=3)
+        >>> module.score(batches, "acc")
+        [('accuracy', 1.0)]
     """
 
     @entry_point
@@ -96,7 +115,24 @@ class Module(BaseModule):
 
     @staticmethod
     def load(prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
-        """Make a module from a checkpoint. The optimizer's states are read by ``init_optimizer``."""
+        """Make a module from a checkpoint. It has the parameters, and must still be bound. Other keywords go to
+        ``Module``.
+
+        Args:
+            prefix: The start of the files' names.
+            epoch: The number that the checkpoint was saved with.
+            load_optimizer_states: Have ``init_optimizer`` read ``<prefix>-<epoch>.states`` too.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> module.save_checkpoint("model", 3)
+            >>> loaded = mx.mod.Module.load("model", 3, label_names=None)
+            >>> loaded.bind([("data", (1, 2))], for_training=False)
+            >>> loaded.predict(nd.array([[3, 4]])).asnumpy().tolist()
+            [[7.0]]
+        """
         symbol, args, aux = _checkpoints.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
         module._arg_params, module._aux_params, module.params_initialized = args, aux, True
@@ -107,31 +143,33 @@ class Module(BaseModule):
     def save_checkpoint(
         self, prefix: Path, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
-        """Write the graph, the parameters and, if asked, the optimizer's states."""
+        """Write the graph to ``<prefix>-symbol.json``, and the parameters to ``<prefix>-<epoch>.params``.
+
+        Args:
+            prefix: The start of the files' names, which may include a folder.
+            epoch: The number to put in the name, with four digits.
+            save_optimizer_states: Also write ``<prefix>-<epoch>.states``, so that training can go on exactly.
+            remove_amp_cast: Leave out the casts that mixed precision added.
+
+        Example:
+            >>> import os
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> module.save_checkpoint("model", 3)
+            >>> sorted(os.listdir())
+            ['model-0003.params', 'model-symbol.json']
+        """
         args, aux = self.get_params()
         _checkpoints.save_checkpoint(prefix, epoch, self._symbol, args, aux, remove_amp_cast)
         if save_optimizer_states:
             self.save_optimizer_states(_checkpoints.numbered(prefix, epoch, "states"))
 
-    def _group_at(self, stages: int) -> Any:
-        self._needs(stages)
-        return self._exec_group
-
     data_names = property(lambda self: self._data_names, doc="The names of the data.")
     label_names = property(lambda self: self._label_names, doc="The names of the labels.")
     output_names = property(lambda self: self._output_names, doc="The names of the outputs.")
-    data_shapes = property(lambda self: self._group_at(1).data_shapes, doc="The data that is bound.")
-    label_shapes = property(lambda self: self._group_at(1).label_shapes, doc="The labels that are bound.")
-    output_shapes = property(
-        lambda self: self._group_at(1).get_output_shapes(), doc="The name and shape of each output."
-    )
 
     # Setting up
-
-    def _describe_inputs(self, data_shapes: Any, label_shapes: Any) -> tuple[Any, Any]:
-        both = _parts._parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
-        self._data_shapes, self._label_shapes = both
-        return both
 
     @entry_point
     def bind(
@@ -144,7 +182,24 @@ class Module(BaseModule):
         shared_module: Module | None = None,
         grad_req: GradReqs = "write",
     ) -> None:
-        """Make the arrays for these inputs. The parameters and optimizer of ``shared_module`` are used if given."""
+        """Make the arrays for inputs of these shapes. This comes before every other step.
+
+        Args:
+            data_shapes: A pair of name and shape, or a ``DataDesc``, for each of ``data_names``. The shapes include the
+                batch axis. An iterator has them as ``provide_data``.
+            label_shapes: Likewise for the labels. Prediction needs none.
+            for_training: Make arrays for the gradients.
+            inputs_need_grad: Compute the gradients of the data too, for ``get_input_grads``.
+            force_rebind: Bind again, and keep the parameters. Without this, a second call only logs a warning.
+            shared_module: A module that has parameters already. This one then uses them, and its optimizer.
+            grad_req: "write", "add" or "null", for all parameters, or as a dict or a list by argument.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.output_shapes
+            [('fc_output', (1, 1))]
+        """
         if self._is_repeat("binded", force_rebind, "force_rebind"):
             return
         require(for_training or not inputs_need_grad, "inputs_need_grad needs for_training=True.")
@@ -183,11 +238,6 @@ class Module(BaseModule):
         self.binded = True
 
     @entry_point
-    def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes | None = None) -> None:
-        """Change the shapes of the inputs."""
-        self._group_at(1).reshape(*self._describe_inputs(data_shapes, label_shapes))
-
-    @entry_point
     def init_params(
         self,
         initializer: Initialize | None = Uniform(0.01),
@@ -197,7 +247,24 @@ class Module(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Take each parameter from its dict. Without a dict, or with ``allow_missing``, use ``initializer``."""
+        """Give each parameter its first value, from a dict or else from ``initializer``.
+
+        Args:
+            initializer: For the parameters that get no value from a dict. A variable's own ``init`` comes first.
+            arg_params: Values for the arguments, by name.
+            aux_params: Values for the auxiliary states, by name.
+            allow_missing: Let a dict lack some parameters, as when a new head is put on a trained model.
+            force_init: Replace values that are there already. Without this, a second call only warns.
+            allow_extra: Let a loaded module hold parameters that its graph lacks. Extra names in the dicts are always
+                passed over.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One(), arg_params={"fc_bias": nd.array([5])}, allow_missing=True)
+            >>> {name: array.asnumpy().tolist() for name, array in module.get_params()[0].items()}
+            {'fc_weight': [[1.0, 1.0]], 'fc_bias': [5.0]}
+        """
         if self.params_initialized and not force_init:
             warnings.warn("The parameters have values already. Pass force_init=True to replace them.", stacklevel=3)
             return
@@ -231,7 +298,22 @@ class Module(BaseModule):
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Give the parameters these values."""
+        """Copy these values into the parameters.
+
+        Args:
+            arg_params: Values for the arguments, by name.
+            aux_params: Values for the auxiliary states, by name.
+            allow_missing: Let the dicts lack some parameters, which then stay as they are.
+            force_init: Replace values that are there already.
+            allow_extra: With ``allow_missing``, pass over names that the graph lacks. Without it they always are.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.set_params({"fc_weight": nd.array([[1, 10]]), "fc_bias": nd.zeros(1)}, {})
+            >>> module.predict(nd.array([[3, 4]])).asnumpy().tolist()
+            [[43.0]]
+        """
         if allow_missing and (force_init or not self.params_initialized):
             self._hand_out(arg_params, aux_params, allow_extra)
             self._params_dirty = True
@@ -271,7 +353,18 @@ class Module(BaseModule):
                 warnings.warn(f"{name} is not row_sparse, so every row of it is at hand already.", stacklevel=3)
 
     def get_params(self) -> BothParams:
-        """Return the arguments and the auxiliary states, by name and on the CPU."""
+        """Return two dicts by name: the arguments, and the auxiliary states.
+
+        The arrays are on the CPU. A later call writes the newer values to the same arrays, so copy one to keep it.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> arguments, auxiliary = module.get_params()
+            >>> list(arguments), auxiliary
+            (['fc_weight', 'fc_bias'], {})
+        """
         require(self.params_initialized, "The module has no parameters yet. Call init_params or set_params first.")
         if self._params_dirty:
             self._sync_params_from_devices()
@@ -285,7 +378,24 @@ class Module(BaseModule):
         optimizer_params: Settings = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
-        """Set the optimizer up. By default it divides gradients by the batch size."""
+        """Set the optimizer up. This comes after ``init_params``, and before ``update``.
+
+        Args:
+            kvstore: The store that sums gradients over contexts and workers: a name that ``mx.kv.create`` takes, a
+                store, or None. With one context, a local name makes no store.
+            optimizer: A name such as "sgd" or "adam", or an Optimizer. One that is given by name divides the gradients
+                by the batch size. An instance needs ``rescale_grad`` for that.
+            optimizer_params: With a name, the optimizer's keywords, as a dict or as pairs.
+            force_init: Replace the optimizer that is there. Without this, a second call only logs a warning.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> module.init_optimizer(optimizer="adam", optimizer_params={"learning_rate": 0.001})
+            >>> module.optimizer_initialized
+            True
+        """
         group = self._group_at(2)
         if self._is_repeat("optimizer_initialized", force_init, "force_init"):
             return
@@ -340,34 +450,20 @@ class Module(BaseModule):
         self._needs(3)
         (self._kvstore.load_optimizer_states if self._update_on_kvstore else self._updater._load)(fname)
 
-    # Running
-
-    @entry_point
-    def forward(self, data_batch: Batch | Sequence[Batch], is_train: bool | None = None) -> None:
-        """Compute the outputs for a batch of any shape, or for a list of one batch for each context."""
-        group = self._group_at(2)
-        parts: list[Any] = data_batch if isinstance(data_batch, list) else [data_batch]
-        data = _resized(group.data_shapes, [part.data for part in parts])
-        require(len(data) == len(group.data_shapes), f"The batch must have an array for each of {group.data_names}.")
-        if data != group.data_shapes:
-            labels = _resized(group.label_shapes or (), [getattr(part, "label", None) or () for part in parts])
-            self.reshape(data, getattr(data_batch, "provide_label", None) or labels or self._unlabelled(data_batch))
-        group.forward(data_batch, is_train)
-
-    def _unlabelled(self, batch: Any) -> Any:
-        """Labels that come back after a batch without any."""
-        return [
-            DataDesc(name, array.shape) for name, array in zip(self._label_names, getattr(batch, "label", None) or ())
-        ]
-
-    @entry_point
-    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
-        """Compute the gradients of the last forward."""
-        self._group_at(2).backward(out_grads)
-
     @entry_point
     def update(self) -> None:
-        """Sum the gradients over the contexts, and apply them."""
+        """Sum the gradients over the contexts, and apply them.
+
+        Example:
+            >>> module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc"), label_names=None)
+            >>> module.bind([("data", (1, 2))])
+            >>> module.init_params(mx.init.One())
+            >>> module.init_optimizer(optimizer_params={"learning_rate": 0.5})
+            >>> module.forward_backward(mx.io.DataBatch([nd.array([[3, 4]])]))
+            >>> module.update()
+            >>> module.get_params()[0]["fc_weight"].asnumpy().tolist()
+            [[-0.5, -1.0]]
+        """
         group = self._group_at(3)
         require(self.for_training, "update needs a module that was bound with for_training=True.")
         self._params_dirty = True
@@ -376,41 +472,3 @@ class Module(BaseModule):
             _parts._update_params_on_kvstore(*arrays, self._kvstore, self._param_names)
         else:
             _parts._update_params(*arrays, self._updater, len(self._context), self._kvstore, self._param_names)
-
-    def get_outputs(self, merge_multi_context: bool = True) -> Outputs:
-        """Return the outputs, joined over the contexts or as a list for each."""
-        return self._group_at(2).get_outputs(merge_multi_context)
-
-    def get_input_grads(self, merge_multi_context: bool = True) -> Outputs:
-        """Return the gradients of the data, joined over the contexts or as a list for each."""
-        return self._group_at(2).get_input_grads(merge_multi_context)
-
-    def get_states(self, merge_multi_context: bool = True) -> Outputs:
-        """Return the arrays of ``state_names``, joined over the contexts or as a list for each."""
-        return self._group_at(2).get_states(merge_multi_context)
-
-    def set_states(
-        self, states: Sequence[NDArray | Sequence[NDArray]] | None = None, value: float | None = None
-    ) -> None:
-        """Set the states to the arrays ``states``, or fill them with ``value``."""
-        self._group_at(2).set_states(states, value)
-
-    def update_metric(
-        self, eval_metric: EvalMetric, labels: Sequence[NDArray] | Sequence[Sequence[NDArray]], pre_sliced: bool = False
-    ) -> None:
-        """Give the metric the last outputs. With ``pre_sliced``, there is a list of labels for each context."""
-        self._group_at(1).update_metric(eval_metric, labels, pre_sliced)
-
-    def install_monitor(self, mon: Monitor) -> None:
-        """Have ``mon`` watch the executors."""
-        self._group_at(1).install_monitor(mon)
-
-
-def _resized(descs: Sequence[DataDesc], parts: Sequence[Sequence[Any]]) -> list[DataDesc]:
-    """The descriptions with the shapes of a batch, which may come in parts."""
-    resized = []
-    for desc, arrays in zip(descs, zip(*parts)):
-        axis, sizes = DataDesc.get_batch_axis(desc.layout), zip(*(array.shape for array in arrays))
-        shape = tuple(sum(each) if k == axis else each[0] for k, each in enumerate(sizes))
-        resized.append(desc if shape == tuple(desc.shape) else DataDesc(desc.name, shape, desc.dtype, desc.layout))
-    return resized

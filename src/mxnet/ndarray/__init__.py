@@ -1,5 +1,7 @@
 """Arrays and the operators on them: ``mx.nd``."""
 
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING, Any
 
 from mxnet._frontend import functions as _functions
@@ -14,31 +16,32 @@ from mxnet.ndarray.utils import load, load_frombuffer, save
 if TYPE_CHECKING:
     from mxnet._stubs.ndarray import *
 
-__all__ = [
-    "CachedOp",
-    "NDArray",
-    "_internal",
-    "all_finite",
-    "array",
-    "contrib",
-    "empty",
-    "from_dlpack",
-    "from_numpy",
-    "image",
-    "linalg",
-    "load",
-    "load_frombuffer",
-    "multi_all_finite",
-    "ndarray",
-    "op",
-    "random",
-    "save",
-    "sparse",
-    "to_dlpack_for_read",
-    "to_dlpack_for_write",
-    "utils",
-    "waitall",
-]
+if not TYPE_CHECKING:  # the list grows below, where a type checker cannot follow
+    __all__ = [
+        "CachedOp",
+        "NDArray",
+        "_internal",
+        "all_finite",
+        "array",
+        "contrib",
+        "empty",
+        "from_dlpack",
+        "from_numpy",
+        "image",
+        "linalg",
+        "load",
+        "load_frombuffer",
+        "multi_all_finite",
+        "ndarray",
+        "op",
+        "random",
+        "save",
+        "sparse",
+        "to_dlpack_for_read",
+        "to_dlpack_for_write",
+        "utils",
+        "waitall",
+    ]
 
 _handwritten.OnArrays(NDArray).install(globals())
 _handwritten.share(globals(), ndarray)

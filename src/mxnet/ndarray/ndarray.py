@@ -12,13 +12,12 @@ import torch
 
 from mxnet._frontend.dispatch import Symbolic, apply, write
 from mxnet._frontend.methods import Methods
-from mxnet._frontend.types import ArrayLike, DType, Key, MaybeNone, SciPyMatrix, Shape
+from mxnet._frontend.types import ArrayLike, DType, Key, SciPyMatrix, Shape
+from mxnet.ndarray._gradients import Differentiable
 from reglue.array import sparse, tape
 from reglue.array.array import Array, join
 from reglue.array.dispatch import invoke
 from reglue.core import dtypes, gpus
-from reglue.core.allocator import zeros_like
-from reglue.core.checks import one_of
 from reglue.core.devices import CPU, Context, current_context, num_gpus
 from reglue.core.errors import MXNetTypeError, MXNetValueError, entry_point
 from reglue.core.modes import state
@@ -40,7 +39,7 @@ _DTYPE_MX_TO_NP = {-1: None, **{code: dtypes.TO_NUMPY[dtype] for dtype, code in 
 _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 
 
-class NDArray(Methods, Array):
+class NDArray(Differentiable):
     """A multi-dimensional array on a context. Make one with ``mx.nd.array``, ``zeros`` or any operator.
 
     It differs from a NumPy array in these ways:
@@ -395,88 +394,6 @@ class NDArray(Methods, Array):
         if self._is_sparse:
             raise MXNetTypeError("mx.np has no sparse arrays. Convert this one with tostype('default') first.")
         return self._alias(cls) if state.trace is None else invoke(bind("_copy", {}, 1), [self], cls, view=True)[0]
-
-    # Gradients
-
-    @entry_point
-    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Make this a variable: ``backward`` will put its gradient in ``grad``, which starts as zeros.
-
-        Call it before the operators are recorded. The array is cut off from whatever it was computed from.
-
-        Args:
-            grad_req: "write" replaces ``grad`` at each backward, "add" adds to it, and "null" computes none.
-            stype: The storage type of ``grad``, by default that of the array.
-
-        Example:
-            >>> x = nd.array([1, 2])
-            >>> x.attach_grad()
-            >>> with autograd.record():
-            ...     y = (x * x).sum()
-            >>> y.backward()
-            >>> x.grad.asnumpy().tolist()
-            [2.0, 4.0]
-        """
-        stype = stype or self.stype
-        one_of("stype", stype, ("default", *LAYOUTS))
-        tape.leave_trace("attaches a gradient")
-        if stype == "default":
-            buffer = self._wrap(zeros_like(self._data, lazily=self._label is not None), self._ctx)  # for a parameter
-        else:
-            buffer = sparse.zeros(stype, self._data.shape, self._data.dtype, self._ctx)
-        tape.mark_variable(self, buffer, grad_req)
-
-    @property
-    def grad(self) -> Self | MaybeNone:
-        """The array that receives the gradient, or None."""
-        return None if self._leaf is None else self._leaf.sink.buffer
-
-    @property
-    def _fresh_grad(self) -> bool:
-        """Whether backward has written the gradient since this was last set to False."""
-        return self._leaf is not None and self._leaf.sink.fresh
-
-    @_fresh_grad.setter
-    def _fresh_grad(self, fresh: bool) -> None:
-        if self._leaf is not None:
-            self._leaf.sink.fresh = fresh
-
-    def detach(self) -> Self:
-        """Return a view that is not on the tape, so that no gradient flows back through it.
-
-        Example:
-            >>> x = nd.array([3])
-            >>> x.attach_grad()
-            >>> with autograd.record():
-            ...     y = x * x.detach()
-            >>> y.backward()
-            >>> x.grad.asnumpy().tolist()
-            [3.0]
-        """
-        view = self._apply("_detach", view=True)
-        view._detached = True
-        return view
-
-    @entry_point
-    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
-        """Compute the gradient of this array, weighted by ``out_grad``, for the variables that it came from.
-
-        Args:
-            out_grad: A weight for each element, in the shape of the array. By default all are 1, which gives the
-                gradient of the sum.
-            retain_graph: Keep what was recorded, so that ``backward`` can be called again.
-            train_mode: What ``autograd.is_training()`` says to custom gradients during the pass.
-
-        Example:
-            >>> x = nd.array([1, 2])
-            >>> x.attach_grad()
-            >>> with autograd.record():
-            ...     y = 3 * x
-            >>> y.backward(nd.array([1, 10]))
-            >>> x.grad.asnumpy().tolist()
-            [3.0, 30.0]
-        """
-        tape.backward([self], [out_grad], retain_graph, train_mode)
 
 
 NDArray._array_class = NDArray._result_class = NDArray._classic_class = NDArray  # type: ignore[attr-defined]

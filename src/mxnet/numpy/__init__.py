@@ -1,5 +1,7 @@
 """Arrays and functions that follow NumPy: ``mx.np``."""
 
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING, Any
 
 from mxnet._frontend import functions as _functions
@@ -22,7 +24,8 @@ from mxnet.numpy.utils import *
 if TYPE_CHECKING:
     from mxnet._stubs.numpy import *
 
-__all__ = [*multiarray.__all__, *utils.__all__, *arrayprint.__all__, "linalg", "random"]
+if not TYPE_CHECKING:  # a type checker cannot follow this, and would take it for the whole list
+    __all__ = [*multiarray.__all__, *utils.__all__, *arrayprint.__all__, "linalg", "random"]
 
 if not TYPE_CHECKING:  # a type checker would accept any name
 

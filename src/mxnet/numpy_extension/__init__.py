@@ -1,5 +1,7 @@
 """What NumPy lacks, for ``mx.np`` arrays: the operators of neural networks, contexts and files. This is ``mx.npx``."""
 
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING, Any
 
 from mxnet._frontend import functions as _functions

@@ -1,5 +1,7 @@
 """Symbols, which are the outputs of graphs, and the operators on them: ``mx.sym``."""
 
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as _arrays
@@ -12,22 +14,23 @@ from reglue.core.modes import state as _state
 if TYPE_CHECKING:
     from mxnet._stubs.symbol import *
 
-__all__ = [
-    "Group",
-    "Symbol",
-    "Variable",
-    "_internal",
-    "contrib",
-    "image",
-    "linalg",
-    "load",
-    "load_json",
-    "op",
-    "random",
-    "sparse",
-    "symbol",
-    "var",
-]
+if not TYPE_CHECKING:  # the list grows below, where a type checker cannot follow
+    __all__ = [
+        "Group",
+        "Symbol",
+        "Variable",
+        "_internal",
+        "contrib",
+        "image",
+        "linalg",
+        "load",
+        "load_json",
+        "op",
+        "random",
+        "sparse",
+        "symbol",
+        "var",
+    ]
 
 _handwritten.Common(Symbol).install(globals())
 _handwritten.share(globals(), symbol)

@@ -47,7 +47,21 @@ def save_checkpoint(
     aux_params: Mapping[str, NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
-    """Write the values, and the graph unless ``symbol`` is None."""
+    """Write a graph to ``<prefix>-symbol.json``, and its values to ``<prefix>-<epoch>.params``.
+
+    Args:
+        prefix: The start of the files' names, which may include a folder.
+        epoch: The number to put in the name, with four digits.
+        symbol: The graph, or None to write only the values.
+        arg_params: The arguments, by name.
+        aux_params: The auxiliary states, by name.
+        remove_amp_cast: Leave out the casts that mixed precision added.
+
+    Example:
+        >>> mx.model.save_checkpoint("model", 3, sym.var("x") * sym.var("w"), {"w": nd.ones(2)}, {})
+        >>> list(nd.load("model-0003.params"))
+        ['arg:w']
+    """
     write(numbered(prefix, epoch), arg_params, aux_params)
     if symbol is not None:
         symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast=remove_amp_cast)
@@ -62,5 +76,16 @@ def load_params(prefix: Path, epoch: int) -> tuple[Arrays, Arrays]:
 
 @entry_point
 def load_checkpoint(prefix: Path, epoch: int) -> tuple[Symbol, Arrays, Arrays]:
-    """Return a checkpoint's symbol, arguments and auxiliary states."""
+    """Return a checkpoint's symbol, and its arguments and auxiliary states as dicts by name.
+
+    Args:
+        prefix: The start of the files' names, as given to ``save_checkpoint`` or ``HybridBlock.export``.
+        epoch: The number in the name of the ``.params`` file.
+
+    Example:
+        >>> mx.model.save_checkpoint("model", 3, sym.var("x") * sym.var("w"), {"w": nd.ones(2)}, {})
+        >>> symbol, arguments, auxiliary = mx.model.load_checkpoint("model", 3)
+        >>> symbol.list_arguments(), list(arguments), auxiliary
+        (['x', 'w'], ['w'], {})
+    """
     return load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)
