@@ -286,7 +286,7 @@ class Function:
         tapes = [tape.tracked(array) for array in arrays] if state.recording else []
         if all(tensor is None for tensor in tapes):
             return result
-        # New arrays go on the tape, so that one which forward has saved does not hold its own node alive.
+        # Record copies: an output that forward saved would otherwise form a reference cycle with its own node.
         outputs = [each._wrap(each._data.clone(), each._ctx) for each in _arrays(result)]
         for output, tensor in zip(outputs, _FunctionOnTape.apply(self, outputs, *tapes)):  # type: ignore[no-untyped-call]
             tape.put_on_tape(output, tensor)

@@ -45,7 +45,7 @@ def gpu(device_id: int = 0) -> Context:
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """Return the free and the total bytes of a GPU."""
     device = gpu(device_id).device
-    if device.type == "cpu":  # which stands in for it
+    if device.type == "cpu":  # the CPU has been set to stand in for GPUs
         free, total = (os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE") for pages in ("SC_AVPHYS_PAGES", "SC_PHYS_PAGES"))
         return free, total
     return torch.cuda.mem_get_info(device)

@@ -1,13 +1,21 @@
 """The interface for training on several contexts that came before Module."""
 
+from __future__ import annotations
+
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.module import executor_group
+from mxnet.module._types import Log, Params
 from mxnet.module.executor_group import split_batch as _split_input_slice
 from reglue.core.checks import require
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.monitor import Monitor
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["DataParallelExecutorGroup", "DataParallelExecutorManager", "_split_input_slice"]
 
@@ -23,7 +31,7 @@ class DataParallelExecutorGroup:
 
     def __init__(
         self,
-        sym: Any,
+        sym: Symbol,
         arg_names: Sequence[str],
         param_names: Sequence[str],
         ctx: Sequence[Any],
@@ -63,7 +71,7 @@ class DataParallelExecutorGroup:
         """Compute the gradients."""
         self._group.backward()
 
-    def update_metric(self, metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         """Give the metric each context's labels and outputs."""
         self._group.update_metric(metric, labels, pre_sliced)
 
@@ -73,14 +81,14 @@ class DataParallelExecutorManager:
 
     def __init__(
         self,
-        symbol: Any,
+        symbol: Symbol,
         ctx: Sequence[Any],
         train_data: Any,
         arg_names: Sequence[str],
         param_names: Sequence[str],
         aux_names: Sequence[str],
         work_load_list: Sequence[float] | None = None,
-        logger: Any = None,
+        logger: Log | None = None,
         sym_gen: Callable[[Any], Any] | None = None,
     ) -> None:
         (logger or logging).info("Start training with %s", ctx)
@@ -97,15 +105,15 @@ class DataParallelExecutorManager:
     grad_arrays = property(lambda self: self.execgrp.grad_arrays, doc="Each gradient, on each context.")
     aux_arrays = property(lambda self: self.execgrp.aux_arrays, doc="Each auxiliary state, on each context.")
 
-    def install_monitor(self, monitor: Any) -> None:
+    def install_monitor(self, monitor: Monitor) -> None:
         """Have ``monitor`` watch the executors of ``symbol``."""
         self.execgrp._group.install_monitor(monitor)
 
-    def set_params(self, arg_params: Any, aux_params: Any) -> None:
+    def set_params(self, arg_params: Params, aux_params: Params) -> None:
         """Copy values to every context."""
         self.execgrp._group.set_params(arg_params, aux_params)
 
-    def copy_to(self, arg_params: Any, aux_params: Any) -> None:
+    def copy_to(self, arg_params: Params, aux_params: Params) -> None:
         """Copy the mean over the contexts into the two dicts."""
         self.execgrp._group.get_params(arg_params, aux_params)
 
@@ -126,6 +134,6 @@ class DataParallelExecutorManager:
         """Compute the gradients."""
         self.curr_execgrp.backward()
 
-    def update_metric(self, metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+    def update_metric(self, metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         """Give the metric each context's labels and outputs."""
         self.curr_execgrp.update_metric(metric, labels, pre_sliced)

@@ -9,7 +9,7 @@ from mxnet.numpy._protocols import LEFT_TO_NUMPY
 
 T = TypeVar("T")
 
-_UNLISTED = {*LEFT_TO_NUMPY, *mx_np.fallback.__all__, *mx_np.fallback_linalg.__all__, "divide"}  # it is true_divide
+_UNLISTED = {*LEFT_TO_NUMPY, *mx_np.fallback.__all__, *mx_np.fallback_linalg.__all__, "divide"}  # listed as true_divide
 _OWN = [name for name in mx_np.multiarray.__all__ if name not in _UNLISTED and name in vars(onp)]
 _NUMPY_ARRAY_UFUNC_LIST = [name for name in _OWN if isinstance(getattr(onp, name), onp.ufunc)]
 _NUMPY_ARRAY_FUNCTION_LIST = [

@@ -76,7 +76,7 @@ class MXRecordIO:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if exception[0] is not None and self.is_open:  # an old file stays
+        if exception[0] is not None and self.is_open:  # discard what was written, and keep the old file
             self.is_open = False
             self._files.__exit__(*exception)
         self.close()

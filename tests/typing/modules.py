@@ -41,6 +41,12 @@ for batch in train:
     accuracy.update(batch.label, module.get_outputs())
     module.get_outputs()[0].asnumpy()[: 4 - batch.pad]
 
+
+class Mine(mx.metric.EvalMetric):
+    def update(self, labels: list[nd.NDArray], preds: list[nd.NDArray]) -> None:
+        self.num_inst += len(labels)
+
+
 store = mx.kv.create("local")
 store.init(3, nd.ones(2))
 store.push([3], [[nd.ones(2), nd.ones(2)]])
@@ -57,6 +63,6 @@ mx.mod.Module(net, context="cpu")  # type: ignore[arg-type]
 mx.io.CSVIter(data_csv="x.csv", batch_size=4)  # type: ignore[call-arg]
 mx.io.ImageRecordIter(path_imgrec="x", data_shape=(3, 8, 8), batch_size=4, rand_miror=True)  # type: ignore[call-arg]
 next(train).labels  # type: ignore[attr-defined]
-accuracy.update(1, 2)  # type: ignore[arg-type]
+mx.metric.Accuracy().update(1, 2)  # type: ignore[arg-type]
 store.pull(3, out=np.ones(2))  # type: ignore[arg-type]
 mx.image.imresize("cat.jpg", 8, 8)  # type: ignore[arg-type]

@@ -119,7 +119,7 @@ def write(target: Any, source: Any) -> None:
     trace: Trace | None = state.trace
     if trace is not None:
         if isinstance(target, Symbolic) and trace.current(target._values[0]).array is None:
-            target._values = (value_of(source, trace),)  # nothing can have seen a value that is still to be computed
+            target._values = (value_of(source, trace),)  # the old value was never computed, so nothing has read it
         else:
             trace.assign(value_of(target, trace), value_of(source, trace))
     elif isinstance(target, Symbolic) and target._escaped() is None:

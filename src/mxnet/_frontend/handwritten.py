@@ -45,18 +45,31 @@ def share(namespace: MutableMapping[str, Any], module: ModuleType, *names: str) 
             vars(module).setdefault(name, namespace[name])
 
 
+_FUNCTION_NAMES = {"sub": "subtract", "mul": "multiply", "div": "divide", "mod": "modulo"}
+
+
 def _of_two(key: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
     def function(self: Any, lhs: A | Scalar | None = None, rhs: A | Scalar | None = None, **named: A | Scalar) -> A:
         for first, second in (("left", "right"), ("base", "exp")):
             lhs, rhs = named.pop(first, lhs), named.pop(second, rhs)
         if named:
             raise TypeError(f"{key}() has no argument {next(iter(named))!r}")
-        if key == "power" and isinstance(lhs, NUMBERS) and isinstance(rhs, Methods):  # ``**`` names its node otherwise
+        if (
+            key == "power" and isinstance(lhs, NUMBERS) and isinstance(rhs, Methods)
+        ):  # MXNet names this node unlike ``**``
             return rhs._apply("_RPowerScalar", scalar=lhs)
         return on_numbers(lhs, rhs) if isinstance(lhs, NUMBERS) and isinstance(rhs, NUMBERS) else binary(key, lhs, rhs)
 
     function.__name__ = key
-    function.__doc__ = f"Compute ``{key}`` for each pair of elements. Either side may be a number."
+    function.__doc__ = f"""Compute ``{key}`` for each pair of elements. Two numbers give a number.
+
+Args:
+    lhs: An array or a number.
+    rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+Example:
+    >>> nd.{_FUNCTION_NAMES.get(key, key)}(nd.array([0, 1.5]), 2).asnumpy().tolist()
+    {[float(on_numbers(each, 2)) for each in (0, 1.5)]}"""
     return function
 
 
@@ -81,7 +94,7 @@ class Common(Namespace[A]):
     logical_xor = _of_two("logical_xor", lambda a, b: int(bool(a) != bool(b)))
 
     def _create(self, op: str, ctx: Any, dtype: Any, stype: str | None = None, **kwargs: Any) -> Any:
-        # In the place of nd's ctx, sym has the name of a range, or else the dtype.
+        # Where nd's functions take ctx by position, sym's take a dtype, and sym.arange and sym.linspace a name.
         if isinstance(ctx, str) and "(" not in ctx and ctx not in BY_NAME and op in ("_arange", "_linspace"):
             ctx, kwargs["name"] = None, ctx
         elif ctx is not None and not (isinstance(ctx, Context) or (isinstance(ctx, str) and "(" in ctx)):

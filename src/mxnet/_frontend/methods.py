@@ -107,8 +107,8 @@ class Methods(Fluent):
 
     _array_class: ClassVar[Any]
     _symbol_class: ClassVar[Any]
-    _result_class: ClassVar[Any]  # one of those two
-    _numpy_class: ClassVar[Any]  # the same for mx.np
+    _result_class: ClassVar[Any]  # the array class for an array, and the symbol class for a symbol
+    _numpy_class: ClassVar[Any]  # the result class of mx.np
     _is_numpy: bool
     __array_priority__ = 1000.0  # so that a NumPy scalar on the left defers to us
 

@@ -20,7 +20,7 @@ class Samplers(Namespace[A]):
         arrays = [each for each in parameters.values() if isinstance(each, Methods)]
         if not arrays:
             if shape is NULL and state.trace is not None and kwargs.get("out") is None:
-                shape = (1,)  # as in eager code; only a plain Symbol takes its shape from its uses
+                shape = (1,)  # as in eager code. Only outside a trace is a missing shape left to inference.
             return self._call(f"_random_{name}", **parameters, shape=shape, dtype=dtype, ctx=ctx, **kwargs)
         if len(arrays) < len(parameters):
             kinds = " and ".join(f"{key} is a {type(value).__name__}" for key, value in parameters.items())

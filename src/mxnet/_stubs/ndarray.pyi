@@ -280,7 +280,16 @@ npx: Any  # built at run time
 numpy: Any  # built at run time
 numpy_extension: Any  # built at run time
 def add(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``add`` for each pair of elements. Either side may be a number."""
+    """Compute ``add`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.add(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 3.5]
+    """
 def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat: int = 1, infer_range: bool | None = False, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> NDArray:
     """Count from ``start`` up to ``stop``, giving each value ``repeat`` times.
 
@@ -300,9 +309,27 @@ def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
     """Join a list of arrays along ``axis``. Without ``always_copy``, a single one is returned itself."""
 def divide(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``div`` for each pair of elements. Either side may be a number."""
+    """Compute ``div`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.divide(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.75]
+    """
 def equal(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> NDArray:
     """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``.
 
@@ -332,20 +359,65 @@ def full(shape: Shape, val: Scalar, ctx: Context | None = None, dtype: DType | N
         [[7.0, 7.0]]
     """
 def greater(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``greater`` for each pair of elements. Either side may be a number."""
+    """Compute ``greater`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.greater(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def greater_equal(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``greater_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``greater_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.greater_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def histogram(a: NDArray, bins: int | NDArray = 10, range: Sequence[Scalar] | None = None, **kwargs: Any) -> Any:
     """Return the counts and the edges of bins, which are given by their edges or by their number.
 
     That many equal bins span ``range``, by default from the smallest element to the largest.
     """
 def hypot(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``hypot`` for each pair of elements. Either side may be a number."""
+    """Compute ``hypot`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.hypot(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 2.5]
+    """
 def lesser(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``lesser`` for each pair of elements. Either side may be a number."""
+    """Compute ``lesser`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.lesser(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def lesser_equal(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``lesser_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``lesser_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.lesser_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def linspace(start: Scalar, stop: Scalar, num: int, endpoint: bool = True, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> NDArray:
     """Return ``num`` evenly spaced values from ``start`` to ``stop``.
 
@@ -362,23 +434,95 @@ def linspace(start: Scalar, stop: Scalar, num: int, endpoint: bool = True, ctx: 
         [0.0, 0.5, 1.0]
     """
 def logical_and(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``logical_and`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_and`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_and(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.0]
+    """
 def logical_or(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``logical_or`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_or`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_or(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def logical_xor(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``logical_xor`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_xor`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_xor(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 0.0]
+    """
 def maximum(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``maximum`` for each pair of elements. Either side may be a number."""
+    """Compute ``maximum`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.maximum(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 2.0]
+    """
 def minimum(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``minimum`` for each pair of elements. Either side may be a number."""
+    """Compute ``minimum`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.minimum(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.5]
+    """
 def modulo(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``mod`` for each pair of elements. Either side may be a number."""
+    """Compute ``mod`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.modulo(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.5]
+    """
 def moveaxis(tensor: NDArray, source: Shape, destination: Shape) -> NDArray:
     """Move one axis, or several, to new places. The others keep their order."""
 def multiply(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``mul`` for each pair of elements. Either side may be a number."""
+    """Compute ``mul`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.multiply(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 3.0]
+    """
 def not_equal(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``not_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``not_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.not_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
     """Fill the matrix ``out`` with 1 in column ``indices[i]`` of row ``i``, and 0 elsewhere."""
 def ones(shape: Shape, ctx: Context | None = None, dtype: DType | None = None, **kwargs: Any) -> NDArray:
@@ -394,15 +538,51 @@ def ones(shape: Shape, ctx: Context | None = None, dtype: DType | None = None, *
         [1, 1]
     """
 def pow(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``power`` for each pair of elements. Either side may be a number."""
+    """Compute ``power`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.power(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 2.25]
+    """
 def power(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``power`` for each pair of elements. Either side may be a number."""
+    """Compute ``power`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.power(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 2.25]
+    """
 def split_v2(ary: NDArray, indices_or_sections: Shape, axis: int = 0, squeeze_axis: bool = False) -> Any:
     """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
 def subtract(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``sub`` for each pair of elements. Either side may be a number."""
+    """Compute ``sub`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.subtract(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [-2.0, -0.5]
+    """
 def true_divide(lhs: NDArray | Scalar | None = None, rhs: NDArray | Scalar | None = None, **named: NDArray | Scalar) -> NDArray:
-    """Compute ``div`` for each pair of elements. Either side may be a number."""
+    """Compute ``div`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.divide(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.75]
+    """
 def zeros(shape: Shape, ctx: Context | None = None, dtype: DType | None = None, stype: str | None = None, **kwargs: Any) -> NDArray:
     """Return an array of zeros, float32 by default.
 

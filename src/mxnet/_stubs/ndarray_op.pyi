@@ -736,7 +736,18 @@ def UpSampling(*data: NDArray, scale: Int = ..., num_filter: Int = 0, sample_typ
         [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
     """
 def abs(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its magnitude."""
+    """Return, for each element, its magnitude.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.abs(nd.array([-2, 3])).asnumpy().round(3))
+        [2. 3.]
+    """
 def adam_update(weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
 def add_n(*args: NDArray, num_args: Int = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -1113,7 +1124,18 @@ def erf(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str
 def erfinv(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the inverse of the error function."""
 def exp(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, e to its power."""
+    """Return, for each element, e to its power.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.exp(nd.array([0, 1])).asnumpy().round(3))
+        [1. 2.718]
+    """
 def expand_dims(data: NDArray, axis: Int = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Insert an axis of size 1 at ``axis``.
 
@@ -1231,7 +1253,18 @@ def linalg_trmm(A: NDArray, B: NDArray, transpose: Flag = False, rightside: Flag
 def linalg_trsm(A: NDArray, B: NDArray, transpose: Flag = False, rightside: Flag = False, lower: Flag = True, alpha: Scalar = 1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Solve ``A @ X = alpha * B`` for a triangular ``A``, which may be transposed or on the right."""
 def log(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its natural logarithm."""
+    """Return, for each element, its natural logarithm.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.log(nd.array([1, 2])).asnumpy().round(3))
+        [0. 0.693]
+    """
 def log10(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its logarithm to base 10."""
 def log1p(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -1528,7 +1561,18 @@ def rcbrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: s
 def reciprocal(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, 1 over it."""
 def relu(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, the larger of it and 0."""
+    """Return, for each element, the larger of it and 0.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.relu(nd.array([-2, 3])).asnumpy().round(3))
+        [0. 3.]
+    """
 def repeat(data: NDArray, repeats: Int = ..., axis: Int | None = None, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array.
 
@@ -1637,7 +1681,18 @@ def shape_array(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, n
 def shuffle(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Put the slices along the first axis in a random order."""
 def sigmoid(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, ``1 / (1 + exp(-x))``."""
+    """Return, for each element, ``1 / (1 + exp(-x))``.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sigmoid(nd.array([0, 1])).asnumpy().round(3))
+        [0.5 0.731]
+    """
 def sign(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, -1, 0 or 1 by its sign."""
 def signsgd_update(weight: NDArray, grad: NDArray, lr: Scalar = ..., wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -1777,9 +1832,31 @@ def split(data: NDArray, num_outputs: Int = ..., axis: Int = 1, squeeze_axis: Fl
         [(6,), (6,)]
     """
 def sqrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its square root."""
+    """Return, for each element, its square root.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sqrt(nd.array([4, 9])).asnumpy().round(3))
+        [2. 3.]
+    """
 def square(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its square."""
+    """Return, for each element, its square.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.square(nd.array([-2, 3])).asnumpy().round(3))
+        [4. 9.]
+    """
 def squeeze(data: NDArray, axis: Shape | None = None, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Remove the given axes of size 1, or all of them. One axis always stays.
 
@@ -1899,7 +1976,18 @@ def take(a: NDArray, indices: NDArray, axis: Int = 0, mode: Literal['clip', 'rai
 def tan(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its tangent."""
 def tanh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its hyperbolic tangent."""
+    """Return, for each element, its hyperbolic tangent.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.tanh(nd.array([0, 1])).asnumpy().round(3))
+        [0. 0.762]
+    """
 def tile(data: NDArray, reps: Shape = ..., out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right.
 

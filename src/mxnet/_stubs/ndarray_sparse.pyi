@@ -110,7 +110,18 @@ def MAERegressionOutput(data: NDArray, label: NDArray, grad_scale: Scalar = 1.0,
         ([(8, 3), (8, 3)], [(8, 3)], [])
     """
 def abs(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its magnitude."""
+    """Return, for each element, its magnitude.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.abs(nd.array([-2, 3])).asnumpy().round(3))
+        [2. 3.]
+    """
 def adagrad_update(weight: NDArray, grad: NDArray, history: NDArray, lr: Scalar = ..., epsilon: Scalar = 1e-07, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Take a step divided by the root of the sum of all squared gradients so far."""
 def adam_update(weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -300,7 +311,18 @@ def elemwise_mul(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | 
 def elemwise_sub(lhs: NDArray, rhs: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Compute ``lhs - rhs`` for arrays of one shape."""
 def exp(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, e to its power."""
+    """Return, for each element, e to its power.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.exp(nd.array([0, 1])).asnumpy().round(3))
+        [1. 2.718]
+    """
 def expm1(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, ``exp(x) - 1``, accurate near 0."""
 def fix(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -314,7 +336,18 @@ def gamma(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: s
 def gammaln(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
 def log(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its natural logarithm."""
+    """Return, for each element, its natural logarithm.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.log(nd.array([1, 2])).asnumpy().round(3))
+        [0. 0.693]
+    """
 def log10(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its logarithm to base 10."""
 def log1p(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -362,7 +395,18 @@ def norm(data: NDArray, ord: Int = 2, axis: Shape | None = None, out_dtype: DTyp
 def radians(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the angle in radians."""
 def relu(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, the larger of it and 0."""
+    """Return, for each element, the larger of it and 0.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.relu(nd.array([-2, 3])).asnumpy().round(3))
+        [0. 3.]
+    """
 def retain(data: NDArray, indices: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Any:
     """Keep the rows of a row_sparse array that ``indices`` name. The others become zero."""
 def rint(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -376,7 +420,18 @@ def sgd_mom_update(weight: NDArray, grad: NDArray, mom: NDArray, lr: Scalar = ..
 def sgd_update(weight: NDArray, grad: NDArray, lr: Scalar = ..., wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Take a step of gradient descent."""
 def sigmoid(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, ``1 / (1 + exp(-x))``."""
+    """Return, for each element, ``1 / (1 + exp(-x))``.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sigmoid(nd.array([0, 1])).asnumpy().round(3))
+        [0.5 0.731]
+    """
 def sign(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, -1, 0 or 1 by its sign."""
 def sin(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
@@ -401,9 +456,31 @@ def slice(data: NDArray, begin: Sequence[Int | None] | Int | None = ..., end: Se
         [[4.0, 6.0], [8.0, 10.0]]
     """
 def sqrt(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its square root."""
+    """Return, for each element, its square root.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sqrt(nd.array([4, 9])).asnumpy().round(3))
+        [2. 3.]
+    """
 def square(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its square."""
+    """Return, for each element, its square.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.square(nd.array([-2, 3])).asnumpy().round(3))
+        [4. 9.]
+    """
 def stop_gradient(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return ``data``, and send a gradient of zero back to it.
 
@@ -442,7 +519,18 @@ def sum(data: NDArray, axis: Shape | None = None, keepdims: Flag = False, exclud
 def tan(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, its tangent."""
 def tanh(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
-    """Return, for each element, its hyperbolic tangent."""
+    """Return, for each element, its hyperbolic tangent.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.tanh(nd.array([0, 1])).asnumpy().round(3))
+        [0. 0.762]
+    """
 def trunc(data: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:
     """Return, for each element, the next integer towards 0."""
 def where(condition: NDArray, x: NDArray, y: NDArray, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> NDArray:

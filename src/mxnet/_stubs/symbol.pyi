@@ -282,7 +282,16 @@ npx: Any  # built at run time
 numpy: Any  # built at run time
 numpy_extension: Any  # built at run time
 def add(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``add`` for each pair of elements. Either side may be a number."""
+    """Compute ``add`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.add(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 3.5]
+    """
 def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat: int = 1, infer_range: bool | None = False, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
     """Count from ``start`` up to ``stop``, giving each value ``repeat`` times.
 
@@ -302,9 +311,27 @@ def arange(start: Scalar, stop: Scalar | None = None, step: Scalar = 1.0, repeat
 def concatenate(arrays: Sequence[Symbol], axis: int = 0, always_copy: bool = True) -> Symbol:
     """Join a list of arrays along ``axis``. Without ``always_copy``, a single one is returned itself."""
 def divide(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``div`` for each pair of elements. Either side may be a number."""
+    """Compute ``div`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.divide(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.75]
+    """
 def equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def eye(N: int, M: int = 0, k: int = 0, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
     """Return ``N`` rows and ``M`` (or ``N``) columns, with ones on the diagonal ``k``.
 
@@ -334,20 +361,65 @@ def full(shape: Shape, val: Scalar, ctx: Context | DType | None = None, dtype: D
         [[7.0, 7.0]]
     """
 def greater(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``greater`` for each pair of elements. Either side may be a number."""
+    """Compute ``greater`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.greater(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def greater_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``greater_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``greater_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.greater_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.0]
+    """
 def histogram(a: Symbol, bins: int | Symbol = 10, range: Sequence[Scalar] | None = None, **kwargs: Any) -> Any:
     """Return the counts and the edges of bins, which are given by their edges or by their number.
 
     That many equal bins span ``range``, by default from the smallest element to the largest.
     """
 def hypot(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``hypot`` for each pair of elements. Either side may be a number."""
+    """Compute ``hypot`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.hypot(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 2.5]
+    """
 def lesser(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``lesser`` for each pair of elements. Either side may be a number."""
+    """Compute ``lesser`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.lesser(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def lesser_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``lesser_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``lesser_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.lesser_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def linspace(start: Scalar, stop: Scalar, num: int, endpoint: bool = True, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
     """Return ``num`` evenly spaced values from ``start`` to ``stop``.
 
@@ -364,23 +436,95 @@ def linspace(start: Scalar, stop: Scalar, num: int, endpoint: bool = True, ctx: 
         [0.0, 0.5, 1.0]
     """
 def logical_and(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``logical_and`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_and`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_and(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.0]
+    """
 def logical_or(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``logical_or`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_or`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_or(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def logical_xor(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``logical_xor`` for each pair of elements. Either side may be a number."""
+    """Compute ``logical_xor`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.logical_xor(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 0.0]
+    """
 def maximum(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``maximum`` for each pair of elements. Either side may be a number."""
+    """Compute ``maximum`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.maximum(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [2.0, 2.0]
+    """
 def minimum(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``minimum`` for each pair of elements. Either side may be a number."""
+    """Compute ``minimum`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.minimum(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.5]
+    """
 def modulo(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``mod`` for each pair of elements. Either side may be a number."""
+    """Compute ``mod`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.modulo(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 1.5]
+    """
 def moveaxis(tensor: Symbol, source: Shape, destination: Shape) -> Symbol:
     """Move one axis, or several, to new places. The others keep their order."""
 def multiply(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``mul`` for each pair of elements. Either side may be a number."""
+    """Compute ``mul`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.multiply(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 3.0]
+    """
 def not_equal(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``not_equal`` for each pair of elements. Either side may be a number."""
+    """Compute ``not_equal`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.not_equal(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [1.0, 1.0]
+    """
 def ones(shape: Shape, ctx: Context | DType | None = None, dtype: DType | None = None, **kwargs: Any) -> Symbol:
     """Return an array of ones, float32 by default.
 
@@ -394,15 +538,51 @@ def ones(shape: Shape, ctx: Context | DType | None = None, dtype: DType | None =
         [1, 1]
     """
 def pow(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``power`` for each pair of elements. Either side may be a number."""
+    """Compute ``power`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.power(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 2.25]
+    """
 def power(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``power`` for each pair of elements. Either side may be a number."""
+    """Compute ``power`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.power(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 2.25]
+    """
 def split_v2(ary: Symbol, indices_or_sections: Shape, axis: int = 0, squeeze_axis: bool = False) -> Any:
     """Cut ``axis`` into a number of equal parts, or at each of a tuple of positions."""
 def subtract(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``sub`` for each pair of elements. Either side may be a number."""
+    """Compute ``sub`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.subtract(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [-2.0, -0.5]
+    """
 def true_divide(lhs: Symbol | Scalar | None = None, rhs: Symbol | Scalar | None = None, **named: Symbol | Scalar) -> Symbol:
-    """Compute ``div`` for each pair of elements. Either side may be a number."""
+    """Compute ``div`` for each pair of elements. Two numbers give a number.
+
+    Args:
+        lhs: An array or a number.
+        rhs: Likewise. Arrays are broadcast. Symbols outside a hybridized block must have the same shape.
+
+    Example:
+        >>> nd.divide(nd.array([0, 1.5]), 2).asnumpy().tolist()
+        [0.0, 0.75]
+    """
 def zeros(shape: Shape, ctx: Context | DType | None = None, dtype: DType | None = None, stype: str | None = None, **kwargs: Any) -> Symbol:
     """Return an array of zeros, float32 by default.
 

@@ -712,7 +712,18 @@ def UpSampling(*data: Symbol, scale: Int = ..., num_filter: Int = 0, sample_type
         [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
     """
 def abs(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its magnitude."""
+    """Return, for each element, its magnitude.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.abs(nd.array([-2, 3])).asnumpy().round(3))
+        [2. 3.]
+    """
 def adam_update(weight: Symbol | None = None, grad: Symbol | None = None, mean: Symbol | None = None, var: Symbol | None = None, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take an Adam step. Correcting ``lr`` for the bias of the moments is up to the caller."""
 def add_n(*args: Symbol, num_args: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Any) -> Symbol:
@@ -1089,7 +1100,18 @@ def erf(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, 
 def erfinv(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the inverse of the error function."""
 def exp(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, e to its power."""
+    """Return, for each element, e to its power.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.exp(nd.array([0, 1])).asnumpy().round(3))
+        [1. 2.718]
+    """
 def expand_dims(data: Symbol | None = None, axis: Int = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Insert an axis of size 1 at ``axis``.
 
@@ -1207,7 +1229,18 @@ def linalg_trmm(A: Symbol | None = None, B: Symbol | None = None, transpose: Fla
 def linalg_trsm(A: Symbol | None = None, B: Symbol | None = None, transpose: Flag = False, rightside: Flag = False, lower: Flag = True, alpha: Scalar = 1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Solve ``A @ X = alpha * B`` for a triangular ``A``, which may be transposed or on the right."""
 def log(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its natural logarithm."""
+    """Return, for each element, its natural logarithm.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.log(nd.array([1, 2])).asnumpy().round(3))
+        [0. 0.693]
+    """
 def log10(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its logarithm to base 10."""
 def log1p(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -1504,7 +1537,18 @@ def rcbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str
 def reciprocal(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, 1 over it."""
 def relu(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, the larger of it and 0."""
+    """Return, for each element, the larger of it and 0.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.relu(nd.array([-2, 3])).asnumpy().round(3))
+        [0. 3.]
+    """
 def repeat(data: Symbol | None = None, repeats: Int = ..., axis: Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Give each element ``repeats`` times in a row, along ``axis`` or in the flattened array.
 
@@ -1608,7 +1652,18 @@ def shape_array(data: Symbol | None = None, name: str | None = None, attr: Mappi
 def shuffle(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Put the slices along the first axis in a random order."""
 def sigmoid(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, ``1 / (1 + exp(-x))``."""
+    """Return, for each element, ``1 / (1 + exp(-x))``.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sigmoid(nd.array([0, 1])).asnumpy().round(3))
+        [0.5 0.731]
+    """
 def sign(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, -1, 0 or 1 by its sign."""
 def signsgd_update(weight: Symbol | None = None, grad: Symbol | None = None, lr: Scalar = ..., wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -1748,9 +1803,31 @@ def split(data: Symbol | None = None, num_outputs: Int = ..., axis: Int = 1, squ
         [(6,), (6,)]
     """
 def sqrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its square root."""
+    """Return, for each element, its square root.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sqrt(nd.array([4, 9])).asnumpy().round(3))
+        [2. 3.]
+    """
 def square(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its square."""
+    """Return, for each element, its square.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.square(nd.array([-2, 3])).asnumpy().round(3))
+        [4. 9.]
+    """
 def squeeze(data: Symbol | None = None, axis: Shape | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Remove the given axes of size 1, or all of them. One axis always stays.
 
@@ -1870,7 +1947,18 @@ def take(a: Symbol | None = None, indices: Symbol | None = None, axis: Int = 0, 
 def tan(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its tangent."""
 def tanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its hyperbolic tangent."""
+    """Return, for each element, its hyperbolic tangent.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.tanh(nd.array([0, 1])).asnumpy().round(3))
+        [0. 0.762]
+    """
 def tile(data: Symbol | None = None, reps: Shape = ..., name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Repeat the whole array along each axis. ``reps`` and the axes are paired from the right.
 

@@ -110,7 +110,18 @@ def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None,
         ([(8, 3), (8, 3)], [(8, 3)], [])
     """
 def abs(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its magnitude."""
+    """Return, for each element, its magnitude.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.abs(nd.array([-2, 3])).asnumpy().round(3))
+        [2. 3.]
+    """
 def adagrad_update(weight: Symbol | None = None, grad: Symbol | None = None, history: Symbol | None = None, lr: Scalar = ..., epsilon: Scalar = 1e-07, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take a step divided by the root of the sum of all squared gradients so far."""
 def adam_update(weight: Symbol | None = None, grad: Symbol | None = None, mean: Symbol | None = None, var: Symbol | None = None, lr: Scalar = ..., beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-08, wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -300,7 +311,18 @@ def elemwise_mul(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str
 def elemwise_sub(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Compute ``lhs - rhs`` for arrays of one shape."""
 def exp(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, e to its power."""
+    """Return, for each element, e to its power.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.exp(nd.array([0, 1])).asnumpy().round(3))
+        [1. 2.718]
+    """
 def expm1(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, ``exp(x) - 1``, accurate near 0."""
 def fix(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -314,7 +336,18 @@ def gamma(data: Symbol | None = None, name: str | None = None, attr: Mapping[str
 def gammaln(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the logarithm of the gamma function's magnitude."""
 def log(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its natural logarithm."""
+    """Return, for each element, its natural logarithm.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.log(nd.array([1, 2])).asnumpy().round(3))
+        [0. 0.693]
+    """
 def log10(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its logarithm to base 10."""
 def log1p(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -362,7 +395,18 @@ def norm(data: Symbol | None = None, ord: Int = 2, axis: Shape | None = None, ou
 def radians(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the angle in radians."""
 def relu(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, the larger of it and 0."""
+    """Return, for each element, the larger of it and 0.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.relu(nd.array([-2, 3])).asnumpy().round(3))
+        [0. 3.]
+    """
 def retain(data: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Keep the rows of a row_sparse array that ``indices`` name. The others become zero."""
 def rint(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -376,7 +420,18 @@ def sgd_mom_update(weight: Symbol | None = None, grad: Symbol | None = None, mom
 def sgd_update(weight: Symbol | None = None, grad: Symbol | None = None, lr: Scalar = ..., wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, lazy_update: Flag = True, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Take a step of gradient descent."""
 def sigmoid(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, ``1 / (1 + exp(-x))``."""
+    """Return, for each element, ``1 / (1 + exp(-x))``.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sigmoid(nd.array([0, 1])).asnumpy().round(3))
+        [0.5 0.731]
+    """
 def sign(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, -1, 0 or 1 by its sign."""
 def sin(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
@@ -401,9 +456,31 @@ def slice(data: Symbol | None = None, begin: Sequence[Int | None] | Int | None =
         [[4.0, 6.0], [8.0, 10.0]]
     """
 def sqrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its square root."""
+    """Return, for each element, its square root.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.sqrt(nd.array([4, 9])).asnumpy().round(3))
+        [2. 3.]
+    """
 def square(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its square."""
+    """Return, for each element, its square.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.square(nd.array([-2, 3])).asnumpy().round(3))
+        [4. 9.]
+    """
 def stop_gradient(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return ``data``, and send a gradient of zero back to it.
 
@@ -442,7 +519,18 @@ def sum(data: Symbol | None = None, axis: Shape | None = None, keepdims: Flag = 
 def tan(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, its tangent."""
 def tanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
-    """Return, for each element, its hyperbolic tangent."""
+    """Return, for each element, its hyperbolic tangent.
+
+    Args:
+        data: The input, whose shape and dtype the result keeps.
+        out: An array to write the result to, or a list with one for each output.
+        name: For a symbol, the name of the new node.
+        attr: For a symbol, annotations for the new node, as a dict of strings.
+
+    Example:
+        >>> print(nd.tanh(nd.array([0, 1])).asnumpy().round(3))
+        [0. 0.762]
+    """
 def trunc(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:
     """Return, for each element, the next integer towards 0."""
 def where(condition: Symbol | None = None, x: Symbol | None = None, y: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, out: Symbol | Sequence[Symbol] | None = None, **kwargs: Unpack[NodeOptions]) -> Symbol:

@@ -141,7 +141,7 @@ class _Checker:
                     break
             else:
                 if step.operator not in ("_detach", "_copy", "Cast", "assignment", "reshape_like"):
-                    return step  # eager code took another way
+                    return step  # the eager run took another branch
         return None
 
     def parting_by_name(self, replay: Replay, other: Forward) -> _OperatorRun | None:
@@ -271,7 +271,7 @@ def check(block: HybridBlock, *inputs: Any, backend: str | None = None) -> Verdi
         loaded: list[SymbolBlock] = []
 
         def run_loaded(arrays: Sequence[Any]) -> Any:
-            with warnings.catch_warnings(action="ignore"):  # what it says of unused inputs, the block has said
+            with warnings.catch_warnings(action="ignore"):  # the block itself has warned of unused inputs
                 return loaded[0](*arrays)
 
         def load_and_run() -> _Result:

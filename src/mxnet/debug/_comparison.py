@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}  # of the largest magnitude; 1e-4 for other types
+_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}  # relative to the largest magnitude; 1e-4 for other types
 
 
 def difference(got: Tensor, want: Tensor) -> str | None:

@@ -21,10 +21,10 @@ from reglue.trace.arguments import Arguments, input_names
 from reglue.trace.places import array_in
 from reglue.trace.snapshot import Snapshot
 
-# Whether each call trains, and how many times over it takes the batch. Each kind comes again, to be replayed.
+# Each call is (training, batch size multiple). Kinds are repeated, so that cached traces are checked too.
 CALLS = [(False, 1), (False, 1), (True, 1), (True, 1), (True, 1), (False, 1), (False, 2), (True, 2), (False, 1)]
-_MOST_KEPT = 2**14  # of the elements of an array, after each call
-_STEP = 0.01  # of a parameter's largest magnitude. A small step keeps rounding errors from growing.
+_MOST_KEPT = 2**14  # how many elements of each array are sampled after a call
+_STEP = 0.01  # relative to a parameter's largest magnitude; small, so that rounding errors do not grow
 _PLAIN = (bool, int, float, type(None))
 
 Observed = dict[str, Any]

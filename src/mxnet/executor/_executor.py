@@ -43,7 +43,7 @@ class Bound(NamedTuple):
     args: list[NDArray]
     grads: list[NDArray | MaybeNone]
     aux: list[NDArray]
-    like: Executor | None = None  # of the same symbol; its plans and its memory for outputs are used again
+    like: Executor | None = None  # an executor of the same symbol, whose plans and output memory are reused
     partner: Executor | None = None  # the ``shared_exec``
 
 
@@ -117,7 +117,7 @@ class Executor:
             tape.mark_variable(bound[node], gradient, request)
         self._inputs = [bound[node] for node in graph.variables]
         self._differentiable = any(array._leaf for array in self._inputs)
-        # After a prediction, backward runs the graph again, which must not draw other numbers.
+        # Backward after a prediction reruns the graph. A random graph would differ then, so it is always recorded.
         self._draws_in_prediction = any(Effect.DRAWS in effects_of(node, False) for node in symbol._graph.operators)
         places = _binding.placement(graph, ctx, group2ctx)
         self._spread = any(place.device != ctx.device for place in set(places.values()))
@@ -140,7 +140,7 @@ class Executor:
         norms = (node for node in symbol._graph.operators if node.op == "BatchNorm" and node.values.fix_gamma)
         gammas = (node.inputs[1].node.name for node in norms)
         self._fixed_gammas = [self.arg_dict[name] for name in gammas if self.grad_dict.get(name) is not None]
-        rewritten = set(map(id, self._fixed_gammas))  # by every forward, always with ones
+        rewritten = set(map(id, self._fixed_gammas))  # each forward refills these, which is no change of weights
         self._weights = {
             node.name: bound[node]
             for node, array in zip(arguments, arg_arrays)
@@ -211,7 +211,7 @@ class Executor:
             with switched(recording=False):
                 self.arg_dict[name][...] = value
         recording = (bool(is_train) or self._draws_in_prediction) and self._differentiable
-        for gamma in self._fixed_gammas if is_train else ():  # or weight decay would shrink them in checkpoints
+        for gamma in self._fixed_gammas if is_train else ():  # else weight decay shrinks them in checkpoints
             writable(gamma._data).fill_(1)
         self._heads = self._outdated_by = None
         results = self._run(bool(is_train), recording)
@@ -319,7 +319,7 @@ class Executor:
         types = {name: array.dtype for name, array in arrays.items()}
         try:
             specs = infer_for_binding(graph, shapes, types)
-        except MXNetError:  # an argument that nothing else decides keeps its shape
+        except MXNetError:  # try again, with the old shape for each argument that cannot be inferred
             partial = infer(graph, {node: Spec(shapes.get(node.name)) for node in graph.variables}, dtypes=False)
             kept = {v.name: arrays[v.name].shape for v in graph.variables if partial[Entry(v)].shape is None}
             specs = infer_for_binding(graph, {**kept, **shapes}, types)
@@ -354,7 +354,7 @@ class Executor:
 
     def debug_str(self) -> str:
         """Return the graph as text, and the size of the arrays that are bound."""
-        # Programs read the figure from the third line before the end.
+        # Programs parse the size from the third last line, as MXNet laid it out.
         return f"{self._program.graph}\nTotal {self._megabytes} MB allocated\nTotal 0 TempSpace resource requested\n"
 
     @property

@@ -14,7 +14,7 @@ from reglue.graph.graph import Graph
 from reglue.graph.interpreter import evaluate, run_node
 from reglue.graph.node import Node, Operation
 
-_NUMBERED_INPUTS = ("Activation", "SoftmaxActivation")  # MXNet's monitors knew no names for these
+_NUMBERED_INPUTS = ("Activation", "SoftmaxActivation")  # MXNet's monitors call their input input0
 
 
 class Watcher:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
-from mxnet._frontend.types import ArrayLike
+from mxnet._frontend.types import ArrayLike, NumpyArray
 from mxnet.base import _as_list
 from mxnet.image._augmenters import Augmenter, ForceResizeAug, ResizeAug, Settings, colour_steps
 from mxnet.image._geometry import fixed_crop
@@ -30,11 +30,13 @@ __all__ = [
     "DetRandomSelectAug",
 ]
 
+Range = float | Sequence[float]  # a lowest and a highest value, or one for both
+
 
 class DetAugmenter(Settings):
     """The base of augmenters for detection. A subclass writes ``__call__``."""
 
-    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: NumpyArray) -> tuple[Any, Any]:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, src, label).")
 
 
@@ -50,7 +52,7 @@ class DetBorrowAug(DetAugmenter):
         """Return the name, and what the augmenter gives."""
         return [type(self).__name__.lower(), self.augmenter.dumps()]
 
-    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: NumpyArray) -> tuple[Any, Any]:
         return self.augmenter(src), label
 
 
@@ -65,7 +67,7 @@ class DetRandomSelectAug(DetAugmenter):
         """Return the name, and a list of what each augmenter gives."""
         return [type(self).__name__.lower(), [each.dumps() for each in self.aug_list]]
 
-    def __call__(self, src: NDArray, label: Any) -> Any:
+    def __call__(self, src: NDArray, label: NumpyArray) -> Any:
         skip = not self.aug_list or random.random() < self.skip_prob
         return (src, label) if skip else random.choice(self.aug_list)(src, label)
 
@@ -76,7 +78,7 @@ class DetHorizontalFlipAug(DetAugmenter):
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
 
-    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: NumpyArray) -> tuple[Any, Any]:
         return (src.flip(axis=1), _boxes.mirrored(label)) if random.random() < self.p else (src, label)
 
 
@@ -113,8 +115,8 @@ class DetRandomCropAug(_Windowed):
     def __init__(
         self,
         min_object_covered: float = 0.1,
-        aspect_ratio_range: Any = (0.75, 1.33),
-        area_range: Any = (0.05, 1.0),
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (0.05, 1.0),
         min_eject_coverage: float = 0.3,
         max_attempts: int = 50,
     ) -> None:
@@ -126,7 +128,7 @@ class DetRandomCropAug(_Windowed):
             max_attempts=max_attempts,
         )
 
-    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: NumpyArray) -> tuple[Any, Any]:
         for window in self._windows(src, inside=True):
             frame = _boxes.shares(window, src)
             shown = _boxes.overlaps(label, frame) / _boxes.areas(label).clip(1e-12)
@@ -141,14 +143,14 @@ class DetRandomPadAug(_Windowed):
 
     def __init__(
         self,
-        aspect_ratio_range: Any = (0.75, 1.33),
-        area_range: Any = (1.0, 3.0),
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (1.0, 3.0),
         max_attempts: int = 50,
-        pad_val: Any = (128, 128, 128),
+        pad_val: float | Sequence[float] = (128, 128, 128),
     ) -> None:
         super().__init__(aspect_ratio_range, area_range, max_attempts=max_attempts, pad_val=pad_val)
 
-    def __call__(self, src: NDArray, label: Any) -> tuple[Any, Any]:
+    def __call__(self, src: NDArray, label: NumpyArray) -> tuple[Any, Any]:
         if (window := next(self._windows(src, inside=False), None)) is None:
             return src, label
         canvas = _boxes.on_canvas(src.asnumpy(), window, self.pad_val)
@@ -193,7 +195,7 @@ def CreateDetAugmenter(
     area_range: Any = (0.05, 3.0),
     min_eject_coverage: Any = 0.3,
     max_attempts: Any = 50,
-    pad_val: Any = (127, 127, 127),
+    pad_val: float | Sequence[float] = (127, 127, 127),
 ) -> list[Any]:
     """Return the usual augmenters for detection. ``rand_crop``, ``rand_pad`` and ``rand_gray`` are probabilities."""
     steps: list[Any] = [DetBorrowAug(ResizeAug(resize, inter_method))] * (resize > 0)

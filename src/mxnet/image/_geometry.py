@@ -278,7 +278,7 @@ def imrotate(src: NDArray, rotation_degrees: ArrayLike, zoom_in: bool = False, z
     angles = np.radians(np.asarray(rotation_degrees, np.float64))
     require(angles.shape in ((), (count,)), f"There are {count} images, but {angles.size} angles.")
     cos, sin = (function(np.broadcast_to(angles, count))[:, None, None] for function in (np.cos, np.sin))
-    reach = abs(cos) + abs(sin) * max(height / width, width / height)  # of the rotated corners
+    reach = abs(cos) + abs(sin) * max(height / width, width / height)  # how far the rotated corners stick out
     zoom = reach if zoom_out else 1 / reach if zoom_in else 1
     half_y, half_x = (height - 1) / 2, (width - 1) / 2
     y, x = np.arange(height)[:, None] - half_y, np.arange(width) - half_x

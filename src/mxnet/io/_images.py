@@ -325,7 +325,7 @@ class Classified(Records):
         def grey() -> Any:
             return image if image.shape[2] == 1 else image[..., :3] @ np.array(pictures.LUMA, np.float32)[:, None]
 
-        # Each of these moves the image towards or away from something.
+        # Each jitter blends the image with an anchor: black, the mean grey, or the image in grey.
         changes: Any = (self.brightness, lambda: 0), (self.contrast, lambda: grey().mean()), (self.saturation, grey)
         for reach, anchor in random.sample(changes, 3):
             if reach:

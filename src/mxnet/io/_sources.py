@@ -88,7 +88,7 @@ class MXDataIter(Relaying):
         self.handle, self._skip_load = handle, False
         self._pool = Pool(handle.threads()) if handle.threads() else None
         self._pending: deque[Any] = deque()
-        self._begun: Any = None  # what is left of an epoch that has lent rows to the one before
+        self._begun: Any = None  # the next epoch's remaining rows, after its first ones padded this epoch
         self.reset()
         first = self.first_batch = self.current_batch = self._advance()
         self.provide_data = [DataDesc(data_name, first.data[0].shape, first.data[0].dtype)]
@@ -117,7 +117,7 @@ class MXDataIter(Relaying):
             return batch
         ahead = max(self.handle.prefetch_buffer, self.handle.threads()) if self._pool else 1
         require(not self._cut_off, "An error or an interrupt has cut this epoch off. Call reset() to begin another.")
-        self._cut_off = True  # a generator that has raised would seem to have ended
+        self._cut_off = True  # stays set if the generator raises, after which it would look finished
         for job, pad, rest in itertools.islice(self._plan, max(ahead - len(self._pending), 0)):
             self._pending.append((self._pool.submit(job).result if self._pool else job, pad, rest))
         self._cut_off = False

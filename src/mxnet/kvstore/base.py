@@ -130,7 +130,7 @@ def create(name: str = "local") -> KVStore:
         >>> store.type, store.rank, store.num_workers
         ('local', 0, 1)
     """
-    # These derive from the class above.
+    # Imported late, since they subclass KVStoreBase.
     from mxnet.kvstore.distributed import DistributedStore
     from mxnet.kvstore.kvstore import KVStore
 

@@ -22,7 +22,7 @@ class DistributedStore(KVStore):
 
     def __init__(self, handle: str) -> None:
         super().__init__(handle)
-        if handle != "nccl":  # which in MXNet joined the GPUs of one process
+        if handle != "nccl":  # MXNet's nccl store was local to one process, so a launcher does not matter
             refuse_other_launchers()
         self._workers = Workers()
 
@@ -77,7 +77,7 @@ class DistributedStore(KVStore):
         if out is not None or self._updater is not None:
             super().pushpull(key, value, out)
             return
-        with switched(recording=False):  # as the values are to be replaced, they can be summed where they are
+        with switched(recording=False):  # the values will be overwritten, so they are summed in place
             pushed = self._by_key(key, value)
             for (each, arrays), total in zip(pushed.items(), self._add_up(super()._reduce_all(pushed))):
                 hand_out(total, arrays)

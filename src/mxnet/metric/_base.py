@@ -79,11 +79,11 @@ class EvalMetric:
         names = {"name": self.name, "output_names": self.output_names, "label_names": self.label_names}
         return {**self._kwargs, "metric": type(self).__name__, **names}
 
-    def update(self, labels: Arrays, preds: Arrays) -> None:
+    def update(self, labels: Any, preds: Any) -> None:  # Any, so that a subclass may declare what it takes
         """Take in a batch: an array or a list of them for each side."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, labels, preds).")
 
-    def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
+    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
         """Take in a batch whose arrays have names."""
         sides = (label, self.label_names), (pred, self.output_names)
         self.update(*([arrays[name] for name in (arrays if names is None else names)] for arrays, names in sides))

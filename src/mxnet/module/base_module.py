@@ -339,7 +339,7 @@ class BaseModule(HasLogger):
             self._log_results(epoch, "Train", results)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - tic)
             params = self.get_params()
-            self.set_params(*params)  # the contexts' auxiliary states have drifted apart
+            self.set_params(*params)  # gives every context the mean of their auxiliary states
             _multiple_callbacks(epoch_end_callback, epoch, self.symbol, *params)
             if eval_data is not None:
                 callbacks = eval_batch_end_callback, eval_end_callback
@@ -389,7 +389,7 @@ class BaseModule(HasLogger):
         """Set the states to the arrays ``states``, or fill them with ``value``."""
         require(not states and not value, f"A {type(self).__name__} has no states.")
 
-    def prepare(self, data_batch: Batch | Sequence[Batch], sparse_row_id_fn: RowIds | None = None) -> None:
+    def prepare(self, data_batch: Batch | Sequence[Batch] | None, sparse_row_id_fn: RowIds | None = None) -> None:
         """Get ready for a batch. ``sparse_row_id_fn`` names the rows of row-sparse parameters that it needs."""
         if sparse_row_id_fn is not None:
             warnings.warn("sparse_row_id_fn is not called, as every row of every parameter is at hand.", stacklevel=2)

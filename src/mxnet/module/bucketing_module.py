@@ -130,7 +130,7 @@ class BucketingModule(BaseModule):
     def _default(self) -> Module:
         return self._buckets[self._default_bucket_key]
 
-    if not TYPE_CHECKING:  # which sees those of the base class
+    if not TYPE_CHECKING:  # a type checker uses the signatures of BaseModule
         data_names = _of_current("data_names")
         output_names = _of_current("output_names")
         data_shapes = _of_current("data_shapes")

@@ -1,20 +1,30 @@
 """One executor for each context, each with a part of the batch."""
 
+from __future__ import annotations
+
 import itertools
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import GradReqs
 from mxnet.base import _as_list
 from mxnet.executor import simple_bind
 from mxnet.io._batches import DataDesc, described
 from mxnet.kvstore.base import total
 from mxnet.module._logging import HasLogger
+from mxnet.module._types import GroupContexts, InputShapes, Log
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 from reglue.core.devices import CPU, Context
 from reglue.core.modes import switched
+
+if TYPE_CHECKING:
+    from mxnet.metric import EvalMetric
+    from mxnet.monitor import Monitor
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["DataParallelExecutorGroup"]
 
@@ -56,20 +66,20 @@ class DataParallelExecutorGroup(HasLogger):
 
     def __init__(
         self,
-        symbol: Any,
+        symbol: Symbol,
         contexts: Sequence[Context],
         workload: Sequence[float],
-        data_shapes: Any,
-        label_shapes: Any,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None,
         param_names: Sequence[str],
         for_training: bool,
         inputs_need_grad: bool,
         shared_group: Any = None,
-        logger: Any = logging,
+        logger: Log = logging,
         fixed_param_names: Sequence[str] | None = None,
-        grad_req: Any = "write",
+        grad_req: GradReqs = "write",
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
+        group2ctxs: GroupContexts | None = None,
     ) -> None:
         self.symbol, self.contexts, self.workload, self.logger = symbol, contexts, workload, logger
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
@@ -105,7 +115,13 @@ class DataParallelExecutorGroup(HasLogger):
         self.slices = split_batch(self.batch_size, self.workload)
         return axes
 
-    def bind_exec(self, data_shapes: Any, label_shapes: Any, shared_group: Any = None, reshape: bool = False) -> None:
+    def bind_exec(
+        self,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None,
+        shared_group: Any = None,
+        reshape: bool = False,
+    ) -> None:
         """Make the executors, or with ``reshape`` derive them from the first ones."""
         data, labels = described(data_shapes), described(label_shapes)
         axes = self.decide_slices(data + labels)
@@ -144,7 +160,7 @@ class DataParallelExecutorGroup(HasLogger):
         self.grad_arrays = collect("grad_dict", self.param_names) if self.for_training else None
         self.input_grad_arrays = collect("grad_dict", self.data_names) if self.inputs_need_grad else None
 
-    def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
+    def reshape(self, data_shapes: InputShapes, label_shapes: InputShapes | None) -> None:
         """Change the shapes of the inputs, keeping the parameters."""
         if (data_shapes, label_shapes or None) != (self.data_shapes, self.label_shapes):
             self.bind_exec(data_shapes, label_shapes, reshape=True)
@@ -199,7 +215,7 @@ class DataParallelExecutorGroup(HasLogger):
         for each in self.execs:
             each.forward(self.for_training if is_train is None else is_train)
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute the gradients on each context."""
         require(self.for_training, "backward needs a module that was bound with for_training=True.")
         given = () if out_grads is None else _as_list(out_grads)
@@ -238,7 +254,7 @@ class DataParallelExecutorGroup(HasLogger):
                 whole = states is not None and not isinstance(source, list | tuple)
                 target[...] = self._part(source, 0, i) if whole else source if states is None else source[i]
 
-    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool) -> None:
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool) -> None:
         """Give the metric each context's labels and outputs."""
         for i, each in enumerate(self.execs):
             parts = (
@@ -248,7 +264,7 @@ class DataParallelExecutorGroup(HasLogger):
             )
             eval_metric.update_dict(dict(zip(self.label_names, parts)), dict(zip(self.output_names, each.outputs)))
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Have ``mon`` watch every executor."""
         for each in self.execs:
             mon.install(each)

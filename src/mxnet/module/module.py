@@ -230,7 +230,7 @@ class Module(Running):
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
         elif self.params_initialized:
-            # A label without a name was taken for a parameter, and has the old batch size.
+            # A label that label_names leaves out counts as a parameter. Skip it, as it has the old batch size.
             args = {name: array for name, array in self._arg_params.items() if not name.endswith("label")}
             self._exec_group.set_params(args, self._aux_params)
         else:
@@ -323,7 +323,7 @@ class Module(Running):
     def _hand_out(self, arg_params: Any, aux_params: Any, allow_extra: bool) -> None:
         self._group_at(1).set_params(arg_params, aux_params, allow_extra)
         self.params_initialized = True
-        if self._update_on_kvstore and isinstance(self._kvstore, KVStore):  # which has copies of its own
+        if self._update_on_kvstore and isinstance(self._kvstore, KVStore):  # the store has its own copies
             for name in self._kvstore._store.keys() & set(arg_params or ()):
                 arg_params[name].copyto(self._kvstore._store[name])
 
@@ -338,7 +338,7 @@ class Module(Running):
         return [name for name, array in self._arg_params.items() if self._update_on_kvstore and array._is_sparse]
 
     @entry_point
-    def prepare(self, data_batch: Batch | Sequence[Batch], sparse_row_id_fn: RowIds | None = None) -> None:
+    def prepare(self, data_batch: Batch | Sequence[Batch] | None, sparse_row_id_fn: RowIds | None = None) -> None:
         """Fetch from the store the rows that ``sparse_row_id_fn(data_batch)`` gives for each row_sparse parameter."""
         group = self._group_at(1)
         if sparse_row_id_fn is None or not self._update_on_kvstore:

@@ -156,7 +156,7 @@ class _CustomOpOnTape(torch.autograd.Function):
     outputs=lambda attrs: len(_prop(attrs).list_outputs()),
     output_names=lambda attrs: _prop(attrs).list_outputs(),
     mutates=lambda attrs: _prop(attrs).list_auxiliary_states(),
-    random=True,  # for all we know: no pass may fold or merge its calls
+    random=True,  # the user's code may be, so no pass may fold or merge its calls
     differentiates_integers=False,  # that would run the user's code again, on floats
     open_attributes=True,
     runs_python=True,

@@ -46,7 +46,8 @@ class Differentiable(Methods, Array):
         one_of("stype", stype, ("default", *LAYOUTS))
         tape.leave_trace("attaches a gradient")
         if stype == "default":
-            buffer = self._wrap(zeros_like(self._data, lazily=self._label is not None), self._ctx)  # for a parameter
+            is_parameter = self._label is not None
+            buffer = self._wrap(zeros_like(self._data, lazily=is_parameter), self._ctx)
         else:
             buffer = sparse.zeros(stype, self._data.shape, self._data.dtype, self._ctx)
         tape.mark_variable(self, buffer, grad_req)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 __all__ = ["NDArray", "array", "empty", "waitall"]
 
 _by_handle: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
-py_slice = slice  # MXNet's name for the builtin, which the operator ``slice`` hid there
+py_slice = slice  # programs import this name from MXNet
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 _DTYPE_MX_TO_NP = {-1: None, **{code: dtypes.TO_NUMPY[dtype] for dtype, code in dtypes.CODES.items()}}
 _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
@@ -85,7 +85,7 @@ class NDArray(Differentiable):
 
     @staticmethod
     def _sparse_zeros(*args: Any, **kwargs: Any) -> Any:
-        from mxnet.ndarray.sparse import zeros  # which builds on this module
+        from mxnet.ndarray.sparse import zeros  # late, to avoid an import cycle
 
         return zeros(*args, **kwargs)
 
@@ -104,7 +104,7 @@ class NDArray(Differentiable):
             state.trace.constant(array, source)
         return array
 
-    # What it is
+    # Shape, type and context
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -178,7 +178,7 @@ class NDArray(Differentiable):
     def _sync_copyfrom(self, source_array: Any) -> None:
         self[:] = source_array
 
-    # Its values
+    # Values
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """Return a copy as a NumPy array, of the same shape and dtype. On a GPU, this waits for the values.
@@ -434,7 +434,7 @@ def array(source_array: ArrayLike | SciPyMatrix, ctx: Context | None = None, dty
     if isinstance(source_array, Methods):
         return source_array.as_nd_ndarray().astype(source_array.dtype if dtype is None else dtype).as_in_context(ctx)
     if is_scipy_sparse(source_array):
-        from mxnet.ndarray.sparse import csr_matrix  # which builds on this module
+        from mxnet.ndarray.sparse import csr_matrix  # late, to avoid an import cycle
 
         return csr_matrix(source_array, ctx=ctx, dtype=dtype)
     return NDArray._from(source_array, ctx, np.float32 if dtype is None else dtype)

@@ -18,7 +18,7 @@ from reglue.core.errors import MXNetTypeError, entry_point
 
 
 class _Making(threading.local):
-    symbols = False  # what a call without operands gives
+    symbols = False  # whether a call without operands, such as zeros, gives a symbol
 
 
 _making = _Making()

@@ -43,7 +43,7 @@ def _apply_binary(key: str, x1: Any, x2: Any, out: Any = None) -> Any:
         op, array, scalar = forms.reversed_scalar, x2, number(x1)
     else:
         return call(forms.arrays, x1 if isinstance(x1, Methods) else operand(x1, x2), x2, out=out)
-    # Beside integers, 2.0 keeps their type, as in eager MXNet. 0.5 gives float64, where eager MXNet made it 0.
+    # With an integer array, 2.0 keeps its dtype, as in eager MXNet. 0.5 promotes to float64; MXNet truncated it.
     is_int = isinstance(scalar, int) or (abs(scalar) < 2**31 and scalar.is_integer())
     return call(op, array, scalar=scalar, is_int=is_int, out=out)
 

@@ -11,7 +11,7 @@ from mxnet._frontend.methods import Methods
 from mxnet.numpy.fallback import in_numpy
 
 _HOMES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
-# As in MXNet. Some of ours with these names take other arguments, or give other results.
+# NumPy computes these itself, as with MXNet: our functions of these names may differ in arguments or results.
 LEFT_TO_NUMPY = {
     "average",
     "deg2rad",

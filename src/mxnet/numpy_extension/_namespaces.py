@@ -25,7 +25,7 @@ def _module(parent: ModuleType, name: str, cls: Any, place: str | None, source: 
     for key, value in vars(source).items() if source else ():
         if not key.startswith("_") and not inspect.ismodule(value):
             if cls is _Symbol and inspect.isfunction(value):
-                if _functions.operator_of(value):  # it is made again below
+                if _functions.operator_of(value):  # populate makes its symbolic form below
                     continue
                 value = for_symbols(value)
             namespace[key] = value

@@ -1,5 +1,7 @@
 """Cells that are made of other cells."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,7 +46,7 @@ class SequentialRNNCell(_Container):
     def __init__(self, params: RNNParams | None = None) -> None:
         super().__init__(params)
 
-    def add(self, cell: Any) -> None:
+    def add(self, cell: BaseRNNCell) -> None:
         """Put a cell on top."""
         self._adopt(cell)
 
@@ -67,7 +69,9 @@ class SequentialRNNCell(_Container):
 class BidirectionalCell(_Container):
     """Runs ``l_cell`` forwards and ``r_cell`` backwards, and joins their outputs."""
 
-    def __init__(self, l_cell: Any, r_cell: Any, params: RNNParams | None = None, output_prefix: str = "bi_") -> None:
+    def __init__(
+        self, l_cell: BaseRNNCell, r_cell: BaseRNNCell, params: RNNParams | None = None, output_prefix: str = "bi_"
+    ) -> None:
         super().__init__(params)
         self._output_prefix = output_prefix
         self._adopt(l_cell)
@@ -113,7 +117,7 @@ class DropoutCell(BaseRNNCell):
 class ModifierCell(BaseRNNCell):
     """The base of cells that change what ``base_cell`` does, and use its parameters and states."""
 
-    def __init__(self, base_cell: Any) -> None:
+    def __init__(self, base_cell: BaseRNNCell) -> None:
         super().__init__(params=base_cell.params)
         self.base_cell, base_cell._modified = base_cell, True
 
@@ -148,7 +152,7 @@ class ModifierCell(BaseRNNCell):
 class ZoneoutCell(ModifierCell):
     """In training, keeps these shares of the outputs and of the states at their values from the step before."""
 
-    def __init__(self, base_cell: Any, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0) -> None:
+    def __init__(self, base_cell: BaseRNNCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0) -> None:
         steps = type(base_cell).__call__ is not BaseRNNCell.__call__
         require(steps, f"Zoneout needs single steps, which a {type(base_cell).__name__} cannot take.")
         super().__init__(base_cell)

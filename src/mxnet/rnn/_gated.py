@@ -1,13 +1,19 @@
 """The plain, LSTM and GRU cells. Each recurrence is written once, for dense and convolutional cells alike."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mxnet import symbol as sym
 from mxnet.initializer import LSTMBias
 from mxnet.ndarray._fused_rnn import GATES
 from mxnet.rnn._base import BaseRNNCell, RNNParams
 from reglue.core.checks import require
+
+if TYPE_CHECKING:
+    from mxnet.initializer import Initializer
+    from mxnet.symbol.symbol import Symbol
 
 
 def _leaky(data: Any, name: str | None = None) -> Any:
@@ -20,7 +26,14 @@ class _Gated(BaseRNNCell):
     _mode = "rnn_tanh"
     _layout = "NC"
 
-    def __init__(self, num_hidden: int, activation: Any, prefix: str, params: RNNParams | None, **inits: Any) -> None:
+    def __init__(
+        self,
+        num_hidden: int,
+        activation: str | Callable[..., Symbol],
+        prefix: str,
+        params: RNNParams | None,
+        **inits: Any,
+    ) -> None:
         super().__init__(prefix, params)
         self._num_hidden, self._activation = num_hidden, activation
         self._state_shape: tuple[int, ...] = (0, num_hidden)
@@ -82,7 +95,11 @@ class RNNCell(_Gated):
     """The new state is ``activation`` of a linear function of the input and the old state."""
 
     def __init__(
-        self, num_hidden: int, activation: Any = "tanh", prefix: str = "rnn_", params: RNNParams | None = None
+        self,
+        num_hidden: int,
+        activation: str | Callable[..., Symbol] = "tanh",
+        prefix: str = "rnn_",
+        params: RNNParams | None = None,
     ) -> None:
         super().__init__(num_hidden, activation, prefix, params)
 
@@ -114,19 +131,19 @@ class BaseConvRNNCell(_Gated):
 
     def __init__(
         self,
-        input_shape: Any,
+        input_shape: Sequence[int],
         num_hidden: int,
-        h2h_kernel: Any = (3, 3),
-        h2h_dilate: Any = (1, 1),
-        i2h_kernel: Any = (3, 3),
-        i2h_stride: Any = (1, 1),
-        i2h_pad: Any = (1, 1),
-        i2h_dilate: Any = (1, 1),
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
-        activation: Any = _leaky,
+        h2h_kernel: Sequence[int] = (3, 3),
+        h2h_dilate: Sequence[int] = (1, 1),
+        i2h_kernel: Sequence[int] = (3, 3),
+        i2h_stride: Sequence[int] = (1, 1),
+        i2h_pad: Sequence[int] = (1, 1),
+        i2h_dilate: Sequence[int] = (1, 1),
+        i2h_weight_initializer: Initializer | str | None = None,
+        h2h_weight_initializer: Initializer | str | None = None,
+        i2h_bias_initializer: Initializer | str = "zeros",
+        h2h_bias_initializer: Initializer | str = "zeros",
+        activation: str | Callable[..., Symbol] = _leaky,
         prefix: str | None = None,
         params: RNNParams | None = None,
         conv_layout: str = "NCHW",
@@ -144,14 +161,19 @@ class BaseConvRNNCell(_Gated):
         )
         self._layout = conv_layout
         same_size = tuple(size // 2 * dilation for size, dilation in zip(h2h_kernel, h2h_dilate))
-        self._i2h = {
+        self._i2h: dict[str, Any] = {
             "kernel": i2h_kernel,
             "stride": i2h_stride,
             "pad": i2h_pad,
             "dilate": i2h_dilate,
             "layout": conv_layout,
         }
-        self._h2h = {"kernel": h2h_kernel, "pad": same_size, "dilate": h2h_dilate, "layout": conv_layout}
+        self._h2h: dict[str, Any] = {
+            "kernel": h2h_kernel,
+            "pad": same_size,
+            "dilate": h2h_dilate,
+            "layout": conv_layout,
+        }
         probe = sym.Convolution(sym.var("data", shape=(1, *input_shape[1:])), num_filter=num_hidden, **self._i2h)
         self._state_shape = (0, *probe.infer_shape()[1][0][1:])
 

@@ -39,7 +39,7 @@ _functions.populate(globals(), Symbol, "op")
 if not TYPE_CHECKING:  # a type checker would accept any name
 
     def __getattr__(name: str) -> Any:
-        # A block that runs eagerly may call these through F, so it may while it is traced.
+        # hybrid_forward can call F.array and these others eagerly, so they must work under a trace too.
         if _state.trace is not None and name in ("array", "empty", "from_numpy", "onehot_encode", "waitall"):
             return getattr(_arrays, name)
         _functions.missing(globals(), name)

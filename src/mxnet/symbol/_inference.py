@@ -47,7 +47,7 @@ def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], p
         if not isinstance(shape, tuple | list):
             raise MXNetTypeError(f"The shape of {variable.name} must be a tuple, but it is {shape!r}.")
         given[variable] = Spec(open_shape(shape, state.np_shape))
-    if state.trace is not None and not given:  # the shapes are there, and the trace then holds for these alone
+    if state.trace is not None and not given:  # use the traced shapes, which adds a guard on them
         given = {node: Spec(state.trace.read_shape(value)) for node, value in state.trace.values_among(graph.variables)}
     specs = infer(graph, given, dtypes=False)
 

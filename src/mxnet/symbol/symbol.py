@@ -152,7 +152,7 @@ class Symbol(Described):
     def _viewed_as(self, cls: Any) -> Any:
         if (array := self._escaped()) is not None:
             return array._viewed_as(cls)  # type: ignore[attr-defined]
-        # The type of a traced output is that of its array, so each needs an array of its own.
+        # A traced value gets its class from its array, so a value of another class needs a view of that array.
         values = [v.trace.view_as(v, cls) if v.trace and v.trace is state.trace else v for v in self._values]
         return cls._symbol_class._of(values, self._is_group)
 

@@ -19,7 +19,7 @@ from mxnet.test_utils._symbolic import *
 from mxnet.test_utils._training import *
 from mxnet.util import get_cuda_compute_capability, getenv, setenv, use_np
 
-# Existing tests count on ``from mxnet.test_utils import *`` for these modules. Some are slow to import, so all wait.
+# Existing tests count on ``from mxnet.test_utils import *`` for these modules. They are imported on first use.
 _MODULES = {"mx": "mxnet", "np": "numpy", "npt": "numpy.testing", "rnd": "numpy.random", "ss": "scipy.stats"} | {
     name: name
     for name in ("errno", "json", "logging", "numbers", "os", "platform", "struct", "sys", "time", "traceback")

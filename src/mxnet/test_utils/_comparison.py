@@ -1,13 +1,19 @@
 """Comparing arrays, with tolerances that suit their dtypes."""
 
+from __future__ import annotations
+
 import json
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mxnet._frontend.types import DType
 from reglue.core.errors import entry_point
+
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = [
     "almost_equal",
@@ -76,7 +82,7 @@ def get_tolerance(dat: Any, tol: Any, default_tol: Mapping[Any, float]) -> Any:
     return (tol or {}).get(dtype, default_tol.get(dtype, 0))
 
 
-def get_tols(x: Any, y: Any, rtol: Any, atol: Any) -> tuple[Any, Any]:
+def get_tols(x: Any, y: Any, rtol: float | None, atol: float | None) -> tuple[Any, Any]:
     """Return the relative and the absolute tolerance for the less precise of two arrays."""
     return (
         max(get_tolerance(each, rtol, default_rtols()) for each in (x, y)),
@@ -84,12 +90,12 @@ def get_tols(x: Any, y: Any, rtol: Any, atol: Any) -> tuple[Any, Any]:
     )
 
 
-def get_atol(atol: float | None = None, dtype: Any = np.float64) -> float:
+def get_atol(atol: float | None = None, dtype: DType = np.float64) -> float:
     """Return ``atol``, or the default for ``dtype``."""
     return default_atols()[np.dtype(dtype)] if atol is None else atol
 
 
-def get_rtol(rtol: float | None = None, dtype: Any = np.float64) -> float:
+def get_rtol(rtol: float | None = None, dtype: DType = np.float64) -> float:
     """Return ``rtol``, or the default for ``dtype``."""
     return default_rtols()[np.dtype(dtype)] if rtol is None else rtol
 
@@ -113,7 +119,7 @@ def same_array(array1: Any, array2: Any) -> bool:
     return followed and same(array1, array2)
 
 
-def same_symbol_structure(sym1: Any, sym2: Any) -> bool:
+def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:
     """Return whether two symbols have the same operators in the same order."""
     first, second = ([node["op"] for node in json.loads(each.tojson())["nodes"]] for each in (sym1, sym2))
     return first == second
@@ -132,7 +138,12 @@ def locationError(a: Any, b: Any, index: Any, names: Names, maxError: bool = Fal
 
 
 def almost_equal(
-    a: Any, b: Any, rtol: Any = None, atol: Any = None, equal_nan: bool = False, use_broadcast: bool = True
+    a: Any,
+    b: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    use_broadcast: bool = True,
 ) -> bool:
     """Return whether ``abs(a - b) <= atol + rtol * abs(b)`` everywhere. The defaults are those for float64."""
     if not use_broadcast:
@@ -144,8 +155,8 @@ def almost_equal(
 def assert_almost_equal_with_err(
     a: Any,
     b: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     etol: float | None = None,
     names: Names = ("a", "b"),
     equal_nan: bool = False,
@@ -168,8 +179,8 @@ def assert_almost_equal_with_err(
 def assert_almost_equal(
     a: Any,
     b: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     names: Names = ("a", "b"),
     equal_nan: bool = False,
     use_broadcast: bool = True,
@@ -181,13 +192,13 @@ def assert_almost_equal(
     assert_almost_equal_with_err(a, b, rtol, atol, 0, names, equal_nan, mismatches)
 
 
-def assert_allclose(a: Any, b: Any, rtol: Any = 1e-07, atol: Any = 0, equal_nan: bool = True) -> None:
+def assert_allclose(a: Any, b: Any, rtol: float = 1e-07, atol: float = 0, equal_nan: bool = True) -> None:
     """As ``assert_almost_equal``, with NumPy's defaults."""
     assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
 
 
 def assert_almost_equal_ignore_nan(
-    a: Any, b: Any, rtol: Any = None, atol: Any = None, names: Names = ("a", "b")
+    a: Any, b: Any, rtol: float | None = None, atol: float | None = None, names: Names = ("a", "b")
 ) -> None:
     """As ``assert_almost_equal``, for the places where neither array has a NaN."""
     a, b = as_numpy(a), as_numpy(b)
@@ -195,7 +206,7 @@ def assert_almost_equal_ignore_nan(
     assert_almost_equal(np.where(skipped, 0, a), np.where(skipped, 0, b), rtol, atol, names)
 
 
-def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Any = None, atol: Any = None) -> None:
+def compare_ndarray_tuple(t1: Any, t2: Any, rtol: float | None = None, atol: float | None = None) -> None:
     """Assert that two arrays, or two nests of tuples of them, are almost equal. None matches anything."""
     if t1 is None or t2 is None:
         return

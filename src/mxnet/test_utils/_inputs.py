@@ -1,5 +1,7 @@
 """Inputs for tests, and NumPy helpers for the expected results. Random ones come from ``numpy.random``."""
 
+from __future__ import annotations
+
 import math
 import random
 from collections.abc import Callable, Sequence
@@ -8,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import DType
 from mxnet.test_utils._sparse import rand_sparse_ndarray
+from reglue.core.devices import Context
 
 __all__ = [
     "assign_each",
@@ -67,7 +71,7 @@ def random_arrays(*shapes: Shape) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
 
 
-def random_uniform_arrays(*shapes: Shape, low: float = 0.0, high: float = 1.0, dtype: Any = np.float32) -> list[Any]:
+def random_uniform_arrays(*shapes: Shape, low: float = 0.0, high: float = 1.0, dtype: DType = np.float32) -> list[Any]:
     """Return a list with a NumPy array of uniform values for each shape."""
     return [np.random.uniform(low, high, shape).astype(dtype) for shape in shapes]
 
@@ -81,11 +85,11 @@ def rand_ndarray(
     shape: Shape,
     stype: str = "default",
     density: float | None = None,
-    dtype: Any = None,
+    dtype: DType | None = None,
     modifier_func: Callable[[Any], Any] | None = None,
     shuffle_csr_indices: bool = False,
     distribution: str | None = None,
-    ctx: Any = None,
+    ctx: Context | None = None,
 ) -> Any:
     """Return an NDArray of uniform values: from -1 to 1 if it is dense, else as ``rand_sparse_ndarray`` makes it."""
     if stype == "default":
@@ -95,12 +99,12 @@ def rand_ndarray(
     )[0]
 
 
-def create_vector(size: int, dtype: Any = np.int64) -> Any:
+def create_vector(size: int, dtype: DType = np.int64) -> Any:
     """Return the NDArray 0, 1, 2, ... of this size."""
     return nd.arange(size, dtype=dtype)
 
 
-def create_2d_tensor(rows: int, columns: int, dtype: Any = np.int64) -> Any:
+def create_2d_tensor(rows: int, columns: int, dtype: DType = np.int64) -> Any:
     """Return an NDArray in which every element is the number of its row."""
     return nd.arange(rows, repeat=columns, dtype=dtype).reshape(rows, columns)
 

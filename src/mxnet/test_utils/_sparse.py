@@ -1,5 +1,7 @@
 """Random sparse inputs."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from mxnet import ndarray as nd
+from mxnet._frontend.types import DType
+from reglue.core.devices import Context
 
 __all__ = ["create_sparse_array", "create_sparse_array_zd", "rand_sparse_ndarray", "shuffle_csr_column_indices"]
 
@@ -35,13 +39,13 @@ def rand_sparse_ndarray(
     shape: Sequence[int],
     stype: str,
     density: float | None = None,
-    dtype: Any = None,
+    dtype: DType | None = None,
     distribution: str | None = None,
     data_init: float | None = None,
     rsp_indices: Any = None,
     modifier_func: Modifier = None,
     shuffle_csr_indices: bool = False,
-    ctx: Any = None,
+    ctx: Context | None = None,
 ) -> tuple[Any, tuple[Any, ...]]:
     """Return a random sparse array, and its parts: (data, indices) for row_sparse, (indptr, indices, data) for csr.
 
@@ -82,7 +86,7 @@ def create_sparse_array(
     stype: str,
     data_init: float | None = None,
     rsp_indices: Any = None,
-    dtype: Any = None,
+    dtype: DType | None = None,
     modifier_func: Modifier = None,
     density: float = 0.5,
     shuffle_csr_indices: bool = False,
@@ -99,7 +103,7 @@ def create_sparse_array_zd(
     density: float,
     data_init: float | None = None,
     rsp_indices: Any = None,
-    dtype: Any = None,
+    dtype: DType | None = None,
     modifier_func: Modifier = None,
     shuffle_csr_indices: bool = False,
 ) -> Any:

@@ -4,17 +4,23 @@ A ``location`` gives the arguments in order or by name. NumPy arrays among them 
 their own type if that is "asnumpy".
 """
 
+from __future__ import annotations
+
 import time
 import traceback
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mxnet import ndarray as nd
 from mxnet import symbol
+from mxnet._frontend.types import DType, GradReqs
 from mxnet.test_utils._comparison import as_numpy, assert_almost_equal, default_numeric_eps, get_tolerance
 from reglue.core.devices import Context, current_context
+
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = [
     "check_consistency",
@@ -61,7 +67,7 @@ class _Gradients:
             self.buffers[name] = noise if stype == "default" else noise.zeros_like().tostype(stype)
         self.before = {name: buffer.asnumpy() for name, buffer in self.buffers.items()}
 
-    def check(self, name: str, wanted: Any, rtol: Any, atol: Any, equal_nan: bool = False) -> None:
+    def check(self, name: str, wanted: Any, rtol: float | None, atol: float | None, equal_nan: bool = False) -> None:
         found, request = self.buffers[name], self.requests[name]
         if request == "null":
             wanted = self.before[name]
@@ -70,7 +76,7 @@ class _Gradients:
         assert_almost_equal(wanted, found, rtol, atol, (f"expected_{name}_grad", f"{name}_grad"), equal_nan)
 
 
-def simple_forward(sym: Any, ctx: Context | None = None, is_train: bool = False, **inputs: Any) -> Any:
+def simple_forward(sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any) -> Any:
     """Run a symbol on NumPy inputs, and return its NumPy output, or a list of them."""
     ctx = ctx or current_context()
     executor = sym.bind(ctx, {name: nd.array(values, ctx) for name, values in inputs.items()})
@@ -79,15 +85,15 @@ def simple_forward(sym: Any, ctx: Context | None = None, is_train: bool = False,
 
 
 def check_symbolic_forward(
-    sym: Any,
+    sym: Symbol,
     location: Any,
     expected: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     aux_states: Any = None,
     ctx: Context | None = None,
     equal_nan: bool = False,
-    dtype: Any = np.float32,
+    dtype: DType = np.float32,
 ) -> Any:
     """Assert that the outputs in predict mode are ``expected``, which is in order or by name. Return them."""
     ctx = ctx or current_context()
@@ -100,18 +106,18 @@ def check_symbolic_forward(
 
 
 def check_symbolic_backward(
-    sym: Any,
+    sym: Symbol,
     location: Any,
     out_grads: Any,
     expected: Any,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     aux_states: Any = None,
-    grad_req: Any = "write",
+    grad_req: GradReqs = "write",
     ctx: Context | None = None,
     grad_stypes: Mapping[str, str] | None = None,
     equal_nan: bool = False,
-    dtype: Any = np.float32,
+    dtype: DType = np.float32,
 ) -> dict[str, Any]:
     """Assert that the gradients for ``out_grads`` are ``expected``, which is in order or by name. Return them."""
     ctx, names = ctx or current_context(), sym.list_arguments()
@@ -136,7 +142,7 @@ def numeric_grad(
     aux_states: Mapping[str, Any] | None = None,
     eps: float = 0.0001,
     use_forward_train: bool = True,
-    dtype: Any = np.float32,
+    dtype: DType = np.float32,
 ) -> dict[str, Any]:
     """Return central differences, ``eps`` wide, of the sum of the first output for each array in ``location``."""
 
@@ -164,17 +170,17 @@ def numeric_grad(
 
 
 def check_numeric_gradient(
-    sym: Any,
+    sym: Symbol,
     location: Any,
     aux_states: Any = None,
-    numeric_eps: Any = None,
-    rtol: Any = None,
-    atol: Any = None,
+    numeric_eps: float | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     grad_nodes: Any = None,
     use_forward_train: bool = True,
     ctx: Context | None = None,
     grad_stype_dict: Mapping[str, str] | None = None,
-    dtype: Any = np.float32,
+    dtype: DType = np.float32,
 ) -> None:
     """Assert that the gradients of a randomly weighted sum of the output agree with finite differences.
 
@@ -204,7 +210,7 @@ def check_consistency(
     sym: Any,
     ctx_list: Sequence[Mapping[str, Any]],
     scale: float = 1.0,
-    grad_req: Any = "write",
+    grad_req: GradReqs = "write",
     arg_params: Mapping[str, Any] | None = None,
     aux_params: Mapping[str, Any] | None = None,
     rtol: Any = None,
@@ -259,11 +265,11 @@ def check_consistency(
 
 
 def check_speed(
-    sym: Any,
+    sym: Symbol,
     location: Mapping[str, Any] | None = None,
     ctx: Context | None = None,
     N: int = 20,
-    grad_req: Any = None,
+    grad_req: GradReqs | None = None,
     typ: str = "whole",
     **kwargs: Any,
 ) -> float:

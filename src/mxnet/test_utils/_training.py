@@ -1,12 +1,18 @@
 """Checks of blocks and optimizers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet import autograd
 from mxnet import ndarray as nd
+from mxnet._frontend.types import DType
 from mxnet.test_utils._comparison import assert_almost_equal, compare_ndarray_tuple
 from mxnet.test_utils._inputs import rand_ndarray
+
+if TYPE_CHECKING:
+    from mxnet.optimizer import Optimizer
 
 __all__ = ["check_gluon_hybridize_consistency", "compare_optimizer"]
 
@@ -38,10 +44,10 @@ def check_gluon_hybridize_consistency(
 
 
 def compare_optimizer(
-    opt1: Any,
-    opt2: Any,
+    opt1: Optimizer,
+    opt2: Optimizer,
     shape: Any,
-    dtype: Any,
+    dtype: DType,
     w_stype: str = "default",
     g_stype: str = "default",
     rtol: float = 0.0001,

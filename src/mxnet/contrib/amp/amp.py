@@ -1,13 +1,16 @@
 """Mixed precision for training, by casts around each operator, and for inference, by converting a graph."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from mxnet import symbol
 from mxnet._frontend import dispatch as _dispatch
+from mxnet._frontend.types import Contexts, DType
 from mxnet.contrib.amp.lists import symbol_fp16 as _lists
 from mxnet.contrib.amp.loss_scaler import LossScaler
 from mxnet.gluon import HybridBlock, SymbolBlock, Trainer, _export
@@ -22,6 +25,9 @@ from reglue.ops import rules
 from reglue.ops.call import Call
 from reglue.ops.registry import operators
 from reglue.passes.precision import Policy, insert_casts
+
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = [
     "convert_bucketing_module",
@@ -85,9 +91,9 @@ def _cast_operands(policy: Policy, call: Call, operands: list[Any]) -> list[Any]
 
 @entry_point
 def init(
-    target_dtype: Any = "float16",
+    target_dtype: DType = "float16",
     target_precision_ops: Names = None,
-    conditional_fp32_ops: Any = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
     fp32_ops: Names = None,
 ) -> None:
     """From now on, cast the inputs of every operator to the precision that suits it. Parameters stay float32.
@@ -127,7 +133,7 @@ def scale_loss(loss: Any, optimizer_or_trainer: Any) -> Iterator[Any]:
         each.astype("float32", copy=False) * scale for each in (loss if isinstance(loss, list | tuple) else [loss])
     ]
     for each in widened:
-        if each._tape is not None:  # a loss head ignores the gradient that it is given, so it is told the scale
+        if each._tape is not None:  # SoftmaxOutput and its like ignore head gradients, so they need the scale
             each._tape.register_hook(lambda gradient: setattr(state, "loss_scale", scale))
     yield widened if isinstance(loss, list | tuple) else widened[0]
 
@@ -144,11 +150,11 @@ def unscale(optimizer_or_trainer: Any) -> None:
 
 @entry_point
 def convert_symbol(
-    sym: Any,
-    target_dtype: Any = "float16",
+    sym: Symbol,
+    target_dtype: DType = "float16",
     target_dtype_ops: Names = None,
     fp32_ops: Names = None,
-    conditional_fp32_ops: Any = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
     excluded_sym_names: Names = None,
     data_names: Names = None,
     cast_optional_params: bool = False,
@@ -176,13 +182,13 @@ def _as_declared(sym: Any, params: Mapping[str, Any], dtype: torch.dtype) -> dic
 
 @entry_point
 def convert_model(
-    sym: Any,
+    sym: Symbol,
     arg_params: Mapping[str, Any],
     aux_params: Mapping[str, Any],
-    target_dtype: Any = "float16",
+    target_dtype: DType = "float16",
     target_dtype_ops: Names = None,
     fp32_ops: Names = None,
-    conditional_fp32_ops: Any = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
     excluded_sym_names: Names = None,
     cast_optional_params: bool = False,
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
@@ -196,12 +202,12 @@ def convert_model(
 @entry_point
 def convert_hybrid_block(
     block: HybridBlock,
-    target_dtype: Any = "float16",
+    target_dtype: DType = "float16",
     target_dtype_ops: Names = None,
     fp32_ops: Names = None,
-    conditional_fp32_ops: Any = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
     excluded_sym_names: Names = None,
-    ctx: Any = None,
+    ctx: Contexts | None = None,
     cast_optional_params: bool = False,
 ) -> SymbolBlock:
     """As ``convert_model``, for a block that has been called. The result is on ``ctx``, or where the block is."""
@@ -222,11 +228,11 @@ def convert_hybrid_block(
 
 @entry_point
 def convert_bucketing_module(
-    bucketing_mod: Any,
-    target_dtype: Any = "float16",
+    bucketing_mod: BucketingModule,
+    target_dtype: DType = "float16",
     target_dtype_ops: Names = None,
     fp32_ops: Names = None,
-    conditional_fp32_ops: Any = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
     excluded_sym_names: Names = None,
     cast_optional_params: bool = False,
 ) -> Any:
@@ -246,13 +252,13 @@ def convert_bucketing_module(
     return BucketingModule.load_dict(symbols, sym_gen, key, *converted[key][1:], **bucketing_mod._settings)
 
 
-def list_lp16_ops(target_dtype: Any) -> list[str]:
+def list_lp16_ops(target_dtype: DType) -> list[str]:
     """Return the operators that run in ``target_dtype``."""
     _target(target_dtype)
     return list(_lists.FP16_FUNCS)
 
 
-def list_fp32_ops(target_dtype: Any) -> list[str]:
+def list_fp32_ops(target_dtype: DType) -> list[str]:
     """Return the operators that run in float32."""
     _target(target_dtype)
     return [name for name in _lists.FP32_FUNCS if not name.startswith("_python")]
@@ -266,29 +272,29 @@ def _unlisted(target_dtype: Any, joining: bool) -> list[str]:
     ]
 
 
-def list_widest_type_cast(target_dtype: Any) -> list[str]:
+def list_widest_type_cast(target_dtype: DType) -> list[str]:
     """Return the operators whose inputs are cast to the widest type among them."""
     return _unlisted(target_dtype, joining=True)
 
 
-def list_lp16_fp32_ops(target_dtype: Any) -> list[str]:
+def list_lp16_fp32_ops(target_dtype: DType) -> list[str]:
     """Return the operators that take their inputs as they come."""
     return _unlisted(target_dtype, joining=False)
 
 
-def list_conditional_fp32_ops(target_dtype: Any) -> list[Any]:
+def list_conditional_fp32_ops(target_dtype: DType) -> list[Any]:
     """Return the operators that run in float32 for some values of an attribute."""
     _target(target_dtype)
     return list(_lists.CONDITIONAL_FP32_FUNCS)
 
 
-def list_lp16_use_fp32_params(target_dtype: Any) -> dict[str, list[str]]:
+def list_lp16_use_fp32_params(target_dtype: DType) -> dict[str, list[str]]:
     """Return the operators that keep some inputs in float32 beside narrow data, with those inputs."""
     _target(target_dtype)
     return {"BatchNorm": ["gamma", "beta", "moving_mean", "moving_var"]}
 
 
-def list_loss_output_functions(target_dtype: Any) -> list[str]:
+def list_loss_output_functions(target_dtype: DType) -> list[str]:
     """Return the operators that make their own gradient."""
     _target(target_dtype)
     return list(_lists.LOSS_OUTPUT_FUNCTIONS)

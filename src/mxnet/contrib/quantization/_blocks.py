@@ -1,9 +1,11 @@
 """Quantizing a Gluon block."""
 
+from __future__ import annotations
+
 import inspect
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from mxnet.contrib.quantization._symbols import Arrays, Names, _names, batches, 
 from mxnet.gluon import _export
 from mxnet.gluon._hybrid_block import HybridBlock
 from mxnet.gluon._symbol_block import SymbolBlock
+from mxnet.module._types import Log
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol
 from reglue.compile import calibration
@@ -64,20 +67,20 @@ def _parts(network: Any, calib_data: Any, data_shapes: Any = None) -> tuple[_exp
 
 @entry_point
 def quantize_net_v2(
-    network: Any,
+    network: HybridBlock,
     quantized_dtype: str = "auto",
     quantize_mode: str = "full",
     quantize_granularity: str = "tensor-wise",
     exclude_layers: Names = None,
     exclude_layers_match: Names = None,
     exclude_operators: Names = None,
-    calib_data: Any = None,
+    calib_data: Iterable[Any] | None = None,
     data_shapes: Sequence[Any] | None = None,
     calib_mode: str = "none",
     num_calib_examples: int | None = None,
     ctx: Context = CPU,
     LayerOutputCollector: Any = None,
-    logger: Any = None,
+    logger: Log | None = None,
 ) -> SymbolBlock:
     """Return an int8 SymbolBlock, and leave ``network`` as it is. See ``quantize_model`` for the modes.
 
@@ -117,25 +120,27 @@ def quantize_net_v2(
 
 @entry_point
 def quantize_net(
-    network: Any,
+    network: HybridBlock,
     quantized_dtype: str = "auto",
     quantize_mode: str = "full",
     exclude_layers: Names = None,
     exclude_layers_match: Names = None,
     exclude_operators: Names = None,
-    calib_data: Any = None,
+    calib_data: Iterable[Any] | None = None,
     data_shapes: Sequence[Any] | None = None,
     calib_mode: str = "none",
     num_calib_examples: int | None = None,
     ctx: Context = CPU,
-    logger: Any = None,
+    logger: Log | None = None,
 ) -> SymbolBlock:
     """As ``quantize_net_v2``, with one scale for the weights of a dense layer."""
     return quantize_net_v2(**locals())
 
 
 @entry_point
-def error_report(network: Any, quantized_network: Any, data: Any, num_examples: int | None = 32) -> calibration.Report:
+def error_report(
+    network: HybridBlock, quantized_network: Any, data: Any, num_examples: int | None = 32
+) -> calibration.Report:
     """Measure each int8 layer's error against float on ``data``. Print the result, or read its ``worth_excluding``.
 
     Each model is a block, or a tuple of a symbol, its arguments and its auxiliary states.

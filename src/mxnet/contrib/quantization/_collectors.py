@@ -1,18 +1,21 @@
 """The objects that watch a float model's outputs during calibration. ``collect`` is an executor's monitor callback."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from mxnet.module._types import Log
 from reglue.compile import calibration
 from reglue.compile.calibration import Histogram, Range
 from reglue.core.checks import require
 
 
 class _Collector:
-    def __init__(self, include_layer: Container[str] | None, logger: Any) -> None:
+    def __init__(self, include_layer: Container[str] | None, logger: Log | None) -> None:
         self.include_layer, self.logger = include_layer, logger
         self.min_max_dict: dict[str, Range] = {}
 
@@ -34,7 +37,9 @@ class _Collector:
 class _LayerOutputMinMaxCollector(_Collector):
     """Keeps the least and the greatest value of each output in ``min_max_dict``."""
 
-    def __init__(self, quantized_dtype: str, include_layer: Container[str] | None = None, logger: Any = None) -> None:
+    def __init__(
+        self, quantized_dtype: str, include_layer: Container[str] | None = None, logger: Log | None = None
+    ) -> None:
         super().__init__(include_layer, logger)
         self.quantized_dtype = quantized_dtype
 
@@ -42,7 +47,9 @@ class _LayerOutputMinMaxCollector(_Collector):
 class _LayerHistogramCollector(_Collector):
     """Keeps a histogram of each output in ``hist_dict``."""
 
-    def __init__(self, num_bins: int = 8001, include_layer: Container[str] | None = None, logger: Any = None) -> None:
+    def __init__(
+        self, num_bins: int = 8001, include_layer: Container[str] | None = None, logger: Log | None = None
+    ) -> None:
         super().__init__(include_layer, logger)
         self.num_bins = num_bins
         self.hist_dict: dict[str, Histogram] = {}

@@ -1,5 +1,7 @@
 """Quantizing a symbol and its parameters."""
 
+from __future__ import annotations
+
 import logging
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +17,7 @@ from mxnet.contrib.quantization._collectors import (
     _LayerOutputMinMaxCollector,
 )
 from mxnet.io import DataBatch, DataIter
+from mxnet.module._types import Log
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.symbol.symbol import Symbol, load
 from reglue.backends import cpu
@@ -150,7 +153,7 @@ def quantize_graph(
     quantize_mode: str = "full",
     quantize_granularity: str = "tensor-wise",
     LayerOutputCollector: Any = None,
-    logger: Any = None,
+    logger: Log | None = None,
 ) -> tuple[Symbol, Arrays, Any, Any]:
     """Return an int8 symbol without ranges, its parameters, and a collector for ``calib_graph``.
 
@@ -184,7 +187,7 @@ def calib_graph(
     collector: Any,
     calib_mode: str = "entropy",
     quantized_dtype: str = "int8",
-    logger: Any = logging,
+    logger: Log = logging,
 ) -> tuple[Symbol, Arrays, Any]:
     """Give the symbol of ``quantize_graph`` the ranges that its collector saw. ``arg_params`` are the float ones."""
     one_of("calib_mode", calib_mode, ("naive", "entropy", "customize"))
@@ -216,7 +219,7 @@ def quantized(
 
 @entry_point
 def quantize_model(
-    sym: Any,
+    sym: Symbol,
     arg_params: Mapping[str, Any],
     aux_params: Mapping[str, Any],
     data_names: Sequence[str] = ("data",),
@@ -225,12 +228,12 @@ def quantize_model(
     excluded_sym_names: Names = None,
     excluded_op_names: Names = None,
     calib_mode: str = "entropy",
-    calib_data: Any = None,
+    calib_data: Iterable[Any] | None = None,
     num_calib_examples: int | None = None,
     quantized_dtype: str = "int8",
     quantize_mode: str = "smart",
     quantize_granularity: str = "tensor-wise",
-    logger: Any = None,
+    logger: Log | None = None,
 ) -> tuple[Symbol, Arrays, Any]:
     """Return an int8 symbol, its arguments and its auxiliary states.
 

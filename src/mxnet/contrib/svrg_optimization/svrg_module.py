@@ -1,11 +1,20 @@
 """A module whose gradients have less variance."""
 
-import logging
-from typing import Any
+from __future__ import annotations
 
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mxnet._frontend.types import Contexts, GradReqs
+from mxnet.module._types import GroupContexts, InputShapes, Log
 from mxnet.module.module import Module, Names
+from mxnet.ndarray.ndarray import NDArray
 from reglue.core.checks import require
 from reglue.core.devices import CPU
+
+if TYPE_CHECKING:
+    from mxnet.symbol.symbol import Symbol
 
 __all__ = ["SVRGModule"]
 
@@ -18,16 +27,16 @@ class SVRGModule(Module):
 
     def __init__(
         self,
-        symbol: Any,
+        symbol: Symbol,
         data_names: Names = ("data",),
         label_names: Names = ("softmax_label",),
-        logger: Any = logging,
-        context: Any = CPU,
-        work_load_list: Any = None,
+        logger: Log = logging,
+        context: Contexts = CPU,
+        work_load_list: Sequence[float] | None = None,
         fixed_param_names: Names = None,
         state_names: Names = None,
-        group2ctxs: Any = None,
-        compression_params: Any = None,
+        group2ctxs: GroupContexts | None = None,
+        compression_params: Mapping[str, Any] | None = None,
         update_freq: Any = None,
     ) -> None:
         settings = data_names, label_names, logger, context, work_load_list, fixed_param_names, state_names, group2ctxs
@@ -38,13 +47,13 @@ class SVRGModule(Module):
 
     def bind(
         self,
-        data_shapes: Any,
-        label_shapes: Any = None,
+        data_shapes: InputShapes,
+        label_shapes: InputShapes | None = None,
         for_training: bool = True,
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
-        shared_module: Any = None,
-        grad_req: Any = "write",
+        shared_module: Module | None = None,
+        grad_req: GradReqs = "write",
     ) -> None:
         """Make the arrays for these inputs, and for training those of the copy too."""
         super().bind(data_shapes, label_shapes, for_training, inputs_need_grad, force_rebind, shared_module, grad_req)
@@ -57,7 +66,7 @@ class SVRGModule(Module):
         if self._mean_gradients and (self.for_training if is_train is None else is_train):
             self._mod_aux.forward(data_batch, True)
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute the gradients at the present weights and at the copy."""
         super().backward(out_grads)
         if self._mean_gradients:

@@ -16,9 +16,31 @@ from reglue.ops.registry import Kernel, lookup, op
 Unary = Callable[[Tensor], Tensor]
 
 
+_REFERENCE = """
+
+Args:
+    data: The input, whose shape and dtype the result keeps.
+
+Example:
+    >>> print(nd.{}(nd.array({})).asnumpy().round(3))
+    {}"""
+_EXAMPLES = {
+    "abs": ([-2, 3], "[2. 3.]"),
+    "exp": ([0, 1], "[1. 2.718]"),
+    "log": ([1, 2], "[0. 0.693]"),
+    "relu": ([-2, 3], "[0. 3.]"),
+    "sigmoid": ([0, 1], "[0.5 0.731]"),
+    "sqrt": ([4, 9], "[2. 3.]"),
+    "square": ([-2, 3], "[4. 9.]"),
+    "tanh": ([0, 1], "[0. 0.762]"),
+}
+
+
 def _declare(name: str, function: Unary, result: str, prefixes: str = "_sparse_", **facts: Any) -> None:
     aliases = [prefix + name for prefix in prefixes.split()]
     doc = f"Return, for each element, {result}."
+    if name in _EXAMPLES:
+        doc += _REFERENCE.format(name, *_EXAMPLES[name])
     facts |= {"shape": rules.same_shape, "on_floats": function, "elementwise": True}
     record = op(name, aliases=aliases, doc=doc, **facts)(lambda data: function(data))
     record.specializes(lambda attrs, inputs: function)

@@ -39,7 +39,8 @@ def _share(name: str, classic: str, input_name: str, *aliases: str) -> None:
     facts: dict[str, Any] = {
         key: getattr(source, key) for key in ("shape", "widen", "differentiable", "specializer", "elementwise")
     }
-    op(name, aliases=aliases, doc=source.doc, **facts)(with_signature(lambda *x: source(*x), (input_name,)))
+    summary = source.doc.partition("\n\n")[0]  # the rest is about mx.nd
+    op(name, aliases=aliases, doc=summary, **facts)(with_signature(lambda *x: source(*x), (input_name,)))
 
 
 for _name, _classic in SHARED_UNARY.items():
