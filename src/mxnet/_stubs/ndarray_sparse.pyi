@@ -31,7 +31,8 @@ def Embedding(data: NDArray, weight: NDArray, input_dim: Int = ..., output_dim: 
         input_dim: The number of rows, such as the size of a vocabulary.
         output_dim: The length of a row.
         dtype: The type that inference gives ``weight``, if nothing else decides it.
-        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        sparse_grad: Make the gradient of ``weight`` row_sparse, with only the rows that were used. On arrays, also
+            call ``weight.attach_grad(stype="row_sparse")``.
         out: An array to write the result to, or a list with one for each output.
         name: For a symbol, the name of the new node.
         attr: For a symbol, annotations for the new node, as a dict of strings.

@@ -204,7 +204,8 @@ def embedding(data: ArrayLike, weight: ArrayLike, input_dim: Int = ..., output_d
         input_dim: The number of rows, such as the size of a vocabulary.
         output_dim: The length of a row.
         dtype: The type that inference gives ``weight``, if nothing else decides it.
-        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        sparse_grad: Make the gradient of ``weight`` row_sparse, with only the rows that were used. On arrays, also
+            call ``weight.attach_grad(stype="row_sparse")``.
         out: An array to write the result to, or a list with one for each output.
         name: For a symbol, the name of the new node.
         attr: For a symbol, annotations for the new node, as a dict of strings.
@@ -437,7 +438,7 @@ def rnn(data: ArrayLike, parameters: ArrayLike, state: ArrayLike, state_cell: Ar
         projection_size: For an LSTM, project the hidden state to this size.
         lstm_state_clip_min: With the next one, the range to clip an LSTM's memory to at each step.
         lstm_state_clip_max: The top of that range.
-        lstm_state_clip_nan: Whether clipping also replaces NaN.
+        lstm_state_clip_nan: Have clipping replace NaN with the bottom of the range.
         use_sequence_length: Whether ``sequence_length`` is given.
         out: An array to write the result to, or a list with one for each output.
         name: For a symbol, the name of the new node.

@@ -166,7 +166,7 @@ class Classified(Records):
         label_name: The name of the labels in ``provide_label``.
         preprocess_threads: The threads that decode, at most one for each core.
         verbose: Log the number of images.
-        device_id: Has no effect either.
+        device_id: Has no effect, like ``ctx``.
         shuffle: Take the whole file in another order in each epoch.
         shuffle_chunk_size: Anything above 0 means ``shuffle``.
         seed: The seed of the order, and by default of the random changes.

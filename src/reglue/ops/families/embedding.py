@@ -47,7 +47,8 @@ def embedding(
         input_dim: The number of rows, such as the size of a vocabulary.
         output_dim: The length of a row.
         dtype: The type that inference gives ``weight``, if nothing else decides it.
-        sparse_grad: Give ``weight`` a row_sparse gradient, with only the rows that were used.
+        sparse_grad: Make the gradient of ``weight`` row_sparse, with only the rows that were used. On arrays, also
+            call ``weight.attach_grad(stype="row_sparse")``.
 
     Example:
         >>> table = nd.array([[0, 0], [1, 10], [2, 20]])

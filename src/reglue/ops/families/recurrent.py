@@ -127,7 +127,7 @@ def rnn(
         projection_size: For an LSTM, project the hidden state to this size.
         lstm_state_clip_min: With the next one, the range to clip an LSTM's memory to at each step.
         lstm_state_clip_max: The top of that range.
-        lstm_state_clip_nan: Whether clipping also replaces NaN.
+        lstm_state_clip_nan: Have clipping replace NaN with the bottom of the range.
         use_sequence_length: Whether ``sequence_length`` is given.
 
     Example:
