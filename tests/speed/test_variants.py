@@ -192,3 +192,18 @@ def test_strided_pointwise_convolution_of_few_channels_trains(layout):
         return net[1].weight.grad().asnumpy()
 
     np.testing.assert_allclose(gradients("float32"), gradients("float64"), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("product", ["blas", "onednn", "convolution"])
+def test_pointwise_strided_and_heavy_filters_train_as_products(prefer, hybridized, product):
+    def chain(F, x, first, bias, second, third):
+        y = F.Convolution(x, first, bias, kernel=(1, 1), num_filter=96).relu()
+        y = F.Convolution(y, second, kernel=(3, 3), stride=(2, 2), pad=(1, 1), num_filter=128, no_bias=True).tanh()
+        return F.Convolution(y[:, :, :4, :4], third, kernel=(3, 3), pad=(1, 1), num_filter=128, no_bias=True)
+
+    shapes = (96, 96, 1, 1), (96,), (128, 96, 3, 3), (128, 128, 3, 3)
+    arrays = [normal(8, 96, 16, 16), *(normal(*shape, seed=1) / 20 for shape in shapes)]
+    taken = prefer("unfolded", product)
+    assert_close(outcome(chain, arrays, "float32", hybridized), outcome(chain, arrays, "float64"))
+    assert taken.count("unfolded") == 3

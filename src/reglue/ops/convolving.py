@@ -14,8 +14,9 @@ from torch import Tensor
 from reglue import tune
 from reglue.core import torch_private
 from reglue.core.allocator import keep_freed_memory
+from reglue.core.modes import state
 from reglue.core.storage import derived
-from reglue.ops import multiplying, winograd
+from reglue.ops import multiplying, unfolding, winograd
 from reglue.ops.attributes import Shape
 from reglue.ops.rules import size_of
 from reglue.ops.windows import Window
@@ -23,6 +24,7 @@ from reglue.ops.windows import Window
 LARGE = 2**24  # multiplications; a smaller convolution is not worth a timing
 _LARGEST_TIMED = 2**29  # multiplications
 _LARGEST_EXACT_SIDE = 32  # up to which it matters how evenly tiles cover an image
+_POINTWISE_SIDE, _WIDEST_TIMED = 14, 1024  # pixels and channels, in the timing of a 1 x 1 filter
 _CHANNELS_LAST = torch.channels_last
 
 Convolve = Callable[..., Tensor]
@@ -43,12 +45,17 @@ class Problem(NamedTuple):
     def work(self) -> int:
         return self.data[0] * size_of(self.weight) * size_of(self.window.positions(self.data[2:]))
 
-    def tile_sizes(self) -> list[int]:
-        """Those with which Winograd's method applies, and saves multiplications."""
+    def tile_sizes(self, weights_per_point: int) -> list[int]:
+        """Those with which Winograd's method applies, saves multiplications, and has enough tiles.
+
+        With few tiles, the transformed weights take longer to read than the products take, and they fill the memory.
+        """
         window = self.window
         if (window.kernel, window.stride, window.dilate, self.groups) != ((3, 3), (1, 1), (1, 1), 1):
             return []
-        return winograd.tile_sizes(window.positions(self.data[2:]), min(self.weight[:2]))
+        sides = window.positions(self.data[2:])
+        most = weights_per_point * self.data[0] * size_of(sides)
+        return [n for n in winograd.tile_sizes(sides, min(self.weight[:2])) if n**2 * max(self.weight[:2]) <= most]
 
     def sample(self) -> "Problem":
         """Return the problem that is timed for this one and for those like it."""
@@ -89,17 +96,26 @@ def has_channels_last(images: Tensor) -> bool:
 
 
 def _in_training(problem: Problem) -> Mapping[str, Convolve]:
-    tiled = {
+    others = {
         f"winograd {n}": functools.partial(winograd.convolve, pad=problem.window.pad, size=n)
-        for n in problem.tile_sizes()
+        for n in problem.tile_sizes(weights_per_point=16)
     }
-    return {"direct": problem.direct, **tiled}
+    if unfolding.fits(*problem):
+        others["unfolded"] = functools.partial(unfolding.convolve, window=problem.window)
+    return {"direct": problem.direct, **others}
+
+
+def _pointwise_sample(problem: Problem) -> Problem:
+    """A 1 x 1 filter is a product, whose rate changes little with its sizes. So a few timings serve them all."""
+    filters, channels = (tune.rounded(each, _WIDEST_TIMED) for each in problem.weight[:2])
+    sides = [_POINTWISE_SIDE * stride for stride in problem.window.stride]
+    return problem._replace(data=(4, channels, *sides), weight=(filters, channels, 1, 1)).sample()
 
 
 @functools.lru_cache(maxsize=1024)
 def _for_training(problem: Problem, channels_last: bool, threads: int) -> Convolve:
     """``threads`` is only there to tell the cached answers apart."""
-    sample = problem.sample()
+    sample = problem.sample() if problem.window.kernel != (1, 1) or problem.groups > 1 else _pointwise_sample(problem)
 
     def trials() -> tune.Trials:
         data, weight = (each.requires_grad_() for each in sample.operands(channels_last))
@@ -114,7 +130,7 @@ def _for_training(problem: Problem, channels_last: bool, threads: int) -> Convol
         return {name: functools.partial(step, each) for name, each in _in_training(sample).items()}
 
     variants = _in_training(problem)
-    names = [name for name in variants if name in _in_training(sample)]
+    names = [name for name in variants if name in _in_training(sample)][: None if sample.work >= LARGE else 1]
     return variants[tune.fastest(f"{sample} training{' channels last' * channels_last}", names, trials)]
 
 
@@ -146,9 +162,9 @@ def _packed_if_faster(problem: Problem, weight: Tensor) -> Tensor | None:
 def convolve(problem: Problem, data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A large convolution. The result may have its channels last in memory."""
     if multiplying.is_tunable(data, weight):
-        if weight.requires_grad:
+        if weight.requires_grad and state.node is None:  # what runs node by node, as a trace does, is not worth timing
             return _for_training(problem, has_channels_last(data), torch.get_num_threads())(data, weight, bias)
-        if not (data.requires_grad or (bias is not None and bias.requires_grad)):
+        if not (data.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)):
             packed = derived(weight, (problem.window, problem.groups), lambda: _packed_if_faster(problem, weight))
             if packed is not None:
                 return _with_packed_weight(problem, data, packed, bias)

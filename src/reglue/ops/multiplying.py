@@ -134,10 +134,10 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor | 
     return variant(a, b, bias) if out is None else out.copy_(variant(a, b, bias))
 
 
-def multiply_like(sizes: tuple[int, int, int], a: Tensor, b: Tensor) -> Tensor:
+def multiply_like(sizes: tuple[int, int, int], a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """Off the tape, multiply as for these rows, inner size and columns, so that many products need only one timing."""
     is_small = a.shape[-2] * a.shape[-1] * b.shape[-1] < LARGE // 2
-    return a @ b if is_small else _variant_for(a, b, sizes)(a, b, None)
+    return (_by_blas if is_small else _variant_for(a, b, sizes))(a, b, bias)
 
 
 def _packed_if_faster(rows: int, weight: Tensor) -> Tensor | None:

@@ -12,7 +12,6 @@ from reglue import tune
 from reglue.core import torch_private
 from reglue.ops import winograd
 from reglue.ops.convolving import LARGE, Problem
-from reglue.ops.rules import size_of
 
 Kernel = Callable[..., Tensor]  # of the data, and of what the result is added to
 # Takes a kind and a function of a weight and a bias, and returns what that function gave when it was first called.
@@ -70,9 +69,7 @@ def convolution(
     """Return the fastest kernel. Only with ``may_round`` can it be Winograd's."""
     variants: dict[str, Callable[..., Kernel]] = {"direct": _direct}
     if may_round and dtype is torch.float32 and problem.work >= LARGE:
-        pixels = problem.data[0] * size_of(problem.window.positions(problem.data[2:]))
-        # With few tiles, reading the transformed weights takes longer than the products, and they fill the memory.
-        sizes = [size for size in problem.tile_sizes() if 4 * pixels >= size**2 * max(problem.weight[:2])]
+        sizes = problem.tile_sizes(weights_per_point=4)
         variants |= {f"winograd {size}": functools.partial(_tiled, size) for size in sizes}
     sample = problem.sample()
 

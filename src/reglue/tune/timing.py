@@ -51,7 +51,7 @@ def _in_turns(trials: Trials) -> dict[str, float]:
         if turn > _FEWEST_ROUNDS and time.perf_counter() > deadline:
             break
         for name, trial in trials.items():
-            if turn <= _FEWEST_ROUNDS or best[name] < _HOPELESS * min(best.values()):
+            if turn < _FEWEST_ROUNDS or best[name] < _HOPELESS * min(best.values()):
                 best[name] = min(best[name], _milliseconds(trial))
             if (
                 torch.get_num_threads() > 1
