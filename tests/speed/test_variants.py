@@ -64,10 +64,16 @@ def test_products(prefer, name, variant, hybridized, order):
 
 @needs_onednn
 @pytest.mark.parametrize(
-    ("layer", "shape"), [(lambda: nn.Dense(300), (64, 300)), (lambda: nn.Conv2D(128, 3, padding=1), (2, 128, 9, 9))]
+    ("variant", "layer", "shape"),
+    [
+        ("packed", lambda: nn.Dense(300), (64, 300)),
+        ("packed convolution", lambda: nn.Dense(300), (64, 300)),
+        ("packed convolution", lambda: nn.Dense(2100), (1, 2100)),
+        ("packed", lambda: nn.Conv2D(128, 3, padding=1), (2, 128, 9, 9)),
+    ],
 )
-def test_an_eager_layer_packs_its_weight_and_sees_every_write(prefer, layer, shape):
-    taken, net, x = prefer("packed"), layer(), normal(*shape)
+def test_an_eager_layer_packs_its_weight_and_sees_every_write(prefer, variant, layer, shape):
+    taken, net, x = prefer(variant), layer(), normal(*shape)
     net.initialize()
     want = net(x).asnumpy()
     writes = [
@@ -81,7 +87,7 @@ def test_an_eager_layer_packs_its_weight_and_sees_every_write(prefer, layer, sha
         write()
         want = want * 2
     assert_close([net(x).asnumpy()], [want])
-    assert taken.count("packed") == 2
+    assert taken.count(variant) == 2
 
 
 @pytest.mark.parametrize("variant", ["direct", "winograd 2", "winograd 4"])
@@ -198,12 +204,23 @@ def test_strided_pointwise_convolution_of_few_channels_trains(layout):
 @pytest.mark.parametrize("product", ["blas", "onednn", "convolution"])
 def test_pointwise_strided_and_heavy_filters_train_as_products(prefer, hybridized, product):
     def chain(F, x, first, bias, second, third):
-        y = F.Convolution(x, first, bias, kernel=(1, 1), num_filter=96).relu()
+        y = F.Convolution(x, first, bias, kernel=(1, 1), num_filter=192).relu()
         y = F.Convolution(y, second, kernel=(3, 3), stride=(2, 2), pad=(1, 1), num_filter=128, no_bias=True).tanh()
         return F.Convolution(y[:, :, :4, :4], third, kernel=(3, 3), pad=(1, 1), num_filter=128, no_bias=True)
 
-    shapes = (96, 96, 1, 1), (96,), (128, 96, 3, 3), (128, 128, 3, 3)
+    shapes = (192, 96, 1, 1), (192,), (128, 192, 3, 3), (128, 128, 3, 3)
     arrays = [normal(8, 96, 16, 16), *(normal(*shape, seed=1) / 20 for shape in shapes)]
     taken = prefer("unfolded", product)
     assert_close(outcome(chain, arrays, "float32", hybridized), outcome(chain, arrays, "float64"))
     assert taken.count("unfolded") == 3
+
+
+@needs_onednn
+@pytest.mark.parametrize("variant", ["packed", "packed convolution"])
+def test_a_packed_weight_serves_other_batch_sizes(prefer, variant):
+    taken, net = prefer(variant), nn.Dense(301, in_units=299)
+    net.initialize()
+    for rows in (64, 64, 64, 64, 64, 47, 500):
+        x = normal(rows, 299)
+        assert_close([net(x).asnumpy()], [x.asnumpy() @ net.weight.data().asnumpy().T])
+    assert variant in taken

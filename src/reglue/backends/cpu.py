@@ -2,13 +2,13 @@
 
 import ctypes
 import functools
-import math
 import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -69,10 +69,11 @@ class Lowered(NamedTuple):
 
 
 def on_finite_inputs(function: Function, graph: Graph, constants: Mapping[Node, Tensor]) -> Function:
-    """Leave a call with NaN or an infinity in it to torch. One sum of the inputs costs less than care in each layer."""
+    """Leave a call with NaN or an infinity in it to torch. One look at them costs less than care in each layer."""
 
     def run(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        if all(math.isfinite(each.sum()) for each in tensors if each.is_floating_point()):
+        # Not with torch, whose threads would go on spinning on the cores that the runtime needs.
+        if all(np.isfinite(each.numpy()).all() for each in tensors if each.is_floating_point()):
             return function(tensors)
         given = iter(tensors)
         values = [constants[node] if node in constants else next(given) for node in graph.variables]

@@ -19,6 +19,7 @@ _STACK = 4  # matrices, in the timing of a batched product
 _ONE_BY_ONE = [1, 1], [0, 0], [1, 1], False, [0, 0], 1
 
 Variant = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+PackedLayer = Callable[[Tensor, Tensor | None], Tensor]  # of the data and the bias
 
 
 def is_large(spec: Spec, work: int) -> bool:
@@ -140,24 +141,37 @@ def multiply_like(sizes: tuple[int, int, int], a: Tensor, b: Tensor, bias: Tenso
     return (_by_blas if is_small else _variant_for(a, b, sizes))(a, b, bias)
 
 
-def _packed_if_faster(rows: int, weight: Tensor) -> Tensor | None:
+def _as_dense_layer(rows: int, weight: Tensor) -> PackedLayer:
+    kernel: Any = torch_private.onednn_linear()
+    pack: Any = torch_private.onednn_pack_linear()
+    packed = pack(weight, rows)
+    return lambda data, bias: kernel(data, packed, bias, *torch_private.NO_ACTIVATION)
+
+
+def _as_convolution(rows: int, weight: Tensor) -> PackedLayer:
+    kernels: Any = torch_private.onednn_convolution()
+    settings = [0, 0], [1, 1], [1, 1], 1
+    packed = kernels.pack(weight[:, :, None, None], *settings, [1, weight.shape[1], rows, 1])
+    return lambda data, bias: _rows(kernels.run(_pixels(data), packed, bias, *settings, *torch_private.NO_ACTIVATION))
+
+
+def _packed_if_faster(rows: int, weight: Tensor) -> PackedLayer | None:
     """Packing doubles a weight's memory, so it has to earn that."""
-    kernel, pack = torch_private.onednn_linear(), torch_private.onednn_pack_linear()
-    if kernel is None or pack is None:
-        return None
+    ways: dict[str, Callable[[int, Tensor], PackedLayer]] = {}
+    if torch_private.onednn_linear() and torch_private.onednn_pack_linear():
+        ways["packed"] = _as_dense_layer
+    if torch_private.onednn_convolution():
+        ways["packed convolution"] = _as_convolution
     count = tune.rounded(rows, 256)
     units, features = _sample(weight.shape, 2**21)  # too large for a core's own cache, if the weight is
 
     def trials() -> tune.Trials:
         data, ones = weight.new_ones(count, _off_grid(features)), weight.new_ones(_off_grid(units), _off_grid(features))
-        packed = pack(ones, count)
-        return {
-            "plain": lambda: multiply(data, ones.t()),
-            "packed": lambda: kernel(data, packed, None, *torch_private.NO_ACTIVATION),
-        }
+        packed = {name: functools.partial(make(count, ones), data, None) for name, make in ways.items()}
+        return {"plain": lambda: multiply(data, ones.t()), **packed}
 
-    winner = tune.fastest(f"dense layer {count}x{features}x{units}", ["plain", "packed"], trials)
-    return pack(weight.contiguous(), rows) if winner == "packed" else None
+    winner = tune.fastest(f"dense layer {count}x{features}x{units}", ["plain", *ways], trials)
+    return ways[winner](rows, weight.contiguous()) if winner in ways else None
 
 
 def linear(data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -166,6 +180,5 @@ def linear(data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not is_recorded and is_tunable(data, weight):
         packed = derived(weight, "packed", lambda: _packed_if_faster(len(data), weight))
         if packed is not None:
-            kernel: Any = torch_private.onednn_linear()
-            return kernel(data, packed, None if bias is None else bias.contiguous(), *torch_private.NO_ACTIVATION)  # type: ignore[no-any-return]
+            return packed(data, None if bias is None else bias.contiguous())  # type: ignore[no-any-return]
     return multiply(data, weight.t(), bias)

@@ -69,7 +69,7 @@ def convolution(
     """Return the fastest kernel. Only with ``may_round`` can it be Winograd's."""
     variants: dict[str, Callable[..., Kernel]] = {"direct": _direct}
     if may_round and dtype is torch.float32 and problem.work >= LARGE:
-        sizes = problem.tile_sizes(weights_per_point=4)
+        sizes = problem.tile_sizes(weights_per_point=6)
         variants |= {f"winograd {size}": functools.partial(_tiled, size) for size in sizes}
     sample = problem.sample()
 

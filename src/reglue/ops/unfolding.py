@@ -45,7 +45,11 @@ class _Unfolding:
         self.pixel_order = (2, 3, 0, 1) if self.keeps_weight else (0, 2, 3, 1)
         self.weight_order = (0, 1, 2, 3) if self.keeps_weight else (0, 2, 3, 1)
         self._window_order = (1, 4, 5, 2, 3, 0) if self.keeps_weight else (0, 2, 3, 4, 5, 1)
-        self._inside = ..., *(slice(pad, pad + side) for side, pad in zip(self.shape[2:], window.pad))
+        self._inside = (
+            slice(None),
+            slice(None),
+            *(slice(pad, pad + side) for side, pad in zip(self.shape[2:], window.pad)),
+        )
 
     def _canvas(self, like: Tensor) -> Tensor:
         shape = (*self.shape[:2], *(side + 2 * pad for side, pad in zip(self.shape[2:], self.window.pad)))

@@ -14,16 +14,18 @@ from reglue.tune.store import Decision
 
 Trials = Mapping[str, Callable[[], Any]]
 
-_MARGIN = 0.9  # a variant has to take at most this share of the default's time
+_MARGIN = 0.93  # a variant has to take at most this share of the default's time
+_BEYOND_DOUBT = 0.75  # a share at which it is not timed again
 _HOPELESS = 1.5  # times the best, after which a variant is timed no more
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 2, 10, 0.02
 _LEAST_SHARE, _SLACK = 0.85, 0.003  # of the time, and seconds: how much of it this thread runs on a quiet machine
 # A model's first step brings its choices in a burst. Those that come after the budget of a burst get the default.
 _SECONDS_PER_BURST, _SECONDS_BETWEEN_BURSTS = 2.5, 1.0
+_MOST_DISTURBANCES = 4  # in a burst, after which the machine counts as busy
 
 chosen: dict[str, Decision] = {}  # what this process has used, for debug.explain
 _lock = new_lock()
-_spent, _latest, _depth, _was_busy = 0.0, -math.inf, 0, False
+_spent, _latest, _depth, _disturbances = 0.0, -math.inf, 0, 0
 
 
 def rounded(size: int, most: float = math.inf) -> int:
@@ -58,32 +60,42 @@ def _in_turns(trials: Trials) -> dict[str, float]:
                 and time.thread_time() - used < _LEAST_SHARE * (time.perf_counter() - start) - _SLACK
             ):
                 raise _Busy
-        deadline = min(
-            deadline, time.perf_counter() + _SECONDS_EACH
-        )  # from the end of the round that built the kernels
+        # It counts from the end of the first round, which builds the kernels.
+        deadline = min(deadline, time.perf_counter() + _SECONDS_EACH)
     return best
 
 
+def _confirmed(trials: Trials) -> dict[str, float]:
+    """The first is the default. One that beats it narrowly has to do so twice, since the choice is kept."""
+    times = _in_turns(trials)
+    if times:
+        default, winner = next(iter(times)), min(times, key=times.__getitem__)
+        if _BEYOND_DOUBT < times[winner] / times[default] < _MARGIN:
+            again = _in_turns({name: trials[name] for name in (default, winner)})
+            times |= {name: min(times[name], each) for name, each in again.items()}
+    return times
+
+
 def _timed(trials: Callable[[], Trials]) -> dict[str, float]:
-    global _was_busy
-    if not _was_busy:
+    global _disturbances
+    while _disturbances < _MOST_DISTURBANCES:
         try:
-            return _in_turns(trials())
+            return _confirmed(trials())
         except _Busy:
-            _was_busy = True
+            _disturbances += 1
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return _in_turns(trials())
+        return _confirmed(trials())
     finally:
         torch.set_num_threads(threads)
 
 
 def _decide(default: str, trials: Callable[[], Trials], always: bool) -> Decision:
-    global _spent, _latest, _depth, _was_busy
+    global _spent, _latest, _depth, _disturbances
     start = time.perf_counter()
     if start - _latest > _SECONDS_BETWEEN_BURSTS and not _depth:
-        _spent, _was_busy = 0.0, False
+        _spent, _disturbances = 0.0, 0
     before = _spent
     _depth += 1
     try:  # a choice that a trial itself needs is part of that trial
