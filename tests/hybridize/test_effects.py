@@ -300,3 +300,53 @@ def test_a_branch_takes_an_array_as_a_write_has_left_it():
     net.hybridize(strict=True)
     for _ in range(3):
         assert values(net(nd.ones(3))) == pytest.approx([2] * 3)
+
+
+# Objects that a block makes and keeps
+
+
+class Normal:
+    def __init__(self, mean, inner=None):
+        self.mean, self.inner, self.size = mean, inner, 3
+
+
+def test_object_with_arrays_that_a_block_keeps_is_made_anew_by_each_replay():
+    class Keeps(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            self.normal = Normal(x * 2, [Normal(x + 1)])
+            return self.normal.mean + 1
+
+    block, kept = with_ones(Keeps()), []
+    for number in range(12):
+        assert values(block(nd.array([number]))) == [2 * number + 1]
+        kept.append(block.normal)
+    assert [(*values(each.mean), *values(each.inner[0].mean), each.size) for each in kept] == [
+        (2 * number, number + 1, 3) for number in range(12)
+    ]
+    assert traces(block) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_array_that_is_carried_in_an_object_is_that_of_the_last_call():
+    class Sums(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            self.normal = Normal(self.normal.mean + x)
+            return self.normal.mean
+
+    block = with_ones(Sums())
+    block.normal = Normal(nd.zeros(1))
+    assert [values(block(nd.ones(1)))[0] for _ in range(8)] == list(range(1, 9))
+
+
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_object_that_refers_to_itself_keeps_doing_so():
+    class Keeps(gluon.HybridBlock):
+        def hybrid_forward(self, F, x):
+            self.normal = Normal(x * 2)
+            self.normal.inner = self.normal
+            return x + 1
+
+    block = with_ones(Keeps())
+    for number in range(8):
+        block(nd.array([number]))
+        assert block.normal.inner is block.normal and values(block.normal.mean) == [2 * number]

@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from reglue.array.array import Array
+from reglue.trace import tree
+from reglue.trace.names import is_users
 from reglue.trace.tree import IMMUTABLE
-from reglue.trace.values import MISSING, Symbolic
+from reglue.trace.values import MISSING, Symbolic, Watched
 
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+_MOST_RECORDS = 64
 Probe = Callable[[], Any]  # made of built-in functions where possible, since it runs on every call
 
 
@@ -116,6 +119,37 @@ def array_in(item: Any) -> Array | None:
     return item if isinstance(item, Array) else None
 
 
+def is_record(item: Any) -> bool:
+    """Whether it is of a user's class and consists of its ``__dict__``, so that a replay can make another."""
+    cls: Any = type(item)
+    if cls.__new__ is not object.__new__ or isinstance(item, Watched) or not is_users(cls.__module__):
+        return False
+    if hasattr(cls, "__del__") or any(vars(each).get("__slots__") for each in cls.__mro__):
+        return False
+    # A block's F is another module when it is traced.
+    return hasattr(item, "__dict__") and not any(isinstance(each, types.ModuleType) for each in vars(item).values())
+
+
+class Records:
+    """Lets ``tree.flatten`` open a limited number of records, which also ends a cycle. Those in ``known`` stay shut."""
+
+    def __init__(self, known: Container[Any] = ()) -> None:
+        self._known = known
+        self.fields: list[dict[str, Any]] = []
+
+    def __call__(self, item: Any) -> bool:
+        if len(self.fields) == _MOST_RECORDS or not is_record(item) or item in self._known:
+            return False
+        self.fields.append(vars(item))
+        return True
+
+
+def arrays_in(value: Any) -> list[Array]:
+    found: list[Any] = []
+    tree.flatten(value, Array | Symbolic, found, [], Records())
+    return [array for array in map(array_in, found) if array is not None]
+
+
 def is_equivalent(old: Any, new: Any, used: Container[int] | None = None) -> bool:
     """Whether code that read ``old`` would do the same with ``new``.
 
@@ -137,6 +171,13 @@ def is_equivalent(old: Any, new: Any, used: Container[int] | None = None) -> boo
         return len(old) == len(new) and _all_equivalent(old, new, used)
     if isinstance(old, dict):
         return list(old) == list(new) and _all_equivalent(old.values(), new.values(), used)
+    if used is not None and is_record(old) and arrays_in(old):  # without arrays, it may be told apart by identity
+        opaque: list[Any] = []
+        leaves: tuple[list[Any], list[Any]] = [], []
+        shapes = [
+            tree.flatten(each, Array | Symbolic, found, opaque, Records()) for each, found in zip((old, new), leaves)
+        ]
+        return not opaque and shapes[0] == shapes[1] and _all_equivalent(*leaves, used)
     if isinstance(old, np.ndarray):
         return (old.shape, old.dtype, old.tobytes()) == (new.shape, new.dtype, new.tobytes())
     return False

@@ -182,7 +182,7 @@ class Reach:
         else:
             self._watch(places.entries(table, names))
             self._watch(places.attributes(owner, slots))
-        if is_first and hasattr(owner, "__dict__") and _is_record(owner):  # a new field may hide one of its class
+        if is_first and hasattr(owner, "__dict__") and _has_own_fields(owner):  # a new field may hide one of its class
             self.places.append(places.length(vars(owner), type(owner).__name__))
 
     def _is_used(self, owner: Any, name: str) -> bool:
@@ -197,7 +197,7 @@ class Reach:
             if issubclass(owner, Watched) and not name.startswith("_abc"):
                 return self.reader()(owner, name)
             return name in self.fields or (self.computes_names and not name.startswith("_abc"))
-        return name in self.fields or (self.computes_names and _is_record(owner))
+        return name in self.fields or (self.computes_names and _has_own_fields(owner))
 
     def reader(self) -> Callable[[type, str], bool]:
         """Return a test of whether the code may read an attribute of a block of some class. It holds no block."""
@@ -217,7 +217,7 @@ def _is_part(block: Any, name: str) -> bool:
     return name in block._children or name in block._reg_params
 
 
-def _is_record(item: Any) -> bool:
+def _has_own_fields(item: Any) -> bool:
     """Whether it is an object whose fields are the user's own."""
     plain = isinstance(item, types.SimpleNamespace | argparse.Namespace)
     return plain or (not isinstance(item, type) and is_users(type(item).__module__))

@@ -14,7 +14,7 @@ from reglue.core.storage import storage_of
 from reglue.trace import tree
 from reglue.trace.arguments import OPERANDS, Arguments, input_names, ungrouped
 from reglue.trace.effects import Store
-from reglue.trace.places import array_in, is_equivalent
+from reglue.trace.places import Records, array_in, arrays_in, is_equivalent
 from reglue.trace.recording import Compile, Recording
 from reglue.trace.snapshot import Assignment, Snapshot, StateGuard
 from reglue.trace.tracer import Trace
@@ -179,7 +179,7 @@ class TracedRun:
         found = {(id(each.block), each.name): each for each in self.snapshot.assignments()}
         for key, (block, _) in self._assigned.items():
             value = vars(block).get(key[1], MISSING)
-            if key not in found and _arrays_in(value):  # it got the array that it had, but may have another next time
+            if key not in found and arrays_in(value):  # it got the array that it had, but may have another next time
                 found[key] = Assignment(block, key[1], value, value)
         return list(found.values())
 
@@ -194,8 +194,10 @@ class TracedRun:
         block, name, old, new = assignment
         found: list[Any] = []
         opaque: list[Any] = []
-        structure = tree.flatten(ungrouped(new), OPERANDS, found, opaque)
-        is_shared = any(each in self.snapshot.reach for each in tree.containers(new))  # a replay would make a copy
+        records = Records(known=self.snapshot.reach)
+        structure = tree.flatten(ungrouped(new), OPERANDS, found, opaque, records)
+        # A replay would make a copy of a list or a dict that was there before.
+        is_shared = any(each in self.snapshot.reach for each in tree.containers([new, *records.fields]))
         if opaque or is_shared or any(array_in(each) is None for each in found):
             if not is_equivalent(old, new):
                 self.unkept = self.unkept or self._assignment_remark(assignment)
@@ -209,7 +211,7 @@ class TracedRun:
         for assignment in assignments:
             block, name, old, new = assignment
             cause = self._assignment_remark(assignment)
-            if not is_equivalent(old, new) and any(id(array) in captured for array in _arrays_in(old)):
+            if not is_equivalent(old, new) and any(id(array) in captured for array in arrays_in(old)):
                 what = f"carries an array from one call to the next in {block.name}.{name}"
                 self.unkept, self.is_history = cause._replace(what=what), True
                 if not self._dry:
@@ -225,9 +227,3 @@ class TracedRun:
         for node in trace.written.keys() & trace.captured.keys() - trace.made_inside:
             if storage_of(trace.captured[node]._data) not in outside:
                 trace.abandon("writes to an array that is not a parameter, an argument or an attribute")
-
-
-def _arrays_in(value: Any) -> list[Array]:
-    found: list[Any] = []
-    tree.flatten(ungrouped(value), OPERANDS, found, [])
-    return [array for each in found if (array := array_in(each)) is not None]

@@ -12,6 +12,7 @@ import numpy as np
 from reglue.core.devices import Context
 
 LEAF = None
+Opens = Callable[[Any], bool]
 IMMUTABLE = (
     type(None),
     numbers.Number,
@@ -41,16 +42,22 @@ class Branch(NamedTuple):
     children: tuple[Any, ...]
 
 
-def flatten(tree: Any, leaf_types: Any, leaves: list[Any], opaque: list[Any]) -> Any:
-    """Return the structure of ``tree``. Its arrays go to ``leaves``, and whatever might change unseen to ``opaque``."""
+def flatten(tree: Any, leaf_types: Any, leaves: list[Any], opaque: list[Any], opens: Opens | None = None) -> Any:
+    """Return the structure of ``tree``. Its arrays go to ``leaves``, and whatever might change unseen to ``opaque``.
+
+    An object for which ``opens`` is true is taken apart into its fields.
+    """
     if isinstance(tree, leaf_types):
         leaves.append(tree)
         return LEAF
     kind = type(tree)
     if kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(tree, "_make")):
-        return Branch(kind, None, tuple([flatten(each, leaf_types, leaves, opaque) for each in tree]))
+        return Branch(kind, None, tuple([flatten(each, leaf_types, leaves, opaque, opens) for each in tree]))
     if kind.__name__ in ("dict", "OrderedDict") and isinstance(tree, dict):
-        return Branch(kind, tuple(tree), tuple([flatten(each, leaf_types, leaves, opaque) for each in tree.values()]))
+        children = [flatten(each, leaf_types, leaves, opaque, opens) for each in tree.values()]
+        return Branch(kind, tuple(tree), tuple(children))
+    if opens is not None and opens(tree):
+        return flatten(vars(tree), leaf_types, leaves, opaque, opens)._replace(kind=kind)
     if kind is slice:
         return Branch(
             kind, None, tuple(flatten(e, leaf_types, leaves, opaque) for e in (tree.start, tree.stop, tree.step))
@@ -67,9 +74,13 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return structure.value
     kind, keys, children = structure
     items = [unflatten(child, leaves) for child in children]
-    if keys is not None:
+    if keys is None:
+        return kind(items) if kind is list or kind is tuple else kind(*items)
+    if issubclass(kind, dict):
         return kind(zip(keys, items))
-    return kind(items) if kind is list or kind is tuple else kind(*items)
+    record = object.__new__(kind)
+    vars(record).update(zip(keys, items))
+    return record
 
 
 def paths(structure: Any, name: str) -> Iterator[str]:
