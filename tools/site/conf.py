@@ -1,6 +1,7 @@
 """Sphinx's settings for the site that build.py assembles."""
 
 import builtins
+import re
 
 from sphinx.addnodes import pending_xref
 
@@ -35,5 +36,15 @@ def unlink_builtins(app, document):
             link.replace_self(link.children)
 
 
+CODE = r"``[\s\S]*?``|>>>(?:.+\n?)+|::\n\n(?: +.+\n?)+"
+MARKUP = r"(?<=\S )\*(?=\w)|(?<=\()\*(?=\w)|(?<=[^\W_])_\b"
+
+
+def escape_markup(app, what, name, thing, options, lines):
+    """Docstrings are written for help(), where `(batch, *sizes)` is a shape and `dense0_` is a prefix."""
+    lines[:] = re.sub(f"({CODE})|{MARKUP}", lambda found: found[1] or f"\\{found[0]}", "\n".join(lines)).split("\n")
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_markup, priority=400)  # before Napoleon adds real markup
     app.connect("doctree-read", unlink_builtins)

@@ -165,7 +165,7 @@ def CreateMultiRandCropAugmenter(
     max_attempts: Any = 50,
     skip_prob: float = 0,
 ) -> DetRandomSelectAug:
-    """Return a choice among ``DetRandomCropAug``s. A setting that is a list has one value for each."""
+    """Return a choice among several ``DetRandomCropAug``. A setting that is a list has one value for each."""
     given = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
     columns = [each if isinstance(each, list) else [each] for each in given]
     count = max(map(len, columns))
