@@ -32,9 +32,8 @@ def run_alone(function, seconds=60, threads=1, **arguments):
     """Call a function of a test module in a new process; return its exit status and what it printed."""
     context = multiprocessing.get_context("forkserver")  # which imports the package once for all of them
     context.set_forkserver_preload(["mxnet", "pytest"])
-    child = context.Process(
-        target=_in_child, args=(function.__module__, function.__name__, arguments, seconds, threads)
-    )
+    module = ".".join(Path(function.__code__.co_filename).relative_to(Path(__file__).parent).with_suffix("").parts)
+    child = context.Process(target=_in_child, args=(module, function.__name__, arguments, seconds, threads))
     child.start()
     child.join(seconds + 120)
     status = -signal.SIGALRM if child.exitcode is None else child.exitcode

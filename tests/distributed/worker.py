@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
@@ -128,14 +129,21 @@ def interrupted_example(folder):
     train_example(folder, 3, pause)
 
 
+def join_with_scheduler():
+    """These jobs are so short that they could end before a scheduler on a busy machine has started."""
+    store = mx.kv.create("dist_sync")
+    torch.distributed.TCPStore("127.0.0.1", int(os.environ["DMLC_PS_ROOT_PORT"])).wait(["scheduler"])
+    return store
+
+
 def one_works_longer(folder):
-    if mx.kv.create("dist_sync").rank == 1:
+    if join_with_scheduler().rank == 1:
         time.sleep(3)
         (folder / "done").touch()
 
 
 def vanish(folder):
-    store = mx.kv.create("dist_sync")
+    store = join_with_scheduler()
     time.sleep(1)
     if store.rank == 1:
         os.kill(os.getpid(), signal.SIGKILL)

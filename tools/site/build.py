@@ -4,6 +4,7 @@ The pages keep their places in the repository, so that one link works both there
 from the imported package, since many of its functions are made at run time.
 """
 
+import functools
 import importlib
 import inspect
 import re
@@ -15,6 +16,7 @@ from sphinx.cmd.build import main as sphinx
 
 ROOT = Path(__file__).parents[2]
 SOURCE, SITE = ROOT / "build/site-source", ROOT / "build/site"
+PROPERTIES = property, functools.cached_property
 # A name that several modules offer is described under the first.
 SECTIONS = {
     "Arrays and symbols": """ndarray ndarray.random ndarray.linalg ndarray.sparse ndarray.image ndarray.contrib symbol
@@ -56,12 +58,14 @@ def describe_class(name, cls, listed):
         if not member.startswith("_") and (inspect.isroutine(thing) or isinstance(thing, property))
         if thing.__doc__ or not any(hasattr(each, member) for each in bases)  # an override that has nothing to add
     }
-    lines = [f".. autoclass:: {name}"]
-    if members:
-        lines += [f"   :members: {', '.join(sorted(members))}", "   :inherited-members:", "   :undoc-members:"]
+    parts = [f".. autoclass:: {name}"]
     if bases:
-        lines += ["", f"   A subclass of :class:`~{listed[bases[0]]}`."]
-    return "\n".join(lines)
+        parts.append(f"A subclass of :class:`~{listed[bases[0]]}`.")
+    for member in sorted(members, key=str.lower):
+        thing = inspect.getattr_static(cls, member)
+        kind = "property" if isinstance(thing, PROPERTIES) else "method" if inspect.isroutine(thing) else "attribute"
+        parts.append(f".. auto{kind}:: {member}")
+    return "\n\n   ".join(parts)
 
 
 def reference_page(module, things, listed):

@@ -13,10 +13,9 @@ release = reglue.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
 default_role = "code"
-smartquotes = False  # they would turn --flag into a dash
+smartquotes_action = "D"  # dashes only: a quoted value in a docstring is code
 toc_object_entries_show_parents = "hide"
 
-autodoc_member_order = "groupwise"
 python_maximum_signature_line_length = 100
 napoleon_numpy_docstring = False
 napoleon_use_ivar = True
