@@ -67,3 +67,24 @@ def test_our_recurrent_layers_agree_with_those_of_torch(mode, order):
 
     for got, want in zip(run("float32"), run("float64")):
         np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
+
+
+@pytest.mark.parametrize("function", [nd.maximum, nd.minimum])
+def test_a_large_extremum_has_the_gradients_of_a_small_one(function):
+    def gradients(times):
+        pair = [0, 1, 2, np.nan, 1, np.inf], [0, 2, 1, 1, np.nan, np.inf]
+        a, b = (nd.tile(nd.array(each), times) for each in pair)
+        a.attach_grad(), b.attach_grad()
+        with autograd.record():
+            result = function(a, b)
+        result.backward(nd.tile(nd.array([1, np.inf, 3, 4, 5, 6]), times))
+        return [each.asnumpy()[:6] for each in (result, a.grad, b.grad)]
+
+    np.testing.assert_array_equal(gradients(2**12), gradients(1))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_rounding_is_exact_beside_a_half_and_for_large_odd_numbers(dtype):
+    below, odd = np.nextafter(np.array(0.5, dtype), np.array(0, dtype)), 2 ** np.finfo(dtype).nmant + 1
+    got = nd.round(nd.array([below, -below, 0.5, -2.5, odd, -odd], dtype=dtype)).asnumpy()
+    np.testing.assert_array_equal(got, [0, 0, 1, -3, odd, -odd])

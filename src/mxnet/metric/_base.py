@@ -10,6 +10,8 @@ import numpy
 from mxnet import registry
 from mxnet.base import _as_list
 from mxnet.ndarray.ndarray import NDArray
+from reglue.array.array import Array
+from reglue.core import dtypes
 from reglue.core.errors import MXNetValueError
 
 Names = Sequence[str] | None
@@ -33,7 +35,11 @@ def _listed(arrays: Any) -> Any:
 
 
 def values_of(array: Any) -> Values:
-    values = array.asnumpy() if hasattr(array, "asnumpy") else numpy.asarray(array)
+    """The values may share the memory of ``array``, which saves copying a large prediction."""
+    if isinstance(array, Array) and not array._is_sparse:
+        values = dtypes.to_numpy(array._read())
+    else:
+        values = array.asnumpy() if hasattr(array, "asnumpy") else numpy.asarray(array)
     return values.astype(numpy.float32) if values.dtype == numpy.float16 else values
 
 
@@ -272,7 +278,7 @@ class CustomMetric(EvalMetric):
             count = min(len(_listed(labels)), len(_listed(preds)))
             labels, preds = _listed(labels)[:count], _listed(preds)[:count]
         for label, pred in pairs(labels, preds):
-            result = self._feval(label, pred)
+            result = self._feval(label.copy(), pred.copy())  # it may write to them, or keep them
             self._add_to_sums(*(result if isinstance(result, tuple) else (result, 1)))
 
     def get_config(self) -> dict[str, Any]:

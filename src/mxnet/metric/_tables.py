@@ -62,6 +62,8 @@ class _Tabulated(EvalMetric):
     def _joined(self, table: Any, other: Any) -> Any:
         if table is None:
             return other
+        if len(table) == len(other):
+            return table + other
         size = max(len(table), len(other))
         return np.pad(table, (0, size - len(table))) + np.pad(other, (0, size - len(other)))
 

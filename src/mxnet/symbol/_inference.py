@@ -1,5 +1,6 @@
 """``infer_shape`` and ``infer_type``, in the terms of the public API."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -32,13 +33,14 @@ def _report(
     partial: bool,
 ) -> Any:
     arguments, auxiliary = graph.split_variables()
-    groups = [[Entry(v) for v in arguments], graph.heads, [Entry(v) for v in auxiliary]]
-    unknown = [entry.name for group in groups for entry in group if not complete(found(entry))]
-    if unknown and not partial:
+    groups = [[v.outputs[0] for v in arguments], graph.heads, [v.outputs[0] for v in auxiliary]]
+    values = [list(map(found, group)) for group in groups]
+    if not partial and not all(map(complete, set().union(*values))):
+        unknown = [entry.name for group in groups for entry in group if not complete(found(entry))]
         listed = ", ".join(unknown[:10]) + (", ..." if len(unknown) > 10 else "")
         warnings.warn(f"Too little is known to infer {listed}. Give more inputs.", stacklevel=5)
         return None, None, None
-    return tuple([show(found(entry)) for entry in group] for group in groups)
+    return tuple(list(map(show, group)) for group in values)
 
 
 def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool) -> Any:
@@ -51,6 +53,7 @@ def infer_shapes(graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any], p
         given = {node: Spec(state.trace.read_shape(value)) for node, value in state.trace.values_among(graph.variables)}
     specs = infer(graph, given, dtypes=False)
 
+    @functools.cache
     def show(shape: Any) -> Any:
         return shape if state.np_shape else tuple(max(size, 0) for size in shape or ())
 

@@ -11,6 +11,7 @@ from reglue.core.modes import state
 from reglue.core.report import OperandInfo, operator_error
 from reglue.graph.graph import Graph
 from reglue.graph.node import Entry, Node, Operation, declared_spec
+from reglue.ops.call import Call
 from reglue.ops.rules import Shapes, Slots, Spec, is_known
 
 UNKNOWN = Spec()
@@ -40,26 +41,60 @@ class Inference:
                 self._users.setdefault(entry, []).append(node)
             self._wake(node)
 
-    def run_forwards(self, graph: Graph, given: Mapping[Node, Spec]) -> bool:
-        """Take the quick way, if every variable is known and each output follows from the inputs. It mostly does."""
+    def run_forwards(self, graph: Graph, given: Mapping[Node, Spec], assumes_float32: bool = False) -> bool:
+        """Take the quick way, if each node's outputs and new variables follow from what comes before. They mostly do.
+
+        With ``assumes_float32`` it succeeds only if every variable can be float32.
+        """
         specs: dict[Any, Spec] = {}
-        for node in graph.nodes:
-            call, inputs = node.call, tuple([specs[entry] for entry in node.inputs])
-            if call is not None and call.op.dynamic:
+        solved: dict[Any, Any] = {}
+        for node in graph.variables:
+            spec = _starting_spec(node, given)
+            specs[node, 0] = Spec(spec.shape, spec.dtype or torch.float32) if assumes_float32 else spec
+        for node in graph.operators:
+            key = node.call, tuple([specs[entry] for entry in node.inputs])
+            found = solved.get(key) or solved.setdefault(key, self._solve(*key))
+            if found is None:
                 return False
-            try:
-                found = [given.get(node, UNKNOWN)] if call is None else call.output_specs(inputs)
-            except Exception:  # the slow way explains it
-                return False
-            for index, spec in enumerate(found):
-                shape = spec.shape
-                if shape is None or spec.dtype is None or -1 in shape:
+            if (inputs := found[0]) is not None:
+                if len(set(node.inputs)) < len(inputs):
                     return False
-                if call is not None and call.op.sized_by_use and not (shape and all(shape)):
-                    return False
+                specs.update(zip(node.inputs, inputs))
+            for index, spec in enumerate(found[1]):
                 specs[node, index] = spec
+        if assumes_float32 and any(spec.dtype is not torch.float32 for spec in specs.values()):
+            return False
         self._specs = specs
         return True
+
+    def _is_complete(self, spec: Spec) -> bool:
+        return (not self._shapes or is_known(spec.shape)) and (not self._dtypes or spec.dtype is not None)
+
+    def _solve(self, call: Call, inputs: Sequence[Spec]) -> tuple[Sequence[Spec] | None, Sequence[Spec]] | None:
+        """Return the inputs, if the rules add to them, and the outputs. None leaves the node to the slow way."""
+        if call.op.dynamic:
+            return None
+        learned: list[Spec] | None = None
+        outputs: Sequence[Spec]
+        try:
+            if all(spec.is_known for spec in inputs) and self._shapes and self._dtypes:
+                outputs = call.output_specs(tuple(inputs))
+            else:
+                shapes, types = [spec.shape for spec in inputs], [spec.dtype for spec in inputs]
+                output_shapes: list[Any] = [None] * call.output_count
+                output_types: list[Any] = [None] * call.output_count
+                if self._shapes:
+                    call.infer_shapes(shapes, output_shapes, self._zero_is_unknown)
+                if self._dtypes:
+                    call.infer_dtypes(types, output_types)
+                learned, outputs = list(map(Spec, shapes, types)), list(map(Spec, output_shapes, output_types))
+                if not all(map(self._is_complete, learned)):
+                    return None
+                outputs = self._from_complete_inputs(call, tuple(learned)) or outputs
+        except Exception:  # the slow way explains it
+            return None
+        is_open = call.op.sized_by_use and not all(spec.shape and all(spec.shape) for spec in outputs)
+        return None if is_open or not all(map(self._is_complete, outputs)) else (learned, outputs)
 
     def learn(self, entry: Entry, spec: Spec, source: Node | None = None) -> None:
         if spec != self[entry]:
@@ -91,7 +126,7 @@ class Inference:
         shapes: list[Any] = [self[entry].shape for entry in outputs]
         types: list[Any] = [self[entry].dtype for entry in outputs]
         input_shapes, input_types = [spec.shape for spec in inputs], [spec.dtype for spec in inputs]
-        found = self._from_complete_inputs(node, inputs)
+        found = self._from_complete_inputs(call, inputs)
         # With all its inputs known, an output can be unknown only because values decide it.
         if call.op.dynamic or (found and not all(is_known(spec.shape) for spec in found)):
             self._dynamic.add(node)
@@ -118,8 +153,7 @@ class Inference:
             return  # it would take the unknown operand to have the shape of the other
         node.call.infer_shapes(inputs, outputs, self._zero_is_unknown)
 
-    def _from_complete_inputs(self, node: Operation, inputs: tuple[Spec, ...]) -> Sequence[Spec] | None:
-        call = node.call
+    def _from_complete_inputs(self, call: Call, inputs: tuple[Spec, ...]) -> Sequence[Spec] | None:
         if not (self._shapes and all(is_known(spec.shape) for spec in inputs)) or call.op.sized_by_use:
             return None
         if self._dtypes and all(spec.dtype for spec in inputs):
@@ -130,25 +164,33 @@ class Inference:
         return None
 
 
+def _starting_spec(variable: Node, given: Mapping[Node, Spec]) -> Spec:
+    spec = given.get(variable, UNKNOWN)
+    if spec.is_known or not ("__shape__" in variable.attrs or "__dtype__" in variable.attrs):
+        return spec
+    declared = declared_spec(variable, state.np_shape)
+    return Spec(declared.shape if spec.shape is None else spec.shape, spec.dtype or declared.dtype)
+
+
 def infer(graph: Graph, given: Mapping[Node, Spec], shapes: bool = True, dtypes: bool = True) -> Inference:
     """Infer from ``given``, and from the annotations of the variables where it is silent."""
     inference = Inference(shapes, dtypes)
-    if shapes and dtypes and inference.run_forwards(graph, given):
-        return inference
+    return inference if inference.run_forwards(graph, given) else _infer_both_ways(inference, graph, given)
+
+
+def _infer_both_ways(inference: Inference, graph: Graph, given: Mapping[Node, Spec]) -> Inference:
     for node in graph.nodes:
         inference.add(node)
         if node.call is None:
-            spec = given.get(node, UNKNOWN)
-            if not spec.is_known:
-                declared = declared_spec(node, state.np_shape)
-                spec = Spec(declared.shape if spec.shape is None else spec.shape, spec.dtype or declared.dtype)
-            inference.learn(Entry(node), spec)
+            inference.learn(Entry(node), _starting_spec(node, given))
     return inference.settle()
 
 
 def infer_with_float32(graph: Graph, given: Mapping[Node, Spec]) -> Inference:
     """As ``infer``, but a variable whose dtype nothing decides is float32."""
-    specs = infer(graph, given)
+    if (specs := Inference()).run_forwards(graph, given, assumes_float32=True):
+        return specs
+    specs = _infer_both_ways(Inference(), graph, given)
     for node in graph.variables:
         if (spec := specs[Entry(node)]).dtype is None:
             specs.learn(Entry(node), Spec(spec.shape, torch.float32))

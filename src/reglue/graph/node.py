@@ -64,7 +64,9 @@ class Node:
 
     @property
     def outputs(self) -> list[Entry]:
-        return [Entry(self, index) for index in range(1 if self.call is None else self.call.output_count)]
+        if self.call is None or self.call.output_count == 1:
+            return [tuple.__new__(Entry, (self, 0))]  # which skips a Python call; passes ask this of every node
+        return [Entry(self, index) for index in range(self.call.output_count)]
 
     @property
     def subgraphs(self) -> tuple[Any, ...]:

@@ -86,6 +86,11 @@ _BOUNDS_STOP_GRADIENTS = torch.__version__ >= "2.14"
 _LARGE = 2**14  # elements
 
 
+def is_large_float32(data: Tensor) -> bool:
+    """Whether a gradient that is written in Python repays its call. A compiler does better with plain operators."""
+    return data.numel() >= _LARGE and data.dtype is torch.float32 and data.is_cpu and not torch.compiler.is_compiling()
+
+
 class _Clamp(torch.autograd.Function):
     """torch's own gradient takes four passes. That of hardtanh takes one, but excludes its bounds, so they move."""
 
@@ -102,8 +107,8 @@ class _Clamp(torch.autograd.Function):
 
 def clamp(data: Tensor, low: Any = None, high: Any = None) -> Tensor:
     """``torch.clamp``, in which a value that is on a bound still gets its gradient, as in MXNet and older torch."""
-    if data.requires_grad and data.dtype is torch.float32 and not torch.compiler.is_compiling():  # noqa: SIM102
-        if data.numel() >= _LARGE and all(isinstance(each, float) and abs(each) < 1e38 for each in (low, high)):
+    if data.requires_grad and is_large_float32(data):  # noqa: SIM102
+        if all(isinstance(each, float) and abs(each) < 1e38 for each in (low, high)):
             return _Clamp.apply(data, low, high)  # type: ignore[no-any-return,no-untyped-call]
     if _BOUNDS_STOP_GRADIENTS and data.requires_grad:
         result = data.detach().clamp(low, high)

@@ -11,7 +11,7 @@ from reglue.core.errors import Invalid
 from reglue.ops import rules
 from reglue.ops.attributes import Scalar, Shape
 from reglue.ops.derivatives import Builder, Entry, Node
-from reglue.ops.gradients import clamp
+from reglue.ops.gradients import clamp, is_large_float32
 from reglue.ops.registry import Kernel, Op, lookup, op
 from reglue.ops.rules import Attrs, Shapes, Spec
 
@@ -168,17 +168,37 @@ def power(a: Tensor, b: Any) -> Tensor:
     return torch.pow(a, b) if a.is_floating_point() else torch.pow(a.double(), b).to(a.dtype)
 
 
-def maximum(a: Tensor, b: Any) -> Tensor:
+def _chosen(choose: Binary, prefers: Binary, a: Tensor, b: Tensor) -> Tensor:
     """On a tie the whole gradient goes to ``a``; torch would share it."""
-    if not isinstance(b, Tensor):
-        return clamp(a, low=b)
-    return torch.where((a >= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.maximum(a, b)
+    if not (a.requires_grad or b.requires_grad):
+        return choose(a, b)
+    if a.shape == b.shape and a.dtype is b.dtype and is_large_float32(a):
+        return _Extremum.apply(choose, a, b)  # type: ignore[no-any-return,no-untyped-call]
+    return torch.where(prefers(a, b) | a.isnan(), a, b)
+
+
+class _Extremum(torch.autograd.Function):
+    """torch's ``where`` is not vectorized, and its activations' gradients are."""
+
+    @staticmethod
+    def forward(ctx: Any, choose: Binary, a: Tensor, b: Tensor) -> Tensor:
+        result = choose(a, b)
+        took_b = torch.ne(result, a, out=torch.empty_like(a))
+        ctx.save_for_backward(took_b.masked_fill_(a.isnan(), 0) if a.sum().isnan() else took_b)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        (took_b,), aten = ctx.saved_tensors, torch.ops.aten
+        return None, aten.hardtanh_backward(gradient, took_b, -1, 1), aten.threshold_backward(gradient, took_b, 0)
+
+
+def maximum(a: Tensor, b: Any) -> Tensor:
+    return _chosen(torch.maximum, torch.ge, a, b) if isinstance(b, Tensor) else clamp(a, low=b)
 
 
 def minimum(a: Tensor, b: Any) -> Tensor:
-    if not isinstance(b, Tensor):
-        return clamp(a, high=b)
-    return torch.where((a <= b) | a.isnan(), a, b) if a.requires_grad or b.requires_grad else torch.minimum(a, b)
+    return _chosen(torch.minimum, torch.le, a, b) if isinstance(b, Tensor) else clamp(a, high=b)
 
 
 def _arithmetic(name: str, python: str, extra: str = "") -> tuple[list[str], list[str]]:

@@ -97,8 +97,9 @@ def encoded(boxes: Tensor, anchors: Tensor) -> Tensor:
 
 def decoded(offsets: Tensor, anchors: Tensor) -> Tensor:
     """The corner boxes that offsets from center anchors lead to."""
-    centres, sizes = offsets[..., :2] * anchors[..., 2:] + anchors[..., :2], offsets[..., 2:].exp() * anchors[..., 2:]
-    return converted(torch.cat([centres, sizes], -1), "center", "corner")
+    (x, y, width, height), (dx, dy, dw, dh) = _sides(anchors), _sides(offsets)
+    x, y, across, down = dx * width + x, dy * height + y, dw.exp() * width / 2, dh.exp() * height / 2
+    return torch.stack([x - across, y - down, x + across, y + down], -1)
 
 
 def _box_axes(shapes: Shapes, name: str) -> Shape:

@@ -42,8 +42,9 @@ def multibox_prior(
     )
     kinds = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
     halves = data.new_tensor([(size * height / width * ratio**0.5, size / ratio**0.5) for size, ratio in kinds]) / 2
-    centres = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1).unsqueeze(2)
-    anchors = torch.cat([centres - halves, centres + halves], -1).reshape(1, -1, 4)
+    # Each side depends on the row or on the column alone, and is 0 in the other term.
+    reach, is_x = torch.cat([-halves, halves], 1).flatten(), data.new_tensor([1, 0] * 2 * len(kinds))
+    anchors = ((x[:, None] + reach) * is_x + (y[:, None, None] + reach) * (1 - is_x)).reshape(1, -1, 4)
     return anchors.clamp(0, 1) if clip else anchors
 
 

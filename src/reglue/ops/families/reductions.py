@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -303,9 +304,14 @@ def histogram(
         bins = torch.arange(bin_cnt + 1, dtype=torch.float64, device=data.device) * ((high - low) / bin_cnt) + low
         bins[-1] = high
     # Elements are compared with the edges that are returned, unless those are cut down to integers.
-    edges, values = (bins.to(data.dtype) if data.is_floating_point() else bins).double(), data.reshape(-1).double()
-    places = torch.bucketize(values, edges.contiguous(), right=True) - (values == edges[-1]).long()
-    return torch.bincount(places, minlength=len(edges) + 1)[1:-1], bins.to(data.dtype)
+    edges = (bins.to(data.dtype) if data.is_floating_point() else bins).double()
+    values = data if data.dtype is torch.float32 else data.double()
+    if data.is_cpu and torch.equal(edges, edges.sort().values):  # NumPy's sort is ten times as fast as torch's search
+        counts = torch.from_numpy(np.histogram(values.detach().numpy(), edges.detach().numpy())[0])
+    else:
+        places = torch.bucketize(values.double(), edges.contiguous(), right=True) - (values == edges[-1]).long()
+        counts = torch.bincount(places.reshape(-1), minlength=len(edges) + 1)[1:-1]
+    return counts, bins.to(data.dtype)
 
 
 @histogram.shapes

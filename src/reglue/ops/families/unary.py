@@ -56,8 +56,8 @@ def _on_floats(function: Unary) -> Unary:
 
 
 def round_half_away(data: Tensor) -> Tensor:
-    whole = data.trunc()
-    return torch.where((data - whole).abs() >= 0.5, whole + data.sign(), whole)
+    """Adding a whole half would carry the number just below it up to 1."""
+    return data.add(data.sign(), alpha=0.5 - torch.finfo(data.dtype).eps / 4).trunc()
 
 
 def _round_half_down(data: Tensor) -> Tensor:
