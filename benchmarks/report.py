@@ -8,7 +8,7 @@ from statistics import geometric_mean, median
 def line(work, result):
     times = {who: median(each["rounds"]) for who, each in result.items()}
     base = next(iter(times.values()))
-    return f"{work:<32}" + "  ".join(f"{who} {1000 * t:.3g} ms ({t / base:.2f}x)" for who, t in times.items())
+    return f"{work:<44}" + "  ".join(f"{who} {1000 * t:.3g} ms ({t / base:.2f}x)" for who, t in times.items())
 
 
 def means(results):
