@@ -1,5 +1,6 @@
 """The Python in the README and the manual runs, each page as one script."""
 
+import importlib
 import re
 import subprocess
 import sys
@@ -26,3 +27,12 @@ def test_code_runs(page, tmp_path):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_public_names_of_the_engine_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`reglue.*) \| (.*) \|$", page.split("## Public names")[1].split("##")[0], re.MULTILINE)
+    assert rows
+    for modules, names in rows:
+        homes = [importlib.import_module(each) for each in re.findall("`(.*?)`", modules)]
+        assert [name for name in re.findall("`(.*?)`", names) if not any(hasattr(each, name) for each in homes)] == []

@@ -1,4 +1,4 @@
-"""The one road from an operator call to its output arrays."""
+"""Executes an operator call on arrays: eagerly, on the tape, or in a trace."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -35,7 +35,7 @@ def observing(observer: Observer) -> AbstractContextManager[None]:
 def shortcut(kernel: Callable[..., Tensor], array: A, other: Tensor | float | None = None) -> A | None:
     """Small operators are mostly overhead, so on float32, with no mode at work, a kernel is run directly.
 
-    Returns None if the call has to take the road, which is also what explains an error.
+    Returns None if the call needs ``invoke``, which is also what explains an error.
     """
     data = array._data
     if data.dtype is not _FLOAT32 or state.recording or state.trace or state.observers or state.casting:
@@ -98,7 +98,7 @@ def owned(result: Tensor, others: Sequence[Tensor]) -> Tensor:
 
 def repeated_memory(results: Sequence[Tensor], others: Sequence[Tensor]) -> list[bool]:
     """For each result, whether one of ``others`` or an earlier result sees its memory."""
-    memories = [tensor.untyped_storage() for tensor in (*others, *results)]  # torch gives one object for each
+    memories = [tensor.untyped_storage() for tensor in (*others, *results)]  # one object for each allocation
     first: dict[int, int] = {}
     return [first.setdefault(id(memory), i) != i for i, memory in enumerate(memories)][len(others) :]
 

@@ -17,7 +17,7 @@ from reglue.ops.call import Call, as_list
 from reglue.ops.gradients import has_only_zero_gradients, with_gradient, with_zero_gradients
 from reglue.ops.registry import Run
 
-FREED = "backward through the graph a second time"  # in torch's error
+FREED = "backward through the graph a second time"  # how torch's error says it
 _generation = 0  # counts the backward passes that freed their graph
 _whole = [object()]  # marks the nodes whose history is known not to be freed
 
@@ -68,7 +68,7 @@ class Sink:
         self.grad_req = grad_req
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
         self.claimed_by: BackwardPass | None = None
-        storage_of(buffer._data)  # which notes from now on whether the buffer is an operand
+        storage_of(buffer._data)  # its Storage will tell if a recorded call reads the buffer
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
         self.fresh = True
@@ -230,7 +230,7 @@ def run_recorded(
         and "subgraphs" not in call.values
         and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point()))
     ):
-        if call.values.get("scalar") and not results[0].is_floating_point():  # it took the type of the array
+        if call.values.get("scalar") and not results[0].is_floating_point():  # the scalar was cut down to an integer
             call = call.replace(scalar=int(call.values["scalar"]))
         paths = _run_as_floats(call, tensors, integers, run)
     outputs = []

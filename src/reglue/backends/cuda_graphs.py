@@ -22,7 +22,7 @@ def objection(node: Node, training: bool) -> str | None:
 def capture(function: Function, inputs: Sequence[Tensor]) -> tuple[Callable[[], None], Sequence[Tensor]]:
     """Return a function that does the work again on the memory of ``inputs``, and the tensors that it fills."""
     graph = torch.cuda.CUDAGraph()
-    stream = torch.cuda.Stream(inputs[0].device)  # torch's own is on whichever GPU captured first
+    stream = torch.cuda.Stream(inputs[0].device)  # torch's capture stream is on the first GPU that used it
     with torch.cuda.device(inputs[0].device), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
         outputs = function(*inputs)
     return graph.replay, outputs
@@ -73,7 +73,7 @@ class Replayer:
         if self._captured is None:
             try:
                 self._captured = capture(self._function, self._inputs)
-            except RuntimeError as error:  # a kernel waits for the host
+            except RuntimeError as error:  # a kernel that waits for the host cannot be captured
                 self._refusal = f"the capture failed: {str(error).splitlines()[0]}"
                 return None
         replay, outputs = self._captured

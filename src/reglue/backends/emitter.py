@@ -132,7 +132,7 @@ class Emitted:
             shapes = [show_shape(self._specs[entry].shape) for entry in node.outputs]
             lines[number - 1] += f"  # {', '.join(shapes) if len(set(shapes)) > 1 else shapes[0]}"
         for name, each in self._kernels.items():
-            if code := getattr(each.values, "code", None):  # of a step, which has its own
+            if code := getattr(each.values, "code", None):  # a step has source of its own
                 lines += [f"# {name}", code.source]
         if note := getattr(self._fast, "note", None):
             lines.insert(0, f"# {note}")

@@ -29,7 +29,7 @@ def require_compiler(graph: Graph, config: PassConfig) -> Graph:
 
 def _compile(function: Any, kernels: dict[str, Node]) -> Callable[..., Any]:
     for name, node in kernels.items():
-        if effects_of(node, training=True):  # which are beyond Inductor's sight
+        if effects_of(node, training=True):  # Inductor cannot look into these
             function.__globals__[name] = torch.compiler.disable(_plain_function(function.__globals__[name]))
     # Plans share code objects, and torch keeps its compiled versions, few of them, per code object.
     own = types.FunctionType(function.__code__.replace(), function.__globals__)

@@ -48,7 +48,7 @@ def build(graph: Graph, specs: Inference, constants: Mapping[Node, Tensor]) -> B
     inputs, outputs = ([each.name for each in group] for group in (model.graph.input, model.graph.output))
 
     def run(tensors: Sequence[Tensor]) -> list[Tensor]:
-        # Neither way is there a copy: the runtime reads our memory, and hands over its own.
+        # Nothing is copied: the runtime reads our inputs in place, and we keep its outputs.
         feed = {name: tensor.contiguous().numpy() for name, tensor in zip(inputs, tensors)}
         return [torch.from_numpy(result) for result in session.run(outputs, feed)]
 

@@ -49,7 +49,7 @@ class Backend:
     worthwhile: Callable[[Graph], bool] = lambda region: True
     # Makes a faster function of a whole emitted one, given the node behind each kernel that it calls.
     compile: Callable[[Any, dict[str, Node]], Callable[..., Any]] | None = None
-    options: Sequence[str] = ()  # the keywords that its passes read from ``Setting.options``
+    options: Sequence[str] = ()  # the keywords that its passes read from ``PassConfig.options``
     builder: Callable[[Mapping[str, Any]], str] | None = None  # names the backend that builds regions for such options
     # The pipelines that it joins. Its passes must keep gradients for "training", in which regions never run.
     joins: Sequence[Literal["predicting", "training"]] = ("predicting",)

@@ -37,7 +37,7 @@ def counted(old: Histogram | None, values: Tensor, low: float, high: float, bins
     if old is not None:
         counts, _, old_low, old_high, old_reach = old
         low, high = min(low, old_low), max(high, old_high)
-        if reach > 16 * old_reach:  # what was counted is all near zero now, and needs no fine bins
+        if reach > 16 * old_reach:  # the range has grown so much that the old counts all fall near zero
             centres = (old[1][1:] + old[1][:-1]) / 2
             counts = np.histogram(centres, bins, (-reach, reach), weights=counts)[0]
         else:

@@ -54,7 +54,7 @@ class Heat:
             if self._work >= self._needed and all(each.holds_still for each in watch.storages) and is_wanted():
                 self.is_hot = True
                 for storage in watch.storages:
-                    storage.derived = None  # the regions pack their own
+                    storage.derived = None  # drop the packed weights, since the regions pack their own
 
     def add(self, work: float) -> None:
         self._calls += 1

@@ -76,8 +76,8 @@ class Program:
             heat = heat if predicts else None
         weights, (latest, kinds) = tensors[self._arguments :], self._weights
         if kinds is None or not all(map(operator.is_, weights, latest)):
-            kinds = frozenset(enumerate(map(_KIND, weights)))  # which, unlike a tuple, remembers its hash
-            kinds = self._weights[1] if kinds == self._weights[1] else kinds  # the plans' keys hold the old one
+            kinds = frozenset(enumerate(map(_KIND, weights)))  # unlike a tuple, it caches its hash
+            kinds = self._weights[1] if kinds == self._weights[1] else kinds  # the same object compares faster
             self._weights = weights, kinds
         key: Any = state.training, ctx.device_typeid, ctx.device_id, kinds, *map(_KIND, tensors[: self._arguments])
         tracked: Sequence[bool] = ()

@@ -168,7 +168,7 @@ def _runs(graph: Graph, config: PassConfig, flowing: Container[Entry]) -> Iterat
     for node in graph.operators:
         if not any(entry in flowing for entry in node.inputs):
             if not effects_of(node, config.training):
-                yield [node]  # it needs nothing from the run, so it may go first
+                yield [node]  # it has no tracked input, so it can move ahead of the run
                 continue
         elif has_rule(node, specs, flowing):
             if run and specs[Entry(node)].dtype is not specs[Entry(run[0])].dtype:
@@ -227,7 +227,7 @@ def in_steps(passes: Passes) -> Pass:
                 given = dict(zip(inner.variables, (specs[entry] for entry in inputs)))
                 within = PassConfig(given, config.training, ctx=config.ctx)
                 step = Step(inner, within, [entry in flowing for entry in inputs], passes)
-                if step.saved:  # a tape that keeps no values can be run backward again, and a step could not
+                if step.saved:  # torch allows a second backward if nothing was saved, and a step would not
                     node = Operation(
                         Call(run_step, {"code": step}, len(inputs)), piece[-1].name, inputs, None, piece[-1].origin
                     )

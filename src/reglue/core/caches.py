@@ -15,7 +15,7 @@ class Latest(dict[K, V]):
     def keep(self, key: K, value: V) -> V:
         self.pop(key, None)
         if len(self) >= self._size:
-            for old in list(self)[: 1 + self._size // 64]:  # listing is one step, which other threads cannot upset
+            for old in list(self)[: 1 + self._size // 64]:  # list() is atomic, so other threads may add
                 self.pop(old, None)
         self[key] = value
         return value

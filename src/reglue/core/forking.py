@@ -47,7 +47,7 @@ class Activity:
     def __init__(self) -> None:
         self._calls: list[None] = []
         self._last_end = self._fork_time = float("-inf")
-        self.was_at_rest = True  # at every fork that led to this process
+        self.was_at_rest = True  # true if that held at every fork that led here
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._wind_down, after_in_child=self._judge)
 

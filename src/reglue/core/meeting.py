@@ -76,7 +76,7 @@ def attend(timeout: timedelta) -> tuple[Any, int, int]:
             failed = hasattr(sys, "last_value")  # an exception has ended the program
             line.add("failed", int(failed))
             line.add("left", 1)
-            if keeps and not failed and store.check(["scheduler"]):  # it serves only while ``store`` lives
+            if keeps and not failed and store.check(["scheduler"]):  # the others need its store until they leave
                 _await_departures(store, timeout)
                 store.wait(["scheduler left"])
 

@@ -20,7 +20,7 @@ class Storage:
     """Shared by the tensors of all the arrays that see the same memory."""
 
     version = 0
-    crowd = 64  # at this many ``arrays``, the dead ones are dropped
+    crowd = 64  # when ``arrays`` is this long, its dead references are dropped
     is_unread = False  # a recorded write made this memory, and the tape has not been given it since
     on_tape = False  # a recorded call has taken it, so a backward pass may read it
     is_lent = False  # another library may write at any time

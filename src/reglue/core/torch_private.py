@@ -173,7 +173,7 @@ def compile_with_inductor(graph: Any, inputs: list[Any]) -> Any:
         from torch import _inductor
         from torch._functorch import config
 
-        config.donated_buffer = False  # or retain_graph would fail. Backward reads it too, so it has to stay off
+        config.donated_buffer = False  # for retain_graph; backward reads it, so it stays off
     except (ImportError, AttributeError):
         return graph.forward
     return _inductor.compile(graph, inputs, {"size_asserts": False})  # the plan has checked them

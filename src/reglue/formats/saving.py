@@ -56,7 +56,7 @@ def _copy_over(path: str, source: BinaryIO) -> None:
             raise
         try:
             copy(0)
-        except KeyboardInterrupt:  # the old content is gone, so the new must be whole
+        except KeyboardInterrupt:  # the old content is gone, so the write must finish
             copy(0)
             target.truncate(size)
             raise
@@ -79,7 +79,7 @@ def staged(path: str) -> Iterator[BinaryIO]:
             yield stream
         return
     if exists:
-        os.close(os.open(path, os.O_WRONLY))  # a rename would not ask whether the file may be written
+        os.close(os.open(path, os.O_WRONLY))  # a rename would ignore the file's write protection
     target = os.path.realpath(path)
     partial = os.path.join(os.path.dirname(target), f".{secrets.token_hex(6)}.partial")
     with ExitStack() as cleanup:

@@ -85,7 +85,7 @@ def _infer_loop(
     row = _row if shapes else lambda value: value
     given = [row(value) if i < sliced else value for i, value in enumerate(slots.inputs)]
     expected = [*map(row, slots.outputs[:stacked]), *slots.outputs[stacked:]]
-    for _ in range(2):  # what a state's new value tells goes round to its old one
+    for _ in range(2):  # what is inferred of a new state also holds for the old one
         found, outputs = infer_through(body, slots, _pick(given, places), expected)
         for place, value in zip(places, found):
             given[place] = value

@@ -186,7 +186,7 @@ def _parse(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
         if name not in op.attributes and value is not NULL and not is_annotation(name):
-            if not (op.attributes or op.open_attributes):  # MXNet did not look, so programs and files have these
+            if not (op.attributes or op.open_attributes):  # MXNet ignored these, so files have them
                 warnings.warn(f"{op.title} has no argument {name!r}, so it is ignored.", stacklevel=1)
                 continue
             if not op.open_attributes:
@@ -221,11 +221,11 @@ def bind(op: Op | str, given: Mapping[str, Any], input_count: int | None = None)
     # Types are part of the key because 1, 1.0 and True are equal.
     key: Any = (op, input_count, *given.items(), *map(type, given.values()))
     try:
-        if 0 in given.values():  # as are the two zeros
+        if 0 in given.values():  # and so are 0.0 and -0.0
             key += tuple([math.copysign(1, value) for value in given.values() if isinstance(value, _FLOATS)])
         return _calls[key]
     except KeyError:
-        if "subgraphs" in given:  # a graph must not outlive its users
+        if "subgraphs" in given:  # caching the call would keep its graphs alive
             key = None
     except (TypeError, ValueError):  # a list or an array among the values
         key = None

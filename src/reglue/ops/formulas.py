@@ -150,7 +150,7 @@ def adam(
         grads, decay = [step.gradient(grad, weight) for grad, weight in zip(grads, weights)], 0.0
     elif step.rescale != 1:
         grads = _times(grads, step.rescale)
-    # So late a step turns off torch's own bias correction, which would move epsilon.
+    # A huge step count turns off torch's own bias correction, which would also scale epsilon.
     late = [_late_step(weights[0].device)] * len(weights)
     _fused(
         fused_adam_, (weights, grads, means, variances), [], late, lr=step.lr, beta1=moments.beta1,

@@ -90,7 +90,7 @@ class _Chains:
                 self._users[entry].append(node)
         self._sums: dict[Entry, Node] = {}  # for each addend, the sum that is written over it
         self.found = {node: chain for node in graph.operators if (chain := self._begin(node))}
-        for chain in reversed(self.found.values()):  # the later of two convolutions takes their sum
+        for chain in reversed(self.found.values()):  # of two convolutions, the later one does the sum
             if (user := self._next(chain)) and user.op == "broadcast_add" and user not in self._sums.values():
                 other = user.inputs[user.inputs[0].node is chain.last]
                 if specs[other] == specs[Entry(chain.last)] and self._dies_at(other, user, chain):
@@ -144,7 +144,7 @@ class Fuser:
     def _once(self, kind: Any, tensors: Sequence[Tensor], make: Callable[[], Any]) -> Any:
         key = kind, *map(id, tensors)
         if key not in self._made:
-            self._made[key] = make(), tensors  # which must live, or their ids could come again
+            self._made[key] = make(), tensors  # kept alive, since their ids are keys
         return self._made[key][0]
 
     def _narrow_layer(self, site: Site, layer: Node) -> Replacement:
