@@ -1,13 +1,21 @@
 """A trace is replayed only while all that its run read is the same."""
 
+import collections
+import configparser
+import contextvars
 import copy
 import functools
+import queue
 import random
+import threading
 import types
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import mxnet as mx
 from hybridize.helpers import line_of, traces, values, with_ones
 from mxnet import autograd, gluon, nd
 
@@ -125,7 +133,65 @@ def from_numpy(patch):
     return Reads(lambda held: float(held[1]), held), functools.partial(held.__setitem__, 1)
 
 
+def from_mapping(kind, view=lambda held: held):
+    def build(patch):
+        held = kind()
+        return Reads(lambda held: held["rate"], view(held)), functools.partial(held.__setitem__, "rate")
+
+    return build
+
+
+def from_ini(patch):
+    held = configparser.ConfigParser()
+    block = Reads(lambda held: held.getfloat("net", "rate"), held)
+    return block, lambda rate: held.read_dict({"net": {"rate": rate}})
+
+
+def from_weak(kind, read):
+    def build(patch):
+        held = types.new_class("Settings", exec_body=lambda table: table.update(__module__=__name__))()
+        return Reads(read, kind(held)), functools.partial(setattr, held, "rate")
+
+    return build
+
+
+def from_context_variable(patch):
+    held = contextvars.ContextVar("rate")
+    return Reads(lambda held: held.get(), held), held.set
+
+
+def from_optimizer(patch):
+    held = mx.optimizer.SGD()
+    return Reads(lambda held: held.learning_rate, held), held.set_learning_rate
+
+
+def from_schedule(patch):
+    held = mx.lr_scheduler.FactorScheduler(10)
+    return Reads(lambda held: held(1), held), functools.partial(setattr, held, "base_lr")
+
+
+def from_new_class_attribute(patch):
+    class Base(gluon.HybridBlock):
+        rate = 2.0
+
+    class Scaled(Base):
+        def hybrid_forward(self, F, x):
+            return x * self.rate
+
+    return Scaled(), lambda rate: rate == Base.rate or setattr(Scaled, "rate", rate)
+
+
 PLACES = {
+    "UserDict": from_mapping(collections.UserDict),
+    "ChainMap": from_mapping(collections.ChainMap),
+    "view of a dict": from_mapping(dict, types.MappingProxyType),
+    "ConfigParser": from_ini,
+    "weak reference": from_weak(weakref.ref, lambda held: held().rate),
+    "weak proxy": from_weak(weakref.proxy, lambda held: held.rate),
+    "context variable": from_context_variable,
+    "optimizer": from_optimizer,
+    "schedule": from_schedule,
+    "new class attribute": from_new_class_attribute,
     "global": from_global,
     "global dict": from_global_dict,
     "closure": from_closure,
@@ -148,6 +214,34 @@ def test_changed_value_brings_another_trace_and_only_that(place, monkeypatch):
         change(rate)
         assert [values(block(nd.ones(1))) for _ in range(3)] == [[rate]] * 3
     assert traces(block) == 2
+
+
+def test_each_thread_has_its_own_local_value():
+    def call(rate=None):
+        if rate is not None:
+            local.rate = rate
+        return values(block(nd.ones(1)))
+
+    local = threading.local()
+    block = with_ones(Reads(lambda held: held.rate if hasattr(held, "rate") else 1, local))
+    assert [call(), call(2), call()] == [[1], [2], [2]]
+    with ThreadPoolExecutor(1) as pool:
+        assert list(pool.map(call, [None, 3])) == [[1], [3]]
+
+
+def test_a_change_of_grad_req_that_was_read_is_seen():
+    block = with_ones(Reads(lambda held: len(held.weight.grad_req), gluon.nn.Dense(1, in_units=1)))
+    assert values(block(nd.ones(1))) == [5]
+    block.held.weight.grad_req = "add"
+    assert values(block(nd.ones(1))) == [3]
+
+
+def test_what_a_block_does_to_an_object_of_a_library_is_done_on_each_call():
+    held = queue.Queue()
+    block = with_ones(Reads(lambda held: held.put(0) or 1, held))
+    for _ in range(3):
+        block(nd.ones(1))
+    assert held.qsize() == 3
 
 
 # State that does not settle

@@ -6,6 +6,7 @@ import inspect
 import site
 import sys
 import sysconfig
+from collections.abc import Container, Iterable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -14,6 +15,11 @@ from reglue.trace.values import Watched
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_SYNTAX = {
+    f"__{name}__"
+    for name in ["call", "getattr", "getitem", "setitem", "contains", "iter", "len", "bool", "float", "int"]
+}
+_OURS = ("mxnet", "reglue")
 
 
 class NamesInCode(NamedTuple):
@@ -26,7 +32,7 @@ class NamesInCode(NamedTuple):
 def is_users(module: Any) -> bool:
     """Whether a module may hold a model's code: it is not installed, or its package defines blocks."""
     top = module.partition(".")[0] if isinstance(module, str) else "builtins"
-    if top in ("mxnet", "reglue") or top in sys.builtin_module_names:
+    if top in _OURS or top in sys.builtin_module_names:
         return False
     file = getattr(sys.modules.get(top), "__file__", None) or ""
     return top in Watched._packages or top == "__main__" or not file.startswith(_INSTALLED)
@@ -55,10 +61,8 @@ def names_in(code: CodeType) -> NamesInCode:
     return found
 
 
-@functools.lru_cache(maxsize=1024)
-def library_fields(cls: type) -> frozenset[str]:
-    """Return the attributes that the methods of one of our own classes use."""
-    functions = (inspect.unwrap(getattr(each, "fget", each)) for each in vars(cls).values() if each is not None)
+def _names_used_by(members: Iterable[Any]) -> frozenset[str]:
+    functions = (inspect.unwrap(getattr(each, "fget", each)) for each in members if each is not None)
     codes = [each.__code__ for each in functions if isinstance(each, FunctionType) and each.__name__ != "__init__"]
     found: set[str] = set()
     while codes:
@@ -66,3 +70,38 @@ def library_fields(cls: type) -> frozenset[str]:
         found.update(code.co_names)
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
     return frozenset(found)
+
+
+@functools.lru_cache(maxsize=1024)
+def library_fields(cls: type) -> frozenset[str]:
+    """Return the attributes that the methods of one of our own classes use."""
+    return _names_used_by(vars(cls).values())
+
+
+def _tells_a_setting(member: str) -> bool:
+    """Of a parameter, an optimizer or a schedule. Our other public members report to the trace themselves."""
+    return member in ("grad_req", "learning_rate", "__call__") or (member.startswith("_") and member not in _SYNTAX)
+
+
+@functools.lru_cache(maxsize=1024)
+def library_members(cls: type) -> dict[str, frozenset[str]]:
+    """Return the names that each method or property uses, of those that a class has from a library."""
+    found: dict[str, frozenset[str]] = {}
+    for base in cls.__mro__:
+        top = str(base.__module__).partition(".")[0]
+        if top != "logging" and not is_users(top):
+            for name, member in list(vars(base).items()):
+                if isinstance(member, FunctionType | property) and (top not in _OURS or _tells_a_setting(name)):
+                    found[name] = found.get(name, frozenset()) | _names_used_by([member])
+    return found
+
+
+def fields_behind(cls: type, named: Container[str]) -> set[str]:
+    """Return what a library's code may use of an object, if a program uses the members ``named``, or its syntax."""
+    members = library_members(cls)
+    pending, found = [name for name in members if name in named or name in _SYNTAX], set[str]()
+    while pending:
+        new = members.get(pending.pop(), frozenset()) - found
+        found |= new
+        pending += new
+    return found

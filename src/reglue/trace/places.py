@@ -5,6 +5,7 @@ import random
 import types
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -96,6 +97,14 @@ def elements(array: np.ndarray, name: str) -> Place:
 def length(container: Any, name: str) -> Place:
     """Of a container that is too large to compare on each call."""
     return Place([name], [partial(len, container)], lambda seen: None)
+
+
+def field_count(owner: Any, name: str) -> Place:
+    return Place([name], [lambda: len(vars(owner))], lambda seen: None)
+
+
+def context_variable(variable: ContextVar[Any], name: str) -> Place:
+    return Place([name], [partial(variable.get, MISSING)], lambda seen: None)
 
 
 def stream(generator: Any, name: str) -> Place:

@@ -2,10 +2,13 @@
 
 import argparse
 import builtins
+import contextvars
 import functools
+import gc
 import io
 import random
 import sys
+import threading
 import types
 import weakref
 from collections import deque
@@ -17,7 +20,7 @@ import numpy as np
 from reglue.array.array import Array
 from reglue.core.source import Location
 from reglue.trace import places
-from reglue.trace.names import is_users, library_fields, names_in
+from reglue.trace.names import fields_behind, is_users, library_fields, names_in
 from reglue.trace.places import Place
 from reglue.trace.tree import IMMUTABLE
 from reglue.trace.values import Symbolic, Watched
@@ -27,6 +30,7 @@ _COMPUTED_NAMES = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astup
 _NOT_RUN = {"__init__", "__new__", "__repr__", "__setattr__", "__getstate__", "__setstate__", "__init_subclass__"}
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "fset", "func", "args", "keywords")
 _WRAPPERS = (types.MethodType, property, staticmethod, classmethod, functools.partial, functools.cached_property)
+_VIEWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Reach:
@@ -74,6 +78,8 @@ class Reach:
         self._pending += zip(place.seen, place.names)
 
     def _visit(self, item: Any, name: str) -> None:
+        if type(item) in weakref.ProxyTypes:
+            item = _behind_proxy(item)
         if isinstance(item, str | int | float | types.NoneType) or id(item) in self._found:
             return
         self._found[id(item)] = item
@@ -92,6 +98,12 @@ class Reach:
             self._function(item)
         elif isinstance(item, _WRAPPERS) or (callable(item) and "__wrapped__" in getattr(item, "__dict__", ())):
             self._pending += [(getattr(item, part, None), name) for part in _WRAPPED]
+        elif isinstance(item, weakref.ref):
+            self._pending.append((item(), name))
+        elif isinstance(item, _VIEWS):
+            self._pending += [(each, name) for each in gc.get_referents(item)]
+        elif isinstance(item, contextvars.ContextVar):
+            self._watch(places.context_variable(item, name))
         elif isinstance(item, types.BuiltinFunctionType):
             self._pending.append((item.__self__, name))
         elif isinstance(item, random.SystemRandom):
@@ -165,8 +177,9 @@ class Reach:
 
     def _watch_fields(self, owner: Any, watched: set[str]) -> None:
         table = getattr(owner, "__dict__", None) or {}
-        names = [name for name in list(table) if name not in watched and self._is_used(owner, name)]
         cls: type = type(owner)
+        behind = () if isinstance(owner, Watched | type) else fields_behind(cls, self.fields)
+        names = [name for name in list(table) if name not in watched and (name in behind or self._is_used(owner, name))]
         slots = [name for name in _slots(cls) if name not in watched and self._is_used(owner, name)]
         is_first = not watched
         watched.update(names, slots, [""])
@@ -179,6 +192,12 @@ class Reach:
             return
         if isinstance(owner, type):
             self._watch(places.attributes(owner, names))
+            if is_first:  # a new attribute may hide one of a base class
+                self.places.append(places.length(vars(owner), owner.__name__))
+        elif isinstance(owner, threading.local):  # each thread has a table of its own
+            self._watch(places.attributes(owner, names))
+            self.places += [places.field_count(owner, cls.__name__)] * is_first
+            return
         else:
             self._watch(places.entries(table, names))
             self._watch(places.attributes(owner, slots))
@@ -231,3 +250,10 @@ def _slots(cls: type) -> list[str]:
 
 def _is_filled(cell: types.CellType) -> bool:
     return cell != types.CellType()
+
+
+def _behind_proxy(proxy: Any) -> Any:
+    try:
+        return getattr(proxy.__repr__, "__self__", None)
+    except ReferenceError:
+        return None
