@@ -350,3 +350,52 @@ def test_object_that_refers_to_itself_keeps_doing_so():
     for number in range(8):
         block(nd.array([number]))
         assert block.normal.inner is block.normal and values(block.normal.mean) == [2 * number]
+
+
+# Writes between forward and backward
+
+SHIELDS = {
+    "copy": lambda F, queue: queue.copy(),
+    "detached copy": lambda F, queue: queue.detach().copy(),
+    "transpose": lambda F, queue: queue.T,
+    "slice": lambda F, queue: F.slice_axis(queue, axis=0, begin=0, end=2),
+}
+
+
+@pytest.mark.parametrize(
+    ("shield", "inside"), [*((each, True) for each in SHIELDS), *((each, False) for each in SHIELDS if each != "slice")]
+)
+def test_the_gradient_has_the_queue_as_it_was_before_it_was_refilled(shield, inside):
+    def contrast(F, x, queue):
+        scores = F.dot(x, SHIELDS[shield](F, queue))
+        if inside:
+            with autograd.pause():
+                queue += 1
+        return scores
+
+    net, x, queue = nn.HybridLambda(contrast), nd.ones((1, 2)), nd.ones((2, 2))
+    net.hybridize(strict=True)
+    x.attach_grad()
+    for step in (1, 2, 3):
+        with autograd.record():
+            scores = net(x, queue)
+        if not inside:
+            queue += 1
+        scores.backward()
+        assert x.grad.asnumpy().tolist() == [[2 * step] * 2]
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_head_gradient_may_be_a_buffer_of_the_same_pass(hybridized, position):
+    net = nn.HybridLambda(lambda F, a, b: (a * a * 2 + b * b * 3) + 1)
+    net.hybridize(hybridized)
+    arrays = [nd.ones(2), nd.ones(2)]
+    for each in arrays:
+        each.attach_grad()
+    for _ in range(3):
+        arrays[position].grad[:] = 5
+        with autograd.record():
+            y = net(*arrays)
+        y.backward(arrays[position].grad)
+        assert [values(each.grad) for each in arrays] == [[20, 20], [30, 30]]

@@ -121,6 +121,35 @@ def test_timing_the_runtimes_gives_one_that_agrees(impatient, monkeypatch, tmp_p
     assert "onnxruntime" in next(tmp_path.glob("tuning/*/runtime*")).read_text()
 
 
+@mx.operator.register("doubles_its_input")
+class DoublesItsInput(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        class Doubling(mx.operator.CustomOp):
+            def forward(self, is_train, req, in_data, out_data, aux):
+                in_data[0][:] *= 2
+
+        return Doubling()
+
+
+def test_a_write_by_a_custom_operator_is_followed(impatient, prefer):
+    _, (net, x) = prefer("torch"), small_resnet()
+    net.hybridize()
+    assert_as_eager(net, x, calls=6)
+    assert is_fused(net)
+    nd.Custom(net[0].weight.data(), op_type="doubles_its_input")
+    assert_as_eager(net, x)
+
+
+def test_a_weight_that_is_part_of_a_numpy_array_follows_that_array(impatient, prefer):
+    prefer("torch")
+    flat = np.ones(8, "float32")
+    arrays = {"x": nd.ones((1, 2)), "f_weight": nd.from_numpy(flat[:4].reshape(2, 2))}
+    layer = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, no_bias=True, name="f").bind(mx.cpu(), arrays)
+    for step in range(1, 9):
+        flat[:] = step
+        assert layer.forward()[0].asnumpy().tolist() == [[2 * step] * 2]
+
+
 STEPS = {
     "convolve": lambda net, F, a, b: net.convs[0](a),
     "normed": lambda net, F, a, b: net.norm(net.convs[1](a)),

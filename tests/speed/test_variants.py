@@ -144,6 +144,17 @@ def test_attention(prefer, monkeypatch, name, order):
     assert taken.count("at once") == 2
 
 
+@pytest.mark.parametrize("offset", [-1e9, -1e18])
+def test_attention_has_the_gradient_of_a_row_that_is_masked_whole(prefer, monkeypatch, offset):
+    def padded(F, x):
+        return by_products(F, x, lambda F, s: F.softmax(s + (F.arange(6).reshape((6, 1)) > 3) * offset))
+
+    monkeypatch.setattr(attention, "LARGE", 1)
+    arrays, taken = [normal(6, 6, 12)], prefer("at once")
+    assert_close(outcome(padded, arrays, "float32", hybridized=True), outcome(padded, arrays, "float32"))
+    assert "at once" in taken
+
+
 def test_attention_keeps_nan(prefer, monkeypatch):
     monkeypatch.setattr(attention, "LARGE", 1)
     prefer("at once")

@@ -3,6 +3,7 @@
 import sys
 
 _MOVED = {
+    "mxnet._checkpoints": "mxnet.symbol._checkpoints",
     "mxnet._checks": "reglue.core.checks",
     "mxnet._fused_rnn": "mxnet.ndarray._fused_rnn",
     "mxnet._methods": "mxnet._frontend.methods",

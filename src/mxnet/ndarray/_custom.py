@@ -13,6 +13,7 @@ from reglue.core import dtypes
 from reglue.core.devices import current_context
 from reglue.core.errors import Invalid, suggestion
 from reglue.core.modes import state, switched
+from reglue.core.storage import share_storage
 from reglue.graph.graph import Graph
 from reglue.graph.node import open_shape
 from reglue.ops.attributes import Shape, spell
@@ -77,6 +78,14 @@ def _output_stypes(prop: Any, stypes: Sequence[str]) -> list[str]:
     return list(prop.infer_storage_type(list(stypes))[1])
 
 
+def _off_tape(tensor: Tensor) -> Tensor:
+    """The user's code may write to an input, and that has to be counted."""
+    plain = tensor.detach().contiguous()
+    if tensor.is_contiguous():
+        share_storage(tensor, plain)
+    return plain
+
+
 class _Invocation:
     """One forward pass of a CustomOp, and what its backward pass needs."""
 
@@ -87,7 +96,7 @@ class _Invocation:
         shapes = _infer_shapes(prop, Shapes(names, [tuple(each.shape) for each in tensors], list(unknown)))
         types = _infer_dtypes(prop, DTypes(names, [each.dtype for each in tensors], list(unknown)))
         self.prop = prop
-        self.inputs = [self._array(x if isinstance(x, Cell) else x.detach().contiguous()) for x in tensors[:count]]
+        self.inputs = [self._array(x if isinstance(x, Cell) else _off_tape(x)) for x in tensors[:count]]
         self.states = [self._array(each) for each in tensors[count:]]
         self.outputs = [
             self._zeros(stype, shape or (), dtype or torch.float32)

@@ -48,6 +48,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True, array_cls:
         ndarray.flags.writeable = True
     except ValueError:  # the memory itself is read-only, and an NDArray can always be written
         return array_cls._from(ndarray, CPU, ndarray.dtype)
-    array = array_cls._wrap(dtypes.from_numpy(ndarray), CPU)
+    tensor = dtypes.from_numpy(ndarray)
+    array = array_cls._wrap(tensor if ndarray.flags.owndata else lent(tensor), CPU)  # a view's owner can still write
     ndarray.flags.writeable = False
     return array

@@ -68,7 +68,7 @@ class Sink:
         self.grad_req = grad_req
         self.fresh = False  # set by backward, cleared by whoever applies the gradient
         self.claimed_by: BackwardPass | None = None
-        storage_of(buffer._data)  # its Storage will tell if a recorded call reads the buffer
+        storage_of(buffer._data).takes_gradients = True
 
     def __call__(self, gradients: tuple[Tensor | None]) -> tuple[None]:
         self.fresh = True
@@ -280,6 +280,8 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
         else:
             on_tape = tracked(given)
             seed = on_tape if on_tape is not None and state.recording and not given._stops_gradient else given._data
+            if storage_of(given._data).takes_gradients:  # this very pass may overwrite it
+                seed = seed.clone()
             seed = seed.to(root).reshape(root.shape)
         roots.append(root)
         seeds.append(seed)

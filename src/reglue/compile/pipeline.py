@@ -10,18 +10,13 @@ from reglue.passes.layout import lay_out
 from reglue.passes.rewrite import Pass, drop_dead_nodes
 from reglue.passes.sequences import hoist_projections, merge_sibling_slices
 from reglue.passes.simplify import fold_constants, merge_common_subexpressions, simplify
+from reglue.passes.snapshots import keep_copies
 from reglue.passes.strides import stride_early
 
-_FIRST: Sequence[Pass] = [
-    drop_dead_nodes,
-    canonical,
-    simplify,
-    merge_common_subexpressions,
-    merge_sibling_slices,
-    hoist_projections,
-]
-PREDICTING: Sequence[Pass] = [*_FIRST, stride_early, fold_constants]
-TRAINING: Sequence[Pass] = [*_FIRST, fold_constants]  # for a call that is recorded
+_FIRST: Sequence[Pass] = [drop_dead_nodes, canonical]
+_SHORTEN: Sequence[Pass] = [simplify, merge_common_subexpressions, merge_sibling_slices, hoist_projections]
+PREDICTING: Sequence[Pass] = [*_FIRST, *_SHORTEN, stride_early, fold_constants]
+TRAINING: Sequence[Pass] = [*_FIRST, keep_copies, *_SHORTEN, fold_constants]  # for a call that is recorded
 BACKWARD: Sequence[Pass] = [
     join_gradients,
     simplify,

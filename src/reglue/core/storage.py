@@ -23,6 +23,7 @@ class Storage:
     crowd = 64  # when ``arrays`` is this long, its dead references are dropped
     is_unread = False  # a recorded write made this memory, and the tape has not been given it since
     on_tape = False  # a recorded call has taken it, so a backward pass may read it
+    takes_gradients = False  # a backward pass writes to it
     is_lent = False  # another library may write at any time
     derived: dict[Any, Any] | None = None  # what was made of these values, such as packed weights
     writer: ref[Tensor] | None = None  # the handle of the latest write, which is under way while that lives

@@ -16,6 +16,7 @@ from reglue.ops.gradients import gradients_on_tape
 from reglue.ops.registry import op
 
 _LARGEST_TIMED = 2**26  # multiplications, for the scores
+_LARGEST_OFFSET = 1e4  # of a whole row of scores
 
 Attend = Callable[..., Tensor]
 
@@ -26,12 +27,22 @@ def _in_parts(scale: float, bias: Tensor | None, length: Tensor | None, *operand
     return torch.bmm(softmax(scores if bias is None else scores + bias, length), values)
 
 
+def _mask(bias: Tensor | None, length: Tensor | None, queries: Tensor, keys: Tensor) -> Tensor | None:
+    if length is None:
+        return bias
+    seen = torch.arange(keys.shape[1], device=length.device) < length.long().reshape(*queries.shape[:2], 1)
+    return seen if bias is None else bias.where(seen, -math.inf)
+
+
+def _hides_a_row(bias: Tensor | None, length: Tensor | None, queries: Tensor, keys: Tensor) -> bool:
+    """The one kernel keeps a row's log-sum-exp for backward. Beside a mask such as -1e9, that is rounded away."""
+    mask = None if bias is None else _mask(bias, length, queries, keys)
+    return mask is not None and bool(mask.amax(-1).abs().max() > _LARGEST_OFFSET)
+
+
 def _at_once(scale: float, bias: Tensor | None, length: Tensor | None, *operands: Tensor) -> Tensor:
-    batch, count = operands[0].shape[:2]
-    mask = None if bias is None else bias.expand(1, batch, count, operands[1].shape[1])
-    if length is not None:
-        seen = torch.arange(operands[1].shape[1], device=length.device) < length.long().reshape(1, batch, count, 1)
-        mask = seen if mask is None else mask.masked_fill(~seen, -math.inf)
+    mask = _mask(bias, length, *operands[:2])
+    mask = None if mask is None else mask.expand(1, *operands[0].shape[:2], operands[1].shape[1])
     queries, keys, values = (each[None] for each in operands)
     return F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)[0]
 
@@ -81,9 +92,11 @@ def attention(
     is_ordinary = math.isfinite(sum(each.detach().sum() for each in (queries, keys, bias) if each is not None))
     if not is_ordinary or (bias is not None and bias.requires_grad) or (length is not None and length.min() < 1):
         return _in_parts(*settings, *operands)
-    if any(each.requires_grad for each in operands):
-        return _AtOnce.apply(settings, *operands)  # type: ignore[no-any-return,no-untyped-call]
-    return _at_once(*settings, *operands)
+    if not any(each.requires_grad for each in operands):
+        return _at_once(*settings, *operands)
+    if _hides_a_row(bias, length, queries, keys):
+        return _in_parts(*settings, *operands)
+    return _AtOnce.apply(settings, *operands)  # type: ignore[no-any-return,no-untyped-call]
 
 
 def is_faster_at_once(batch: int, queries: int, keys: int, width: int, recorded: bool) -> bool:
