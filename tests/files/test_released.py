@@ -54,3 +54,14 @@ def test_pickled_blocks_trainers_optimizers_and_metrics_go_on(folder):
     pickles, results = pickle.loads((folder / "living.pickle").read_bytes())
     for name, pickled in pickles.items():
         np.testing.assert_allclose(release.use(name, pickle.loads(pickled)), results[name], atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "now"),
+    [
+        ("mxnet._checkpoints", "save_checkpoint", mx.model.save_checkpoint),
+        ("reglue.array.tape", "Scope", type(mx.autograd.pause())),
+    ],
+)
+def test_names_in_pickles_of_the_first_release(module, name, now):
+    assert pickle.loads(f"c{module}\n{name}\n.".encode()) is now

@@ -385,6 +385,37 @@ def test_the_gradient_has_the_queue_as_it_was_before_it_was_refilled(shield, ins
         assert x.grad.asnumpy().tolist() == [[2 * step] * 2]
 
 
+@pytest.mark.parametrize("loss", [lambda F, x, c: F.square(x - c), lambda F, x, c: F.dot(x, c.T)])
+def test_the_gradient_has_a_variable_as_it_was_before_the_block_moved_it(loss):
+    def step(F, x, centers):
+        result = loss(F, x, centers)
+        with autograd.pause():
+            centers += 1
+        return result
+
+    def gradients(hybridized):
+        net, x, centers = nn.HybridLambda(step), nd.ones((2, 2)), nd.zeros((2, 2))
+        net.hybridize(hybridized, strict=True)
+        x.attach_grad()
+        centers.attach_grad()
+        for _ in range(3):
+            with autograd.record():
+                result = net(x, centers)
+            result.backward()
+            yield x.grad.asnumpy().tolist(), centers.grad.asnumpy().tolist()
+
+    assert list(gradients(True)) == list(gradients(False))
+
+
+def test_a_block_that_initializes_a_layer_again_does_so_on_each_call():
+    layer = nn.Dense(1, in_units=1)
+    layer.initialize()
+    net = nn.HybridLambda(lambda F, x: layer.initialize(force_reinit=True) or layer(x))
+    net.hybridize()
+    with pytest.warns(UserWarning, match="initializes a parameter again"):
+        assert len({net(nd.ones((1, 1))).asscalar() for _ in range(3)}) == 3
+
+
 @pytest.mark.parametrize("hybridized", [False, True])
 @pytest.mark.parametrize("position", [0, 1])
 def test_a_head_gradient_may_be_a_buffer_of_the_same_pass(hybridized, position):

@@ -5,6 +5,7 @@ import configparser
 import contextvars
 import copy
 import functools
+import itertools
 import queue
 import random
 import threading
@@ -214,6 +215,20 @@ def test_changed_value_brings_another_trace_and_only_that(place, monkeypatch):
         change(rate)
         assert [values(block(nd.ones(1))) for _ in range(3)] == [[rate]] * 3
     assert traces(block) == 2
+
+
+@pytest.mark.parametrize("way", ["loop", "bound method"])
+def test_an_iterator_moves_on_without_a_call_of_next(way):
+    counter = itertools.count()
+    loop = Reads(lambda held: sum(each for _, each in zip([0], held)), counter)
+    block = with_ones(loop if way == "loop" else Reads(lambda held: held(), counter.__next__))
+    assert [values(block(nd.ones(1))) for _ in range(3)] == [[0], [1], [2]]
+
+
+def test_an_iterator_that_only_lies_among_the_settings_does_not_stop_the_trace():
+    block = with_ones(Reads(lambda held: held["rate"], {"rate": 2, "batches": iter([])}))
+    assert [values(block(nd.ones(1))) for _ in range(3)] == [[2]] * 3
+    assert traces(block) == 1
 
 
 def test_each_thread_has_its_own_local_value():

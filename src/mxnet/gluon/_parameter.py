@@ -209,6 +209,8 @@ class Parameter:
         if self._data is not None and not force_reinit:
             warnings.warn(f"Parameter {self.name} is initialized already. Pass force_reinit=True.", stacklevel=2)
             return
+        if self._data is not None:
+            tape.leave_trace("initializes a parameter again")
         if not self._is_sized and not self._allow_deferred_init:
             raise ValueError(f"Parameter {self.name} cannot be initialized: its shape {self._shape} is incomplete.")
         chosen = next(each for each in (init, self.init, default_init) if each is not None)

@@ -38,6 +38,9 @@ class ModeScope:
         state.recording, state.training, state.pinned_recording, state.pinned_training = self._outer.pop()
 
 
+Scope = ModeScope  # as pickles of 0.1.0 name it
+
+
 def set_modes(recording: bool | None, training: bool | None) -> None:
     if recording is not None:
         if recording:

@@ -30,7 +30,7 @@ _COMPUTED_NAMES = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astup
 _NOT_RUN = {"__init__", "__new__", "__repr__", "__setattr__", "__getstate__", "__setstate__", "__init_subclass__"}
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "fset", "func", "args", "keywords")
 _WRAPPERS = (types.MethodType, property, staticmethod, classmethod, functools.partial, functools.cached_property)
-_VIEWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Reach:
@@ -44,10 +44,11 @@ class Reach:
         self.arrays: list[Array] = []
         self.large: list[tuple[np.ndarray, str]] = []
         self.generators: list[tuple[Any, str]] = []
-        self.iterators: list[str] = []
         self.fields: set[str] = {"hybrid_forward", "infer_shape"}
         self.lines: dict[str, Location] = {}
         self._entry = entry
+        self._iterators: list[tuple[str, int]] = []  # the name and the id of each
+        self._items: set[int] = set()  # the ids of what was found in a list or a dict, whose name it bears
         self._found: dict[int, Any] = {}
         self._classes: set[type] = set()
         self._owners: list[tuple[Any, set[str]]] = []  # each object that has fields, and those that are watched
@@ -72,6 +73,12 @@ class Reach:
             waiting, done = self._owners[done:], len(self._owners)
             for owner, watched in waiting:
                 self._watch_fields(owner, watched)
+
+    def iterator_in_use(self) -> str | None:
+        """Return the name of an iterator that the code may advance, which nothing can tell afterwards."""
+        advances = not {"next", "send", "__next__", "random"}.isdisjoint(self.lines)
+        used = (name for name, key in self._iterators if advances or (name in self.lines and key not in self._items))
+        return next(used, None)
 
     def _watch(self, place: Place) -> None:
         self.places.append(place)
@@ -104,10 +111,10 @@ class Reach:
             self._pending += [(each, name) for each in gc.get_referents(item)]
         elif isinstance(item, contextvars.ContextVar):
             self._watch(places.context_variable(item, name))
-        elif isinstance(item, types.BuiltinFunctionType):
+        elif isinstance(item, types.BuiltinFunctionType | types.MethodWrapperType):
             self._pending.append((item.__self__, name))
         elif isinstance(item, random.SystemRandom):
-            self.iterators.append(name)
+            self._iterators.append((name, id(item)))
         elif isinstance(item, places.GENERATORS):
             self.generators.append((item, name))
         elif isinstance(item, types.ModuleType):
@@ -133,13 +140,14 @@ class Reach:
         elif isinstance(container, set):
             self.places.append(places.members(container, name))
         else:
-            self._watch(places.items(container, name))
+            self._watch(place := places.items(container, name))
+            self._items.update(map(id, place.seen))
         if is_users(type(container).__module__):
             self._object(container, name)
 
     def _object(self, item: Any, name: str) -> None:
         if isinstance(item, Iterator) and not isinstance(item, io.IOBase) and not is_users(type(item).__module__):
-            self.iterators.append(name)
+            self._iterators.append((name, id(item)))
         self._owners.append((item, set()))
         self._class(type(item))
 

@@ -87,8 +87,8 @@ class Snapshot:
         for place in self._streams:
             if (name := place.change()) is not None:
                 return Change("draws Python or NumPy random numbers", reach.lines.get(name), True)
-        if reach.iterators and not {"next", "send", "__next__", "random"}.isdisjoint(reach.lines):
-            return Change(f"takes values from {reach.iterators[0]}", reach.lines.get(reach.iterators[0]), True)
+        if (name := reach.iterator_in_use()) is not None:
+            return Change(f"takes values from {name}", reach.lines.get(name), True)
         for place in reach.places:
             if (name := place.change()) is not None:
                 return Change(f"changes {name}", reach.lines.get(name))
