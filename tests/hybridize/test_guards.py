@@ -150,8 +150,11 @@ def from_ini(patch):
 
 def from_weak(kind, read):
     def build(patch):
-        held = types.new_class("Settings", exec_body=lambda table: table.update(__module__=__name__))()
-        return Reads(read, kind(held)), functools.partial(setattr, held, "rate")
+        class Settings:
+            rate = 2.0
+
+        held = Settings()
+        return Reads(read, kind(held)), lambda rate: rate == held.rate or setattr(held, "rate", rate)
 
     return build
 

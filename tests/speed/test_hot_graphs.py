@@ -141,13 +141,13 @@ def test_a_write_by_a_custom_operator_is_followed(impatient, prefer):
 
 
 def test_a_weight_that_is_part_of_a_numpy_array_follows_that_array(impatient, prefer):
-    prefer("torch")
-    flat = np.ones(8, "float32")
-    arrays = {"x": nd.ones((1, 2)), "f_weight": nd.from_numpy(flat[:4].reshape(2, 2))}
-    layer = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, no_bias=True, name="f").bind(mx.cpu(), arrays)
+    prefer("onnxruntime")
+    flat = np.ones(2**16, "float32")
+    arrays = {"x": nd.ones((4, 128)), "f_weight": nd.from_numpy(flat[: 2**14].reshape(128, 128))}
+    layer = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=128, no_bias=True, name="f").bind(mx.cpu(), arrays)
     for step in range(1, 9):
         flat[:] = step
-        assert layer.forward()[0].asnumpy().tolist() == [[2 * step] * 2]
+        assert (layer.forward()[0].asnumpy() == 128 * step).all()
 
 
 STEPS = {
