@@ -332,3 +332,13 @@ def test_repeated_call_runs_a_new_operator_hook():
     for _ in range(3):
         block(a, b)
     assert len(seen) == 6
+
+
+def test_a_shape_that_is_inferred_inside_a_block_is_known_and_guarded():
+    def mean_row(F, x):
+        shape = x.infer_shape_partial()[1][0] if hasattr(x, "infer_shape_partial") else x.shape
+        return x.sum(0) / shape[0]
+
+    block = with_ones(gluon.nn.HybridLambda(mean_row))
+    assert [values(block(nd.ones((rows, 1)))) for rows in (2, 2, 2, 5)] == [[1]] * 4
+    assert traces(block) == 2
