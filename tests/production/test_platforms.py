@@ -3,12 +3,13 @@
 from processes import last_line
 
 WITHOUT_LINUX = """
-import os, platform, signal, socket, sys
+import os, platform, signal, socket, sys, sysconfig
+sysconfig.get_config_vars()  # it finds them by the name of the platform
 # These have their own builds for each system.
 import cv2, numpy as np, onnx, onnxruntime, scipy.sparse, torch.distributed.elastic.multiprocessing, tqdm
 
 for name in '''fork register_at_fork pread memfd_create chown fchmod getuid sysconf sched_getaffinity killpg'''.split():
-    delattr(os, name)
+    vars(os).pop(name, None)
 del signal.SIGKILL, signal.SIGALRM, signal.SIGUSR1, socket.send_fds, socket.recv_fds
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
 sys.platform = "win32"
