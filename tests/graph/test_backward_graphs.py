@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
+from reglue.array import tape
 from reglue.compile import steps as stepping
 from reglue.passes import buffers
 
@@ -70,7 +71,9 @@ def outcome(block, shapes, tracked, used, order):
         array.grad[:] = 7
     with autograd.record():
         outputs = block(*arrays[:2], nd.array([2, 0, 2, 9]), *arrays[2:])
-        heads = [y * nd.array(stream.rand(*y.shape), dtype=y.dtype) for y in outputs[-used:] if y._tape is not None]
+        heads = [y for y in outputs[-max(used, 1) :] if y._tape is not None]
+        if used:  # otherwise backward starts at the block's own output, which may be a link
+            heads = [y * nd.array(stream.rand(*y.shape), dtype=y.dtype) for y in heads]
         if heads and order == 2:
             heads = [nd.square(each) for each in autograd.grad(heads, variables, create_graph=True)]
     if heads:
@@ -95,7 +98,7 @@ def fused_steps(block):
     st.lists(st.sampled_from(SHAPES), min_size=3, max_size=3),
     st.lists(st.booleans(), min_size=5, max_size=5),
     st.lists(positions, max_size=2),
-    st.integers(1, 3),
+    st.integers(0, 3),
     st.sampled_from([1, 1, 2]),
     st.booleans(),
 )
@@ -217,6 +220,7 @@ def squashed(F, a, b):
 def test_a_step_writes_gradients_straight_to_their_buffers():
     block, x = perceptron()
     y, by_tape = planned(block, x), []
+    tape.place_of(y)
     block[0].weight.data()._tape.register_hook(by_tape.append)
     y.backward()
     assert by_tape == [None] and block[0].weight.grad().asnumpy().any()
@@ -255,7 +259,7 @@ def test_a_step_keeps_nothing_alive():
     gc.disable()
     try:
         y = planned(block, x)
-        kept = [weakref.ref(each) for each in y._tape.grad_fn.kept]
+        kept = [weakref.ref(each) for each in tape.place_of(y).grad_fn.kept]
         del y
         assert kept and not any(each() is not None for each in kept)
     finally:

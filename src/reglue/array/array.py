@@ -11,6 +11,7 @@ from reglue.core.storage import share_storage, storage_of
 from reglue.core.torch_modes import ordinary
 
 if TYPE_CHECKING:
+    from reglue.array.links import Link
     from reglue.array.tape import Leaf
 
 A = TypeVar("A", bound="Array")
@@ -23,7 +24,7 @@ class Array:
     _data: Tensor  # contiguous, and never requires grad
     _ctx: Context
     # The same values on torch's tape; used only under record(). For integers it is a float64 stand-in.
-    _tape: Tensor | None = None
+    _tape: "Tensor | Link | None" = None
     _generation = 0  # the number of backward passes that had run when _tape was last known to be usable
     _stops_gradient = False  # _tape only tells what this came from: no gradient flows through it
     # How _tape was made, if by one operator: the call, the history of each input, and which output this is.

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from reglue.array import links
 from reglue.array.array import Array
+from reglue.array.links import Link
 from reglue.core import gpus, torch_private
 from reglue.core.allocator import keep_freed_memory
 from reglue.core.errors import Invalid, MXNetError, MXNetValueError
@@ -145,21 +147,34 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
             tensor.__dict__["_sink"] = array._leaf.sink
 
 
-def tracked(array: Array) -> Tensor | None:
-    """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
+def tracked_or_linked(array: Array) -> Tensor | Link | None:
+    """As ``tracked``, but a link that is still of use stays one."""
     if storage := array._data.__dict__.get("_storage"):
         storage.is_unread, storage.on_tape = False, True
     return array._tape if array._tape is None or array._generation == _generation or array._leaf else place_of(array)
 
 
+def tracked(array: Array) -> Tensor | None:
+    """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
+    tensor = tracked_or_linked(array)
+    return place_of(array) if type(tensor) is Link else tensor  # type: ignore[return-value]
+
+
 def place_of(array: Array) -> Tensor | None:
     """Return the array's tensor on the tape. Once backward has freed its history, an array is a constant."""
     tensor = array._tape
+    if isinstance(tensor, Link):
+        tensor = array._tape = tensor.on_tape()
     if tensor is not None and array._generation != _generation and array._leaf is None:
         array._generation = _generation
         if _is_freed(tensor):
             tensor = array._tape = array._history = None
     return tensor
+
+
+def _root(array: Array) -> Tensor | None:
+    """Return the array's tensor on the tape, even if its history is freed. A link that is freed has none."""
+    return array._tape.on_tape() if isinstance(array._tape, Link) else array._tape
 
 
 def _doubt_all(gradients: object) -> None:
@@ -192,7 +207,7 @@ def _is_freed(tensor: Tensor) -> bool:
 
 
 def put_on_tape(
-    array: Array, tensor: Tensor, stops_gradient: bool = False, history: tuple[Any, ...] | None = None
+    array: Array, tensor: Tensor | Link, stops_gradient: bool = False, history: tuple[Any, ...] | None = None
 ) -> None:
     array._tape = tensor
     array._history = history
@@ -269,7 +284,9 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
         raise Invalid(f"there are {len(heads)} heads, but {len(head_grads)} head gradients.")
     roots, seeds = [], []
     for head, given in zip(heads, head_grads or [None] * len(heads)):
-        root = head._tape
+        root = _root(head)
+        if root is None and head._tape is not None:
+            raise RuntimeError(FREED)
         if root is None:
             raise Invalid(
                 "this array is not on the tape, so it cannot be differentiated.",
@@ -291,6 +308,29 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
     return roots, seeds
 
 
+def _chain(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) -> list[Link] | None:
+    """Return the links of a plain ``loss.backward()``, if they are its whole history."""
+    is_plain = len(heads) == 1 and (head_grads is None or (len(head_grads) == 1 and head_grads[0] is None))
+    return last.chain() if is_plain and isinstance(last := heads[0]._tape, Link) else None
+
+
+def _run_engine(
+    roots: Sequence[Tensor],
+    seeds: Sequence[Tensor],
+    variables: Sequence[Tensor] | None,
+    retain_graph: bool,
+    create_graph: bool,
+) -> Sequence[Tensor | None]:
+    for observer in state.observers:
+        if hasattr(observer, "before_backward"):
+            observer.before_backward(roots)
+    with gpus.backward_in_this_thread():
+        if variables is None:
+            torch_private.run_backward(roots, seeds, retain_graph)
+            return ()
+        return torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
+
+
 def _differentiate(
     heads: Sequence[Array],
     head_grads: Sequence[Array | None] | None,
@@ -305,17 +345,12 @@ def _differentiate(
     gradients: Sequence[Tensor | None] = ()
     modes = state.recording, state.training, state.loss_scale, state.backward
     state.recording, state.training = create_graph, train_mode
-    state.backward = BackwardPass(bool(retain_graph), variables is None and not state.observers)
+    state.backward = current = BackwardPass(bool(retain_graph), variables is None and not state.observers)
     try:
-        roots, seeds = _seeds(heads, head_grads)
-        for observer in state.observers:
-            if hasattr(observer, "before_backward"):
-                observer.before_backward(roots)
-        with gpus.backward_in_this_thread():
-            if variables is None:
-                torch_private.run_backward(roots, seeds, bool(retain_graph))
-            else:
-                gradients = torch.autograd.grad(roots, variables, seeds, retain_graph, create_graph, allow_unused=True)
+        if current.delivers and (chain := _chain(heads, head_grads)):
+            links.run_backward(chain, current.retains)
+        else:
+            gradients = _run_engine(*_seeds(heads, head_grads), variables, current.retains, create_graph)
     except MXNetError:
         raise
     except (Invalid, RuntimeError) as error:
@@ -326,8 +361,8 @@ def _differentiate(
         raise operator_error("backward", cause, operands)  # noqa: B904
     finally:
         state.recording, state.training, state.loss_scale, state.backward = modes
+        _generation += not retain_graph
     if not retain_graph:
-        _generation += 1
         for head in heads:
             if head._leaf is None:
                 head._tape = head._history = None
@@ -353,7 +388,7 @@ def gradients(
     train_mode: bool,
 ) -> list[Array]:
     """Return the gradients for ``variables`` as new arrays, leaving their buffers alone."""
-    tensors = [variable._tape for variable in variables if variable._tape is not None]
+    tensors = [tensor for tensor in map(_root, variables) if tensor is not None]
     if len(tensors) < len(variables):
         problem = Invalid("a variable is not on the tape.", fix="Call attach_grad() on it before recording.")
         raise operator_error("grad", problem)
@@ -371,8 +406,8 @@ def gradients(
 
 def steps_between(inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[tuple[Any, list[int]]]:
     """Yield the nodes of torch's tape that one operator made, each with its edges that lead to the inputs."""
-    ends = {array._tape.grad_fn for array in inputs if array._tape is not None}
-    return steps_from([array._tape for array in outputs if array._tape is not None], ends)
+    ends = {tensor.grad_fn for tensor in map(place_of, inputs) if tensor is not None}
+    return steps_from([tensor for tensor in map(place_of, outputs) if tensor is not None], ends)
 
 
 def steps_from(roots: Sequence[Tensor], ends: Container[Any] = ()) -> Iterator[tuple[Any, list[int]]]:

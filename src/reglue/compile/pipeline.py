@@ -28,4 +28,6 @@ BACKWARD: Sequence[Pass] = [
 
 # These follow, unless a backend compiles the whole plan and makes such choices itself.
 PREDICTING_LAST: Sequence[Pass] = [attend_at_once, merge_terms]
-TRAINING_LAST: Sequence[Pass] = [attend_at_once, lay_out, in_steps(Passes(forward=[merge_terms], backward=BACKWARD))]
+_OF_A_STEP = Passes(forward=[merge_terms], backward=BACKWARD)
+TRAINING_LAST: Sequence[Pass] = [attend_at_once, lay_out, in_steps(_OF_A_STEP)]
+AS_ONE_STEP = in_steps(_OF_A_STEP, however_short=True)

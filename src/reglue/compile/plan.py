@@ -12,6 +12,7 @@ from reglue.array.dispatch import repeated_memory
 from reglue.backends.emitter import Emitted
 from reglue.backends.registry import Backend
 from reglue.compile import pipeline
+from reglue.compile.linker import Linker
 from reglue.graph.differentiate import Flow
 from reglue.graph.graph import Graph
 from reglue.graph.inference import sized
@@ -56,6 +57,9 @@ class Plan:
             self.emitted.speed_up(whole)
         self._constants = [node.values.value for node in self.graph.operators if node.op == "_constant"]
         self._needs_copy: list[bool] | None = None
+        reaches, flows = self._masks[0] if len(graph.heads) == 1 else (0, 0)
+        can_link = reaches and reaches == flows and not (whole or self.differentiates_integers)
+        self.linker = Linker.of(emitted, config) if can_link else None
 
     @functools.cached_property
     def work(self) -> float:

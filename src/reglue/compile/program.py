@@ -8,11 +8,13 @@ from torch import Tensor
 
 from reglue.array import tape
 from reglue.array.array import A
+from reglue.array.links import Link
 from reglue.array.sparse import SparseArray, any_sparse
 from reglue.backends.regions import inline_regions
 from reglue.backends.registry import BackendChoice, find
 from reglue.compile.fastest import default_for
 from reglue.compile.heat import Heat
+from reglue.compile.linker import MOST_MISSES
 from reglue.compile.plan import Plan, checked
 from reglue.core import settings
 from reglue.core.allocator import keep_freed_memory
@@ -81,12 +83,15 @@ class Program:
             self._weights = weights, kinds
         key: Any = state.training, ctx.device_typeid, ctx.device_id, kinds, *map(_KIND, tensors[: self._arguments])
         tracked: Sequence[bool] = ()
+        links: list[int] = []
         if state.recording:
-            tapes = list(map(tape.tracked, inputs))
+            tapes = list(map(tape.tracked_or_linked, inputs))
             tracked = tuple([tensor is not None for tensor in tapes])
             key = key, tracked
             for position, tensor in enumerate(tapes):
-                if tensor is not None:
+                if isinstance(tensor, Link):
+                    links.append(position)
+                elif tensor is not None:
                     if tensor.dtype is not tensors[position].dtype:
                         return self._interpret(inputs, ctx, classes)
                     tensors[position] = tensor
@@ -97,6 +102,13 @@ class Program:
             heat.add((plan or list(self.plans.values())[-1]).work)
         if plan is None or plan.differentiates_integers:
             return self._interpret(inputs, ctx, classes)
+        linker = plan.linker
+        if linker is not None and linker.misses < MOST_MISSES and (link := linker(inputs, tensors)) is not None:
+            output = classes[0]._wrap(link.result, ctx)
+            tape.put_on_tape(output, link)
+            return [output]
+        for position in links:
+            tensors[position] = tape.place_of(inputs[position])
         if self._are_distinct:
             return plan(tensors, classes)
         values = [*inputs, *plan(tensors, classes)]

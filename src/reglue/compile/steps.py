@@ -104,6 +104,10 @@ class Step:
                 results[position] = gradient
         return results
 
+    def record(self, inputs: Sequence[Tensor], results: list[Tensor]) -> Any:
+        """Put on the tape what ``forward`` has already made of ``inputs``."""
+        return _apply((self, results), *inputs)
+
     def run_on_tape(self, *inputs: Tensor) -> list[Tensor]:
         return run_on_tensors(self.graph, inputs, self._run)
 
@@ -120,8 +124,9 @@ class Step:
 
 class _OnTape(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, step: Step, *inputs: Tensor) -> Any:
-        results, count = step.forward(inputs), len(step.graph.heads)
+    def forward(ctx: Any, work: tuple[Step, list[Tensor] | None], *inputs: Tensor) -> Any:
+        step, results = work
+        results, count = results or step.forward(inputs), len(step.graph.heads)
         ctx.step, ctx.kept = step, (kept := results[count:])
         for number in step.to_detach:
             kept[number] = kept[number].detach()
@@ -153,12 +158,12 @@ _apply = torch_private.bare_apply(_OnTape)
     shape=lambda shapes, attrs: [attrs.code.specs[head].shape for head in attrs.code.graph.heads],
     dtype=lambda types, attrs: [attrs.code.specs[head].dtype for head in attrs.code.graph.heads],
     outputs=lambda attrs: len(attrs.code.graph.heads),
-    specializer=lambda attrs, inputs: functools.partial(_apply, attrs.code),
+    specializer=lambda attrs, inputs: functools.partial(_apply, (attrs.code, None)),
     internal=True,
 )
 def run_step(*inputs: Tensor, code: Any) -> Any:
     """Run a subgraph as one step of the tape."""
-    return _apply(code, *inputs)
+    return _apply((code, None), *inputs)
 
 
 def _runs(graph: Graph, config: PassConfig, flowing: Container[Entry]) -> Iterator[list[Node]]:
@@ -212,7 +217,7 @@ def _is_worthwhile(nodes: Sequence[Node], specs: Inference, flowing: Container[E
     return len(nodes) >= FEWEST_OPERATORS or any(size_of(specs[entry].shape or ()) >= LARGE for entry in variables)
 
 
-def in_steps(passes: Passes) -> Pass:
+def in_steps(passes: Passes, however_short: bool = False) -> Pass:
     def make_steps(graph: Graph, config: PassConfig) -> Graph:
         specs, flowing = config.specs(graph), Flow(graph, config.tracked).flowing
         runs = list(_runs(graph, config, flowing))
@@ -220,8 +225,10 @@ def in_steps(passes: Passes) -> Pass:
         for run in runs:
             if not (Entry(run[0]) in flowing and has_rule(run[0], specs, flowing)):
                 continue
-            for piece, heads in _pieces(run, graph, flowing) if _is_worthwhile(run, specs, flowing) else ():
-                if not (heads and _is_worthwhile(piece, specs, flowing)):
+            for piece, heads in (
+                _pieces(run, graph, flowing) if however_short or _is_worthwhile(run, specs, flowing) else ()
+            ):
+                if not (heads and (however_short or _is_worthwhile(piece, specs, flowing))):
                     continue
                 inner, inputs = cut(piece, heads)
                 given = dict(zip(inner.variables, (specs[entry] for entry in inputs)))

@@ -74,6 +74,18 @@ def run_backward(roots: Sequence[Tensor], seeds: Sequence[Tensor], retain_graph:
         _engine(tuple(roots), tuple(seeds), retain_graph, False, (), allow_unreachable=True, accumulate_grad=True)
 
 
+_set_grad_enabled = _door("_C._set_grad_enabled", lambda f: f(True), torch.set_grad_enabled)
+
+
+def without_gradients(function: Function, *args: Any) -> Any:
+    """Call ``function`` as under ``torch.no_grad()``, which costs several times as much. Gradients must be on."""
+    try:
+        _set_grad_enabled(False)
+        return function(*args)
+    finally:
+        _set_grad_enabled(True)
+
+
 def bare_apply(function: type[torch.autograd.Function]) -> Function:
     """Return ``function.apply`` without its wrapper for functorch, which costs 10 microseconds."""
     return getattr(super(torch.autograd.Function, function), "apply", function.apply)

@@ -15,6 +15,7 @@ from mxnet.contrib.amp.lists import symbol_fp16 as _lists
 from mxnet.contrib.amp.loss_scaler import LossScaler
 from mxnet.gluon import HybridBlock, SymbolBlock, Trainer, _export
 from mxnet.module import BucketingModule
+from reglue.array import tape
 from reglue.core import dtypes
 from reglue.core.checks import one_of, require
 from reglue.core.errors import MXNetTypeError, entry_point
@@ -133,8 +134,9 @@ def scale_loss(loss: Any, optimizer_or_trainer: Any) -> Iterator[Any]:
         each.astype("float32", copy=False) * scale for each in (loss if isinstance(loss, list | tuple) else [loss])
     ]
     for each in widened:
-        if each._tape is not None:  # SoftmaxOutput and its like ignore head gradients, so they need the scale
-            each._tape.register_hook(lambda gradient: setattr(state, "loss_scale", scale))
+        # SoftmaxOutput and its like ignore head gradients, so they need the scale.
+        if (tensor := tape.place_of(each)) is not None:
+            tensor.register_hook(lambda gradient: setattr(state, "loss_scale", scale))
     yield widened if isinstance(loss, list | tuple) else widened[0]
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from reglue.ops.attributes import Positive, Shape
 from reglue.ops.derivatives import Builder, Entry, Node
 from reglue.ops.gradients import can_take_rows
-from reglue.ops.registry import op
+from reglue.ops.registry import Kernel, op
 from reglue.ops.rules import Attrs, DTypes, Shapes, Spec, dtype_of, size_of
 
 _LARGE_TABLE = 2**18  # elements
@@ -61,11 +61,19 @@ def embedding(
     return torch.embedding(weight, data.long().clamp(0, input_dim - 1), -1, False, by_rows)
 
 
+def _from_floats(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
+    """Converting makes a copy, which can be clamped in place."""
+    (data,), last = inputs, attrs.count - 1
+    is_copied = len(data.shape or ()) == 1 and data.dtype is not torch.int64
+    return (lambda data: data.long().clamp_(0, last)) if is_copied else None
+
+
 @op(
     "_rows_named",
     shape=lambda shapes, attrs: (size_of(shapes.known("data")),),
     dtype=lambda types, attrs: torch.int64,
     differentiable=False,
+    specializer=_from_floats,
     internal=True,
 )
 def rows_named(data: Tensor, *, count: int) -> Tensor:

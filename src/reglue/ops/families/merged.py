@@ -39,5 +39,7 @@ def squared_error(lhs: Tensor, rhs: Tensor) -> Tensor:
 
 @squared_error.gradient
 def _(graph: Builder, node: Node, grad: Entry) -> tuple[Entry, Entry]:
-    share = graph.times(graph.scaled(grad, 2), graph.add("broadcast_sub", *node.inputs))
-    return share, graph.scaled(share, -1)
+    twice, (lhs, rhs) = graph.scaled(grad, 2), node.inputs  # usually only one of the two is wanted
+    return graph.times(twice, graph.add("broadcast_sub", lhs, rhs)), graph.times(
+        twice, graph.add("broadcast_sub", rhs, lhs)
+    )
