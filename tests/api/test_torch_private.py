@@ -37,6 +37,12 @@ def train():
                     value = loss(net(x), y) + squared(net(x), x[:, :3])
                 value.backward()
                 trainer.step(128)
+    net.hybridize(), loss.hybridize()
+    for _ in range(4):  # a chain of links
+        with autograd.record():
+            value = loss(net(x), y)
+        value.backward()
+        trainer.step(128)
     assert abs(nd.random.gamma(2, 3, shape=4000).mean().asscalar() - 6) < 0.5
     assert nd.eye(2).tostype("csr").shape == (2, 2) and "LAPACK" in mx.runtime.Features()
     torch_private.try_all()
@@ -61,6 +67,8 @@ def remove(path):
         torch.ops.mkldnn = Without(torch.ops.mkldnn, path.split(".")[2])
     elif path.startswith("_C._nn."):
         torch._C._nn = FromTorchAlone(torch._C._nn, path.split(".")[2])
+    elif path == "_C._set_grad_enabled":  # torch's own code needs it
+        torch._C = FromTorchAlone(torch._C, path.split(".")[1])
     else:
         parent, _, name = path.rpartition(".")
         delattr(operator.attrgetter(parent)(torch) if parent else torch, name)
