@@ -20,6 +20,7 @@ from reglue.backends.regions import inline_regions
 from reglue.compile.plan import checked
 from reglue.compile.program import Program
 from reglue.core.checks import one_of, require
+from reglue.core.collector import uncollected
 from reglue.core.devices import Context
 from reglue.core.errors import MXNetError, MXNetTypeError, MXNetValueError, entry_point, suggestion
 from reglue.core.modes import switched
@@ -91,6 +92,7 @@ class Executor:
         [2.0, 4.0]
     """
 
+    @uncollected
     def __init__(self, handle: Bound, symbol: Symbol, ctx: Context, grad_req: list[str], group2ctx: Groups) -> None:
         if not isinstance(handle, Bound):
             raise MXNetTypeError("There are no native handles to wrap. Make an executor with Symbol.bind.")
@@ -383,6 +385,7 @@ def bind(
     return Executor(arrays, symbol, ctx, _binding.requests(grad_req, arguments), group2ctx)
 
 
+@uncollected
 def simple_bind(
     symbol: Symbol,
     ctx: Context,

@@ -72,7 +72,7 @@ def _confusion(label: Values, classes: Values) -> Values:
     """Counts, by true class down and predicted class across."""
     label, classes = check_label_shapes(label.ravel().astype(np.int64), classes.ravel().astype(np.int64))
     size = max(label.max(initial=1), classes.max(initial=1)) + 1
-    return np.bincount(label % size * size + classes % size, minlength=size * size).reshape(size, size).astype(float)
+    return np.bincount(label % size * size + classes % size, np.ones(len(label)), size * size).reshape(size, size)
 
 
 def _f_score(table: Values) -> float:
@@ -165,7 +165,9 @@ class F1(_Binary):
 
 
 def _correlation(table: Values) -> float:
-    count, actual, predicted = table.sum(), table.sum(1), table.sum(0)
+    ones = np.ones(len(table))  # a product sums a large table several times as fast
+    actual, predicted = table @ ones, ones @ table
+    count = actual.sum()
     spread = (count**2 - actual @ actual) * (count**2 - predicted @ predicted)
     return float((count * table.trace() - actual @ predicted) / math.sqrt(spread)) if spread else math.nan
 

@@ -13,6 +13,7 @@ from reglue.backends.emitter import Emitted
 from reglue.backends.registry import Backend
 from reglue.compile import pipeline
 from reglue.compile.linker import Linker
+from reglue.core.collector import uncollected
 from reglue.graph.differentiate import Flow
 from reglue.graph.graph import Graph
 from reglue.graph.inference import sized
@@ -31,6 +32,7 @@ def checked(graph: Graph, config: PassConfig) -> Graph:
 
 
 class Plan:
+    @uncollected
     def __init__(
         self, graph: Graph, config: PassConfig, backend: Backend | None = None, more: Sequence[Pass] = ()
     ) -> None:

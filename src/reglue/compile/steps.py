@@ -11,6 +11,7 @@ from torch import Tensor
 from reglue.array import tape
 from reglue.backends.emitter import Emitted
 from reglue.core import torch_private
+from reglue.core.collector import uncollected
 from reglue.core.modes import state
 from reglue.graph.differentiate import Backward, Flow, differentiate, has_rule
 from reglue.graph.effects import effects_of
@@ -54,6 +55,7 @@ class Step:
         ]
 
     @functools.cached_property
+    @uncollected
     def forward(self) -> Emitted:
         """It returns the heads, and then what backward needs besides the inputs."""
         graph = Graph(self.graph.nodes, [*self.graph.heads, *self._kept])
@@ -61,6 +63,7 @@ class Step:
         specs = self._config.specs(graph)
         return Emitted(graph, specs, self._run, targets=reusable(graph, specs, on_tape=False))
 
+    @uncollected
     def _emit(self, backward: Backward, delivered: Sequence[bool]) -> Emitted:
         """Its argument lists the inputs, what forward kept, the heads' gradients, and a buffer for each receiver."""
         config = PassConfig(backward.inputs, ctx=self._config.ctx)

@@ -1,5 +1,6 @@
 """Array files: ``.params`` and whatever else ``nd.save`` wrote. docs/formats.md has the layouts."""
 
+import functools
 import io
 import math
 import os
@@ -35,6 +36,11 @@ class Stored(NamedTuple):
     indices: tuple[Tensor, ...] = ()
 
 
+@functools.cache
+def _struct(layout: str) -> struct.Struct:
+    return struct.Struct("<" + layout)
+
+
 class _ParamsReader:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.left = file, file.seek(0, os.SEEK_END)
@@ -49,7 +55,8 @@ class _ParamsReader:
         return size
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack("<" + layout, self._file.read(self.claim(struct.calcsize("<" + layout))))
+        fields = _struct(layout)
+        return fields.unpack(self._file.read(self.claim(fields.size)))
 
     def name(self) -> str:
         return self._file.read(self.claim(*self.unpack("Q"))).decode(errors="surrogateescape")
@@ -73,9 +80,14 @@ class _ParamsReader:
     def tensor(self, shape: tuple[int, ...] | None, dtype: torch.dtype) -> Tensor:
         if shape is None:
             raise Malformed("it is damaged: an array with values has no shape")
-        raw = torch.empty(self.claim(math.prod(shape) * dtype.itemsize), dtype=torch.uint8)
-        if not len(raw):
+        size = self.claim(math.prod(shape) * dtype.itemsize)
+        if not size:
             return torch.empty(shape, dtype=dtype)
+        if dtype is torch.float32:  # nearly always, and it needs no views
+            values = torch.empty(shape, dtype=dtype)
+            self._file.readinto(values.numpy())  # type: ignore[attr-defined]
+            return values
+        raw = torch.empty(size, dtype=torch.uint8)
         self._file.readinto(raw.numpy())  # type: ignore[attr-defined]
         return (raw != 0 if dtype is torch.bool else raw.view(dtype)).view(shape)
 

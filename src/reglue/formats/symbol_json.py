@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from reglue.core.collector import uncollected
 from reglue.core.errors import Invalid
 from reglue.core.modes import state
 from reglue.core.source import Origin
@@ -20,6 +21,7 @@ MAX_NESTING = 32
 _COUNTS = ("num_args", "num_arrays", "num_outputs", "num_tensors", "num_weights")
 
 
+@uncollected
 def dumps(graph: Graph) -> str:
     attrs = {"mxnet_version": ["int", _VERSION], **({"is_np_shape": ["int", 1]} if state.np_shape else {})}
     return json.dumps({**_encode(graph), "attrs": attrs}, indent=2)
@@ -59,6 +61,7 @@ def _encode(graph: Graph) -> dict[str, Any]:
     }
 
 
+@uncollected
 def loads(content: str | bytes, source: str | None = None, stand_ins: bool = False) -> Graph:
     """Read a graph of any age. ``source`` names the file, in errors now and in those of its nodes later.
 

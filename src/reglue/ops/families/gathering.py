@@ -180,10 +180,13 @@ def one_hot(
         >>> nd.one_hot(nd.array([2, -1]), depth=3).asnumpy().tolist()
         [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
     """
-    hot = indices.long().unsqueeze(-1) == torch.arange(depth, device=indices.device)
-    if on_value == 1 and off_value == 0:
-        return hot.to(dtype)
-    return torch.where(hot, constant(on_value, dtype, hot.device), constant(off_value, dtype, hot.device))
+    on, off = (constant(value, dtype, indices.device) for value in (on_value, off_value))
+    result = off.expand(*indices.shape, depth).clone(memory_format=torch.contiguous_format)
+    if not depth:
+        return result
+    wanted = indices.long().unsqueeze(-1)
+    nearest = wanted.clamp(0, depth - 1)
+    return result.scatter_(-1, nearest, torch.where(nearest == wanted, on, off))
 
 
 @one_hot.shapes

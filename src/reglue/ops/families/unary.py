@@ -57,7 +57,7 @@ def _on_floats(function: Unary) -> Unary:
 
 def round_half_away(data: Tensor) -> Tensor:
     """Adding a whole half would carry the number just below it up to 1."""
-    return data.add(data.sign(), alpha=0.5 - torch.finfo(data.dtype).eps / 4).trunc()
+    return data.add(data.sign(), alpha=0.5 - torch.finfo(data.dtype).eps / 4).trunc_()
 
 
 def _round_half_down(data: Tensor) -> Tensor:

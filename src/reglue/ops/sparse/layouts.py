@@ -54,7 +54,7 @@ class SparseLayout:
     def of(cls, dense: Tensor) -> Self:
         """Keep the entries that are not all zero."""
         entries = dense.reshape(cls.entries(tuple(dense.shape)))
-        keys = (entries if entries.dim() == 1 else entries.flatten(1).any(1)).nonzero()[:, 0]
+        keys = (entries if entries.dim() == 1 else _any_in_rows(entries.flatten(1))).nonzero()[:, 0]
         return cls.from_keys(tuple(dense.shape), keys, entries.index_select(0, keys))
 
     @classmethod
@@ -110,6 +110,11 @@ class SparseLayout:
         """Return the entries that are stored under any of these rising keys."""
         places, found = self.find(keys)
         return self.from_keys(self.shape, keys[found], self.values.index_select(0, places[found]))
+
+
+def _any_in_rows(rows: Tensor) -> Tensor:
+    """``rows.any(1)``, which is several times slower on floats."""
+    return rows.abs().sum(1) if rows.is_floating_point() else rows.any(1)
 
 
 def distinct_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
@@ -209,6 +214,14 @@ class Csr(SparseLayout):
 
     def spread(self, dense: Tensor) -> Tensor:
         return dense.expand(self.shape)[self.rows(), self.columns]
+
+    def between(self, first: int, count: int) -> Self:
+        """Return a run of rows."""
+        starts = self.starts[first : first + count + 1]
+        span = slice(int(starts[0]), int(starts[-1]))
+        return type(self)(
+            (count, self.shape[1]), self.values[span].clone(), starts - span.start, self.columns[span].clone()
+        )
 
     def take(self, rows: Tensor) -> Self:
         first = self.starts[rows]

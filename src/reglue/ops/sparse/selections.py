@@ -38,7 +38,7 @@ def _(call: Call, kinds: Kinds, shapes: Shapes) -> Route | None:
     def forward(data: Csr) -> Csr:
         bounds = [*zip(call.attrs.begin, call.attrs.end), (None, None), (None, None)]
         rows, columns = (range(size)[slice(*each)] for size, each in zip(data.shape, bounds))
-        part = data.take(torch.arange(len(rows), device=data.values.device) + rows.start)
+        part = data.between(rows.start, len(rows))
         if len(columns) == data.shape[1]:
             return part
         inside = (part.columns >= columns.start) & (part.columns < columns.stop)
