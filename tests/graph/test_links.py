@@ -204,3 +204,17 @@ def test_a_long_chain_neither_recurses_nor_stays_alive():
         assert first() is None
     finally:
         gc.enable()
+
+
+def test_an_output_that_is_kept_after_backward_holds_no_earlier_one():
+    it = Setting(True)
+    for _ in range(2):
+        with autograd.record():
+            features = it.net(it.x)
+            output = it.net(features)
+            loss = it.loss(output, it.label)
+        assert isinstance(output._tape, Link)
+        loss.backward()
+    earlier = weakref.ref(features._data)
+    del features
+    assert earlier() is None

@@ -75,7 +75,7 @@ class Link:
         """Add the variables' gradients to ``totals``, and return that of the link before."""
         inputs, kept = self._inputs or [], list(self._kept) if retains else self._kept
         if not retains:
-            self._inputs = None
+            self._inputs = self.before = None  # an output that is kept must not hold those before it
         self._maker.misses = 0
         found = [None] * len(inputs) if gradient is None else self._maker.step.backward(inputs, kept, (gradient,))
         for position, leaf in self._leaves:
