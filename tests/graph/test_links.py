@@ -112,6 +112,13 @@ def for_the_output(it, output, loss):
     it.x.grad[:] = autograd.grad(loss, [output])[0]
 
 
+def for_an_output_whose_history_is_freed(it, output, loss):
+    with autograd.record():
+        other = it.loss(output, it.label * 2)
+    loss.backward()
+    it.x.grad[:] = autograd.grad(other, [output])[0]
+
+
 def to_second_order(it, output, loss):
     with autograd.record():
         slope = autograd.grad(loss, [it.x], create_graph=True)[0].square()
@@ -141,7 +148,7 @@ USES = [
     plainly, twice, retained_and_then_used, with_a_head_gradient, from_two_heads, with_a_penalty,
     after_a_use_of_the_output, after_a_write_to_the_output, through_the_model_again, against_another_output,
     as_a_constant_afterwards, for_the_output, to_second_order, under_no_grad, after_the_variable_is_replaced,
-    after_a_pickle,
+    after_a_pickle, for_an_output_whose_history_is_freed,
 ]  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from reglue.core.torch_modes import outside_torch_modes
 from reglue.core.torch_private import without_gradients
+from reglue.ops.gradients import with_gradient
 
 if TYPE_CHECKING:
     from reglue.array.tape import Leaf, Sink
@@ -23,6 +24,14 @@ class Maker(Protocol):
     step: Any  # a reglue.compile.steps.Step with one head
     misses: int  # its links that went to the tape after all, since backward last walked one
     ones: Tensor | None  # the gradient of its head, when backward starts there. Nothing writes to it.
+
+
+def _with_freed_history(value: Tensor) -> Tensor:
+    """Return ``value`` as torch would have left it after a backward pass."""
+    source = value.new_ones((), requires_grad=True)
+    square = source * source
+    torch.autograd.grad(square, source)
+    return with_gradient(value, [square], torch.sum)
 
 
 class Link:
@@ -54,13 +63,14 @@ class Link:
             link = link.before
         return links
 
-    def on_tape(self) -> Tensor | None:
-        """Return its tensor on the tape, or None if backward has freed a link that it depends on."""
+    def on_tape(self) -> Tensor:
+        """Return its tensor on the tape."""
         waiting: list[tuple[Link, list[Tensor]]] = []
         link: Link | None = self
         while link is not None and link.tensor is None:
             if link._inputs is None:
-                return None
+                link.tensor = outside_torch_modes(_with_freed_history, link.result)
+                break
             waiting.append((link, link._inputs))
             link = link.before
         for link, inputs in reversed(waiting):
@@ -69,6 +79,7 @@ class Link:
             link.tensor = outside_torch_modes(link._maker.step.record, inputs, [link.result.detach(), *link._kept])
             link._inputs, link._kept, link.before = None, [], None
             link._maker.misses += 1
+        assert self.tensor is not None
         return self.tensor
 
     def _pull(self, gradient: Tensor | None, retains: bool, totals: dict["Sink", Tensor | None]) -> Tensor | None:

@@ -173,7 +173,7 @@ def place_of(array: Array) -> Tensor | None:
 
 
 def _root(array: Array) -> Tensor | None:
-    """Return the array's tensor on the tape, even if its history is freed. A link that is freed has none."""
+    """Return the array's tensor on the tape, even if its history is freed."""
     return array._tape.on_tape() if isinstance(array._tape, Link) else array._tape
 
 
@@ -285,8 +285,6 @@ def _seeds(heads: Sequence[Array], head_grads: Sequence[Array | None] | None) ->
     roots, seeds = [], []
     for head, given in zip(heads, head_grads or [None] * len(heads)):
         root = _root(head)
-        if root is None and head._tape is not None:
-            raise RuntimeError(FREED)
         if root is None:
             raise Invalid(
                 "this array is not on the tape, so it cannot be differentiated.",
