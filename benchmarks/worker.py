@@ -2,9 +2,11 @@
 
 import importlib
 import json
+import re
 import resource
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,13 @@ def timed(step):
     return time.perf_counter() - start, result
 
 
+def peak_bytes():
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # There, getrusage would start from the peak of the parent.
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def main():
     module, function, *arguments = json.loads(sys.argv[1])
     step = getattr(importlib.import_module(module), function)(*arguments)
@@ -35,8 +44,7 @@ def main():
         times, end = [], time.perf_counter() + float(line)
         while time.perf_counter() < end or len(times) < 2:
             times.append(timed(step)[0])
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        say(times=times, peak=peak)
+        say(times=times, peak=peak_bytes())
 
 
 if __name__ == "__main__":
