@@ -6,7 +6,7 @@ from typing import Protocol
 from weakref import ref
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_inference_mode_enabled
 
 from reglue.array import sparse_dispatch, tape
 from reglue.array.array import A, Array, join
@@ -20,6 +20,7 @@ from reglue.ops.call import Call
 from reglue.ops.registry import Run
 
 _FLOAT32 = torch.float32
+_new = object.__new__
 
 
 class Observer(Protocol):
@@ -40,12 +41,15 @@ def shortcut(kernel: Callable[..., Tensor], array: A, other: Tensor | float | No
     data = array._data
     if data.dtype is not _FLOAT32 or state.recording or state.trace or state.observers or state.casting:
         return None
-    if not torch.is_grad_enabled():  # as under inference_mode, whose results have restrictions
+    if is_inference_mode_enabled():  # whose results have restrictions
         return None
+    result = _new(type(array))  # as ``_wrap`` would make it, without the call
     try:
-        return array._wrap(owned(kernel(data), (data,)) if other is None else kernel(data, other), array._ctx)
+        result._data = owned(kernel(data), (data,)) if other is None else kernel(data, other)
     except RuntimeError:
         return None
+    result._ctx = array._ctx
+    return result
 
 
 def invoke(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = False) -> list[A]:
@@ -73,8 +77,10 @@ def execute(call: Call, inputs: Sequence[Array], cls: type[A], view: bool = Fals
             return sparse_dispatch.execute(call, inputs, cls, execute)
         if state.recording and not call.op.detaches:
             for array in inputs:
-                if array._tape is not None and tape.place_of(array) is not None:
-                    return _execute_recorded(call, inputs, list(map(tape.tracked, inputs)), cls, ctx, view)
+                if array._tape is not None:
+                    tapes = list(map(tape.tracked, inputs))
+                    if array._tape is not None:  # or else its history has been freed
+                        return _execute_recorded(call, inputs, tapes, cls, ctx, view)
         kernel = call.prepare(tuple([(tensor.shape, tensor.dtype) for tensor in tensors])).kernel
         result = kernel(*tensors, run=Run(ctx, state.training)) if call.op.needs_run else kernel(*tensors)
     except Exception as error:

@@ -1,7 +1,7 @@
 """MXNet's autograd, kept on torch's tape."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, overload
 
 import torch
 from torch import Tensor
@@ -147,17 +147,18 @@ def mark_variable(array: Array, buffer: Array | None, grad_req: str) -> None:
             tensor.__dict__["_sink"] = array._leaf.sink
 
 
-def tracked_or_linked(array: Array) -> Tensor | Link | None:
-    """As ``tracked``, but a link that is still of use stays one."""
+@overload
+def tracked(array: Array) -> Tensor | None: ...
+@overload
+def tracked(array: Array, links_stay: bool) -> Tensor | Link | None: ...
+def tracked(array: Array, links_stay: bool = False) -> Tensor | Link | None:
+    """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
     if storage := array._data.__dict__.get("_storage"):
         storage.is_unread, storage.on_tape = False, True
-    return array._tape if array._tape is None or array._generation == _generation or array._leaf else place_of(array)
-
-
-def tracked(array: Array) -> Tensor | None:
-    """As ``place_of``, for each input of what is being recorded, whose values the tape may then hold."""
-    tensor = tracked_or_linked(array)
-    return place_of(array) if type(tensor) is Link else tensor  # type: ignore[return-value]
+    tensor = array._tape
+    if tensor is None or array._leaf:
+        return tensor
+    return tensor if array._generation == _generation and (links_stay or type(tensor) is not Link) else place_of(array)
 
 
 def place_of(array: Array) -> Tensor | None:
@@ -242,11 +243,13 @@ def run_recorded(
             tensor = array._data
         tensors.append(tensor)
     results = paths = call.run(tensors, run)
+    if len(results) == 1 and results[0].requires_grad and not (reached or integers):  # as it nearly always is
+        return [(results[0], results[0], False)]
     if (
         call.differentiable
         and call.op.differentiates_integers
-        and "subgraphs" not in call.values
         and (integers or not (results[0].is_floating_point() or results[-1].is_floating_point()))
+        and "subgraphs" not in call.values
     ):
         if call.values.get("scalar") and not results[0].is_floating_point():  # the scalar was cut down to an integer
             call = call.replace(scalar=int(call.values["scalar"]))

@@ -1,5 +1,6 @@
 """The pipeline that ``hybridize``, ``optimize_for`` and ``bind`` share: graph, passes, partition, callable."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,6 +32,7 @@ from reglue.ops.rules import Spec
 from reglue.passes.rewrite import PassConfig
 
 _PLANS_KEPT, _PLANS_MADE_AT_ONCE, _SIGHTINGS_KEPT = 16, 2, 256
+_LINKS_STAY = itertools.repeat(True)
 _DATA, _KIND = operator.attrgetter("_data"), operator.attrgetter("shape", "dtype")
 
 
@@ -85,7 +87,7 @@ class Program:
         tracked: Sequence[bool] = ()
         links: list[int] = []
         if state.recording:
-            tapes = list(map(tape.tracked_or_linked, inputs))
+            tapes = list(map(tape.tracked, inputs, _LINKS_STAY))
             tracked = tuple([tensor is not None for tensor in tapes])
             key = key, tracked
             for position, tensor in enumerate(tapes):

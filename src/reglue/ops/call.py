@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ _FLOATS = (float, np.floating)
 MAX_OUTPUTS = 2_000_000  # of an operator, and of all those in a file together
 _CALLS_KEPT = 4096
 _SIGNATURES_KEPT = 64
+_KIND = operator.attrgetter("shape", "dtype")
 _LARGEST_PROBE = 2**24  # elements; beyond this the import of torch's meta kernels is the lesser cost
 
 
@@ -116,7 +118,7 @@ class Call:
                 slots.unify_output(index, value)
 
     def prepare_for(self, tensors: Sequence[Tensor]) -> Prepared:
-        return self.prepare(tuple([(tensor.shape, tensor.dtype) for tensor in tensors]))
+        return self.prepare(tuple(map(_KIND, tensors)))
 
     def prepare(self, inputs: tuple[tuple[Any, Any], ...]) -> Prepared:
         """Check the call against the (shape, dtype) of each input. The answer is remembered."""
@@ -153,8 +155,9 @@ class Call:
 
     def run(self, tensors: Sequence[Tensor], run: Run) -> Sequence[Tensor]:
         """Check the inputs and compute the outputs."""
-        kernel = self.prepare_for(tensors).kernel
-        return as_list(kernel(*tensors, run=run) if self.op.needs_run else kernel(*tensors))
+        kernel = self.prepare(tuple(map(_KIND, tensors))).kernel
+        results = kernel(*tensors, run=run) if self.op.needs_run else kernel(*tensors)
+        return [results] if type(results) is Tensor else as_list(results)
 
     def output_specs(self, inputs: tuple[Spec, ...]) -> list[Spec]:
         """Return what is known of the outputs, trying the kernel where the operator has no rule."""

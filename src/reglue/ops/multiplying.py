@@ -123,11 +123,26 @@ class _Product(torch.autograd.Function):
         return multiply(gradient, b.mT) if wanted[0] else None, for_b, gradient.sum(0) if wanted[2] else None
 
 
+def _is_blas_throughout(a: Tensor, b: Tensor) -> bool:
+    """Whether it has won the product, and those that ``_Product`` would take for the gradients."""
+    (rows, inner), columns, flips_a, flips_b = a.shape[-2:], b.shape[-1], _is_transposed(a), _is_transposed(b)
+    products = [((rows, inner, columns), (flips_a, flips_b))]
+    if a.requires_grad:
+        products.append(((rows, columns, inner), (False, not flips_b)))
+    if b.requires_grad:
+        products.append(
+            ((columns, rows, inner), (True, flips_a)) if flips_b else ((inner, rows, columns), (not flips_a, False))
+        )
+    return all(_variant(a.dim() == 3, *each, torch.get_num_threads()) is _by_blas for each in products)
+
+
 def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return ``a @ b + bias``, of two matrices. Without a bias, they may be two stacks of as many."""
     if not is_tunable(a, b):
         return _by_blas(a, b, bias, out)
     if torch.is_grad_enabled() and (a.requires_grad or b.requires_grad or (bias is not None and bias.requires_grad)):
+        if _is_blas_throughout(a, b):  # then torch's own gradient does the same, without Python
+            return _by_blas(a, b, bias)
         return _Product.apply(a, b, bias)  # type: ignore[no-any-return,no-untyped-call]
     variant = _variant_for(a, b)
     if variant is _by_blas:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from mxnet.gluon._types import BlockOptions, Data, DataT
 from mxnet.gluon.block import HybridBlock
+from reglue.array.array import Array
 from reglue.core.checks import require
+from reglue.core.modes import state
 
 _TINY = 1e-12  # keeps logarithms and quotients finite
 
@@ -20,7 +22,8 @@ def _apply_weighting(F: ModuleType, loss: Any, weight: Any = None, sample_weight
 
 def _reshape_like(F: ModuleType, x: Any, y: Any) -> Any:
     """Give ``x`` the shape of ``y``."""
-    return F.reshape_like(x, y)
+    is_eager = state.trace is None and isinstance(x, Array) and type(x) is type(y) and not x._is_sparse
+    return x if is_eager and x._data.shape == y._data.shape else F.reshape_like(x, y)
 
 
 class Loss(HybridBlock):

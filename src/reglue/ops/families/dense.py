@@ -63,7 +63,8 @@ def _(attrs: Attrs, inputs: Sequence[Spec]) -> Kernel | None:
         return F.linear if (len(shape) == 2 or not attrs.flatten) and inputs[-1].shape != (units, 1) else None
 
     def large(data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        rows = multiplying.linear(data.reshape(-1, features), weight, None if bias is None else bias.reshape(-1))
+        data_rows = data if data.dim() == 2 else data.reshape(-1, features)  # even a needless reshape is a tape node
+        rows = multiplying.linear(data_rows, weight, bias if bias is None or bias.dim() == 1 else bias.reshape(-1))
         return rows if attrs.flatten or len(shape) == 2 else rows.view(*data.shape[:-1], units)
 
     return large
